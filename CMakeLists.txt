@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.25)
+project(lockstep VERSION 0.1.0 LANGUAGES C CXX)
+
+option(LOCKSTEP_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(LOCKSTEP_WERROR "Treat warnings as errors" OFF)
+set(LOCKSTEP_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+include(cmake/options.cmake)
+include(cmake/folders.cmake)
+include(third_party/dependencies.cmake)
+
+# Kernels register themselves, so the folders are object libraries inside one shared library.
+add_library(lockstep SHARED)
+add_library(lockstep::lockstep ALIAS lockstep)
+target_include_directories(lockstep PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_features(lockstep PUBLIC cxx_std_20)
+target_link_options(lockstep PRIVATE LINKER:-Bsymbolic-functions)
+
+foreach(folder runtime kernels autograd nn dist zero apps)
+  add_subdirectory(${folder})
+endforeach()
+
+if(LOCKSTEP_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()

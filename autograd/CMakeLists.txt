@@ -1,0 +1,1 @@
+lockstep_folder(autograd USES kernels)

@@ -1,0 +1,10 @@
+# Each source file here is a program, built on request: ninja -C build bench_NAME
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_custom_target(benchmarks)
+foreach(source ${sources})
+  cmake_path(GET source STEM name)
+  add_executable(bench_${name} EXCLUDE_FROM_ALL ${source})
+  target_include_directories(bench_${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(bench_${name} PRIVATE lockstep fmt::fmt PkgConfig::highway)
+  add_dependencies(benchmarks bench_${name})
+endforeach()

@@ -1,0 +1,18 @@
+# lockstep_folder(NAME [USES folder...] [LINKS library...] [EXCLUDE regex])
+# Makes the target lockstep_NAME from every source file below the calling folder.
+# scripts/check_folders.py reads USES to check the includes.
+function(lockstep_folder name)
+  cmake_parse_arguments(arg "" "EXCLUDE" "USES;LINKS" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+  if(arg_EXCLUDE)
+    list(FILTER sources EXCLUDE REGEX ${arg_EXCLUDE})
+  endif()
+  if(NOT sources)
+    return()
+  endif()
+  add_library(lockstep_${name} OBJECT ${sources})
+  target_include_directories(lockstep_${name}
+    PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(lockstep_${name} PRIVATE fmt::fmt ${arg_LINKS})
+  target_link_libraries(lockstep PRIVATE lockstep_${name})
+endfunction()

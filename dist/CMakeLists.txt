@@ -1,0 +1,1 @@
+lockstep_folder(dist USES runtime LINKS Threads::Threads)

@@ -1,0 +1,101 @@
+#include "dist/world.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "dist/wire.hpp"
+#include "runtime/fail.hpp"
+
+namespace lockstep {
+namespace dist {
+namespace {
+
+class Alone final : public Transport {
+  int rank() const override { return 0; }
+  int size() const override { return 1; }
+  std::vector<std::string> all_gather(const std::string& mine) override { return {mine}; }
+  std::unique_ptr<Transfer> start(std::vector<Message>, std::vector<Message>) override {
+    fail("a job of one rank has nobody to send to");
+  }
+};
+
+thread_local std::shared_ptr<World> current_world;
+
+}  // namespace
+
+const std::shared_ptr<World>& World::current() {
+  if (!current_world) enter(std::make_unique<Alone>());
+  return current_world;
+}
+
+void World::enter(std::unique_ptr<Transport> transport) {
+  current_world = std::make_shared<World>(std::move(transport));
+}
+
+void World::leave(bool failed) {
+  if (!current_world) return;
+  if (!failed) current_world->meet("ending");
+  const std::shared_ptr<World> world = std::move(current_world);
+  world->service.reset();
+  world->transport_.reset();
+}
+
+World::World(std::unique_ptr<Transport> transport)
+    : rank_(transport->rank()),
+      size_(transport->size()),
+      transport_(std::move(transport)),
+      arrivals_(size_) {}
+
+Transport& World::transport() {
+  if (!transport_) fail("the job has ended; use its engines and sharded models inside its body");
+  return *transport_;
+}
+
+void World::exchange() { exchange(nullptr); }
+
+void World::exchange(const Arrival* arrival) {
+  Writer mine;
+  mine.put(service ? service->post() : std::string());
+  if (arrival != nullptr) mine.put(arrival->purpose).put(arrival->payload);
+  std::vector<std::string> posts = transport().all_gather(mine.bytes());
+  for (int peer = 0; peer < size_; ++peer) {
+    Reader reader(posts[peer]);
+    auto post = reader.get<std::string>();
+    if (!reader.done()) arrivals_[peer] = {reader.get<std::string>(), reader.get<std::string>()};
+    posts[peer] = std::move(post);
+  }
+  if (service) service->serve(posts);
+}
+
+std::vector<std::string> World::meet(const std::string& purpose, const std::string& mine) {
+  if (purpose.empty()) fail("all_gather needs a purpose, such as \"sharing the accuracy\"");
+  const Arrival arrival{purpose, mine};
+  exchange(&arrival);
+  const auto is_absent = [](const Arrival& other) { return other.purpose.empty(); };
+  while (std::ranges::any_of(arrivals_, is_absent)) exchange();
+
+  std::vector<Arrival> arrivals = std::exchange(arrivals_, std::vector<Arrival>(size_));
+  std::vector<std::string> payloads;
+  for (int peer = 0; peer < size_; ++peer) {
+    if (arrivals[peer].purpose != arrivals[0].purpose) {
+      fail<JobError>(
+          "the ranks disagree: rank 0 is {} while rank {} is {}. Outside the loop over "
+          "micro-batches, make the same calls on every rank",
+          arrivals[0].purpose, peer, arrivals[peer].purpose);
+    }
+    payloads.push_back(std::move(arrivals[peer].payload));
+  }
+  if (service) service->settle();
+  return payloads;
+}
+
+}  // namespace dist
+
+int rank() { return dist::World::current()->rank(); }
+int world_size() { return dist::World::current()->size(); }
+
+std::vector<std::string> all_gather(const std::string& purpose, const std::string& mine) {
+  return dist::World::current()->meet(purpose, mine);
+}
+
+}  // namespace lockstep

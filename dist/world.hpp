@@ -1,0 +1,62 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "dist/transport.hpp"
+
+namespace lockstep::dist {
+
+/// Work that other ranks may need of this one at any time. It rides on every exchange.
+class Service {
+ public:
+  virtual ~Service() = default;
+  /// What this rank wants and has completed since the last exchange.
+  virtual std::string post() = 0;
+  /// Acts on all ranks' posts. Every rank gets the same ones.
+  virtual void serve(const std::vector<std::string>& posts) = 0;
+  /// Completes all that is under way. Called on every rank when a meeting ends.
+  virtual void settle() = 0;
+};
+
+/// The ranks of a job, as one of them sees it. All communication goes through exchanges, in which
+/// every rank takes part whatever it is waiting for. So ranks may run different graphs.
+class World {
+ public:
+  /// The calling thread's; a world of one outside a job.
+  static const std::shared_ptr<World>& current();
+  /// Makes the calling thread a rank of a job.
+  static void enter(std::unique_ptr<Transport> transport);
+  /// Ends its part. Unless the job has `failed`, it first serves the others until all are done.
+  static void leave(bool failed);
+
+  explicit World(std::unique_ptr<Transport> transport);
+
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+  Transport& transport();
+
+  /// One exchange, for a rank that needs something of the others.
+  void exchange();
+
+  /// Exchanges until all ranks have come, and returns what each brought. If they have come for
+  /// different purposes, all throw JobError.
+  std::vector<std::string> meet(const std::string& purpose, const std::string& mine = {});
+
+  std::unique_ptr<Service> service;
+
+ private:
+  struct Arrival {
+    std::string purpose;
+    std::string payload;
+  };
+  void exchange(const Arrival* arrival);
+
+  int rank_;
+  int size_;
+  std::unique_ptr<Transport> transport_;
+  std::vector<Arrival> arrivals_;  // a rank that is not waiting in a meeting has no purpose
+};
+
+}  // namespace lockstep::dist

@@ -1,0 +1,42 @@
+// A job is one program run by several ranks. Outside a job, the calling thread is rank 0 of 1.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "lockstep/runtime/error.hpp"
+
+namespace lockstep {
+
+/// Another rank failed, stalled or did something else than this one. The message has the first
+/// cause.
+class JobError : public Error {
+ public:
+  using Error::Error;
+};
+
+struct JobOptions {
+  /// The ranks to start on this host. Under mpirun or srun, 0 or the size of that job.
+  int ranks = 0;
+  /// How long a rank waits for another before it calls it stalled.
+  double timeout_seconds = 600;
+};
+
+/// Runs `body` on every rank, and returns the status for `main`: that of `body`, 2 after an
+/// InputError, or 3 after any other failure, whose first cause is printed. Under mpirun or srun it
+/// joins that job. Otherwise, for several ranks, it starts this program again with the same
+/// arguments. The host's cores are shared among its ranks.
+int run_job(int argc, char** argv, const JobOptions& options, const std::function<int()>& body);
+
+/// Runs `body` on ranks that are new threads of this process, and rethrows the first failure.
+void run_ranks_as_threads(const JobOptions& options, const std::function<void()>& body);
+
+int rank();
+int world_size();
+
+/// Every rank's `mine`, in rank order. All ranks must call it with the same `purpose`, which names
+/// the call if they do not. Unlike a bare MPI call, it keeps serving sharded parameters meanwhile.
+std::vector<std::string> all_gather(const std::string& purpose, const std::string& mine);
+
+}  // namespace lockstep

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <array>
+
+#include "lockstep/autograd/tensor.hpp"
+
+namespace lockstep {
+
+/// A run of one parameter's elements, to be updated in place. All tensors are contiguous fp32 on
+/// one device, and have one axis unless the rule asks for whole parameters.
+struct Update {
+  Tensor weights;
+  std::vector<Tensor> state;  // zeros before the first update
+  int64_t step = 1;           // counts this parameter's updates, from 1
+  double lr = 0;
+
+  /// The gradient, normalised and clipped.
+  Tensor gradient() const;
+
+  /// For fused kernels: the gradient is `unscaled_gradient` times each factor in turn, rounded to
+  /// fp32 each time.
+  Tensor unscaled_gradient;
+  std::array<float, 3> gradient_factors = {1, 1, 1};
+};
+
+/// The arithmetic of an optimizer, free of placement: an engine calls it on shards and chunks.
+class UpdateRule {
+ public:
+  virtual ~UpdateRule() = default;
+  /// The state tensors that each parameter has, such as "exp_avg", as checkpoints name them.
+  virtual std::vector<std::string> state_names() const = 0;
+  /// Whether the rule mixes the elements of a parameter, and so must see it whole and in shape.
+  virtual bool needs_whole_parameters() const { return false; }
+  virtual void apply(const Update& update) const = 0;
+};
+
+struct ParamGroup {
+  std::vector<Tensor> parameters;
+  std::shared_ptr<const UpdateRule> rule;
+  double lr = 0;
+};
+
+/// Parameters in groups, each with a rule and a rate. Give it to an Engine, or call step() on it.
+class Optimizer {
+ public:
+  /// For an Engine: the rule serves every parameter of the model that no added group holds.
+  Optimizer(std::shared_ptr<const UpdateRule> rule, double lr);
+  explicit Optimizer(ParamGroup group);
+
+  void add_param_group(ParamGroup group);
+  std::vector<ParamGroup>& param_groups() { return groups_; }
+  const std::vector<ParamGroup>& param_groups() const { return groups_; }
+  /// Whether the first group stands for all parameters that are in no other.
+  bool takes_remaining_parameters() const { return takes_remaining_; }
+
+  /// Updates every parameter that has a gradient.
+  void step();
+  void zero_grad();
+
+ private:
+  struct State;
+
+  std::vector<ParamGroup> groups_;
+  bool takes_remaining_ = false;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace lockstep

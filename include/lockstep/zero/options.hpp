@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+
+#include "lockstep/nn/recompute.hpp"
+#include "lockstep/nn/schedule.hpp"
+#include "lockstep/runtime/device.hpp"
+#include "lockstep/runtime/dtype.hpp"
+
+namespace lockstep {
+
+/// fp16's dynamic loss scale: halved after a step that overflows, doubled after a run of clean
+/// ones.
+struct LossScale {
+  double initial = 65536;
+  int64_t growth_interval = 1000;  // 0 keeps the scale fixed
+  double minimum = 1;
+};
+
+/// What is computed. With the model, the data, the seed and the optimizer, it fixes every bit.
+struct Recipe {
+  int64_t global_batch = 1;          // samples a step
+  int64_t micro_batch = 0;           // samples a forward pass; 0 for the global batch
+  int64_t presum = 1;                // consecutive micro-batches that a rank sums before it sends
+  double clip = 0;                   // the largest gradient norm; 0 for no clipping
+  Schedule schedule;                 // none for a constant rate
+  DType precision = DType::float32;  // of the weights that ops read; masters are always fp32
+  DType reduce_dtype = DType::float32;  // of gradients on their way to be summed
+  std::optional<LossScale> loss_scale;  // fp16 has the default one
+  int64_t max_skipped_steps = 50;       // non-finite steps in a row before step() throws
+};
+
+/// Where and when it is computed. Nothing here changes a bit of the result, `device` aside.
+struct Layout {
+  /// 0: every rank holds everything. 1 and 2: gradients and optimizer state are sharded.
+  /// 3: the parameters are too.
+  int stage = 0;
+  Recompute recompute;
+  Device device = default_device();
+};
+
+}  // namespace lockstep

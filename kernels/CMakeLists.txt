@@ -1,0 +1,1 @@
+lockstep_folder(kernels USES runtime LINKS PkgConfig::highway)

@@ -1,0 +1,40 @@
+// The one interface between ops and back ends. A kernel is a struct of views and scalars, with a
+// `kName`. Ops check the arguments and allocate every output and workspace, so that the shape-only
+// device sees all memory. A back end registers a function for each struct, beside its code.
+#pragma once
+
+#include "lockstep/runtime/view.hpp"
+
+namespace lockstep {
+class Stream;
+}
+
+namespace lockstep::kernels {
+
+template <class Kernel>
+using Implementation = void (*)(const Kernel&, Stream&);
+
+template <class Kernel>
+inline Implementation<Kernel> implementations[2] = {};
+
+/// At namespace scope: `const Register<Copy> registered(Device::cpu, copy);`
+template <class Kernel>
+struct Register {
+  Register(Device device, Implementation<Kernel> function) {
+    implementations<Kernel>[static_cast<int>(device)] = function;
+  }
+};
+
+Stream& compute_stream(Device device);
+[[noreturn]] void fail_missing_kernel(const char* name, Device device);
+
+/// Queues the kernel on the rank's compute stream for `device`.
+template <class Kernel>
+void launch(Device device, const Kernel& kernel) {
+  if (device == Device::meta) return;
+  const Implementation<Kernel> function = implementations<Kernel>[static_cast<int>(device)];
+  if (function == nullptr) fail_missing_kernel(Kernel::kName, device);
+  function(kernel, compute_stream(device));
+}
+
+}  // namespace lockstep::kernels

@@ -1,0 +1,1 @@
+lockstep_folder(nn USES autograd LINKS PkgConfig::xxhash nlohmann_json::nlohmann_json)

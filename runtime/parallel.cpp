@@ -1,0 +1,64 @@
+#include "runtime/parallel.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "runtime/context.hpp"
+#include "runtime/fail.hpp"
+#include "runtime/thread_pool.hpp"
+
+namespace lockstep {
+namespace {
+
+std::atomic<int64_t> all_scratch_bytes{0};
+
+struct Scratch {
+  std::byte* data = nullptr;
+  int64_t bytes = 0;
+
+  ~Scratch() { release(); }
+  void release() {
+    std::free(std::exchange(data, nullptr));
+    all_scratch_bytes -= std::exchange(bytes, 0);
+  }
+};
+
+}  // namespace
+
+void parallel_parts(int parts, FunctionRef<void(int)> work) {
+  if (parts > 1 && !ThreadPool::inside_part() && parts <= num_threads()) {
+    Context::current().thread_pool().run(parts, work);
+  } else {
+    for (int part = 0; part < parts; ++part) work(part);
+  }
+}
+
+void parallel_for(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t)> work) {
+  if (count <= 0) return;
+  grain = std::max<int64_t>(grain, 1);
+  if (count <= grain || ThreadPool::inside_part()) return work(0, count);
+  const int64_t grains = (count + grain - 1) / grain;
+  const int parts = static_cast<int>(std::min<int64_t>(grains, num_threads()));
+  parallel_parts(parts, [&](int part) {
+    work(grains * part / parts * grain, std::min(count, grains * (part + 1) / parts * grain));
+  });
+}
+
+std::byte* thread_scratch(int slot, int64_t bytes) {
+  constexpr int64_t kPage = 4096;
+  thread_local Scratch slots[4];
+  Scratch& scratch = slots[slot];
+  if (bytes > scratch.bytes) {
+    scratch.release();
+    bytes = (bytes + kPage - 1) / kPage * kPage;
+    scratch.data = static_cast<std::byte*>(std::aligned_alloc(kPage, bytes));
+    if (scratch.data == nullptr) fail<OutOfMemory>("no memory for {} bytes of scratch", bytes);
+    scratch.bytes = bytes;
+    all_scratch_bytes += bytes;
+  }
+  return scratch.data;
+}
+
+int64_t scratch_bytes() { return all_scratch_bytes; }
+
+}  // namespace lockstep

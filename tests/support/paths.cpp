@@ -1,0 +1,49 @@
+#include "tests/support/paths.hpp"
+
+#include <cstdio>
+#include <cstdlib>
+#include <fstream>
+#include <sstream>
+
+namespace lockstep::testing {
+
+namespace fs = std::filesystem;
+
+fs::path source_dir() { return SOURCE_DIR; }
+fs::path binary_dir() { return BINARY_DIR; }
+
+fs::path outside_data(const std::string& name) {
+  const char* folder = std::getenv("LOCKSTEP_TEST_DATA");
+  if (folder != nullptr) return fs::path(folder) / name;
+  std::fprintf(stderr, "skipped: set LOCKSTEP_TEST_DATA to a folder that holds %s\n", name.c_str());
+  constexpr int kSkipped = 77;
+  std::_Exit(kSkipped);
+}
+
+ScratchDir::ScratchDir() {
+  std::string pattern = fs::temp_directory_path() / "lockstep-test-XXXXXX";
+  if (mkdtemp(pattern.data()) == nullptr) throw std::runtime_error("cannot create " + pattern);
+  path_ = pattern;
+}
+
+ScratchDir::~ScratchDir() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+fs::path ScratchDir::write(const std::string& name, const std::string& content) const {
+  fs::path file = path_ / name;
+  fs::create_directories(file.parent_path());
+  std::ofstream(file, std::ios::binary) << content;
+  return file;
+}
+
+std::string read_whole_file(const fs::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file) throw std::runtime_error("cannot read " + path.string());
+  std::ostringstream content;
+  content << file.rdbuf();
+  return content.str();
+}
+
+}  // namespace lockstep::testing
