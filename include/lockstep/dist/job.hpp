@@ -29,8 +29,19 @@ struct JobOptions {
 /// arguments. The host's cores are shared among its ranks.
 int run_job(int argc, char** argv, const JobOptions& options, const std::function<int()>& body);
 
-/// Runs `body` on ranks that are new threads of this process, and rethrows the first failure.
+/// Runs `body` on ranks that are new threads of this process, and rethrows the first failure. They
+/// share the caller's threads. A thread cannot be killed, so this waits even for one that stalled.
 void run_ranks_as_threads(const JobOptions& options, const std::function<void()>& body);
+
+/// From now on, the first SIGINT or SIGTERM only makes stop_requested() true; a second one ends
+/// the process. Call it in the body of run_job. A signal reaches the ranks at different times, so
+/// let them agree with all_gather on when to stop.
+void catch_stop_signals();
+bool stop_requested();
+
+/// Whether what this rank writes to standard error ends on a terminal, if need be through the
+/// process that started the ranks.
+bool stderr_is_terminal();
 
 int rank();
 int world_size();
