@@ -1,0 +1,18 @@
+// The instruction sets for which CPU kernels are compiled: AVX-512, AVX2 and plain C++ on x86-64,
+// NEON on Arm. Each further one would lengthen the build. Include this before any Highway header.
+#pragma once
+
+#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))
+
+#include <string>
+#include <vector>
+
+namespace lockstep::kernels {
+
+/// The compiled instruction sets that this CPU runs, best first. The first is used.
+std::vector<std::string> vector_targets();
+
+/// For tests: makes the whole process use one of vector_targets(). No kernel may be running.
+void force_vector_target(const std::string& name);
+
+}  // namespace lockstep::kernels
