@@ -1,0 +1,107 @@
+// Shares matrix products among threads. Only outputs are split, so no sum changes its order.
+#include "kernels/cpu/gemm.hpp"
+
+#include <algorithm>
+
+#include "kernels/cpu/gemm_serial.hpp"
+#include "runtime/parallel.hpp"
+#include "runtime/thread_pool.hpp"
+
+namespace lockstep::kernels::cpu {
+namespace {
+
+int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+// A product of few rows takes its time in reading `b`, so it counts as one of more rows.
+int useful_threads(const Gemm& product) {
+  constexpr double kLeastMultiplies = 1 << 18;
+  const double multiplies = static_cast<double>(std::max<int64_t>(product.m, 16)) *
+                            static_cast<double>(product.n) * static_cast<double>(product.k);
+  if (multiplies < 2 * kLeastMultiplies || ThreadPool::inside_part()) return 1;
+  return static_cast<int>(std::min<double>(num_threads(), multiplies / kLeastMultiplies));
+}
+
+struct Grid {
+  int rows = 1;
+  int columns = 1;
+};
+
+constexpr int64_t kRowCut = 2;
+
+// Makes the largest part as cheap as can be. Besides its multiplications, a part pays for packing
+// its columns of `b` and for reading its rows of `a`.
+Grid choose_grid(const Gemm& product, int threads) {
+  constexpr int64_t kPackCost = 16;
+  const int64_t read_cost = product.a.column_stride == 1 ? 6 : kPackCost;
+  Grid best;
+  int64_t least = INT64_MAX;
+  for (int rows = threads; rows >= 1; --rows) {
+    const int columns = threads / rows;
+    const int64_t m = ceil_div(product.m, rows * kRowCut) * kRowCut;
+    const int64_t n =
+        std::min(product.n, ceil_div(product.n, columns * kGemmColumnGrain) * kGemmColumnGrain);
+    const int64_t cost = m * n + n * kPackCost + m * read_cost;
+    if (cost < least) {
+      least = cost;
+      best = {rows, columns};
+    }
+  }
+  return best;
+}
+
+int64_t cut(int64_t size, int64_t grain, int index, int parts) {
+  return std::min(size, ceil_div(size, grain) * index / parts * grain);
+}
+
+Gemm batch_item(const Matmul& kernel, int64_t item) {
+  const auto at = [&](const View& view) {
+    Matrix matrix = matrix_of(view);
+    if (view.dim() == 3) {
+      matrix.data = view.data<std::byte>() + item * view.strides[0] * element_size(view.dtype);
+    }
+    return matrix;
+  };
+  return {.m = kernel.out.shape[-2],
+          .n = kernel.out.shape[-1],
+          .k = kernel.a.shape[-1],
+          .a = at(kernel.a),
+          .b = at(kernel.b),
+          .out = at(kernel.out),
+          .bias = row_major(kernel.bias.address, 0, kernel.bias.dtype),
+          .addend = at(kernel.addend),
+          .epilogue = kernel.epilogue,
+          .aux = at(kernel.aux),
+          .row_sums = kernel.row_sums.data<float>()};
+}
+
+void matmul(const Matmul& kernel, Stream& /*stream*/) {
+  const int64_t batch = kernel.out.dim() == 3 ? kernel.out.shape[0] : 1;
+  const auto run_items = [&](int64_t begin, int64_t end) {
+    for (int64_t item = begin; item < end; ++item) gemm(batch_item(kernel, item));
+  };
+  // Each thread takes whole items; those left over are each shared by all.
+  const int64_t dealt = batch - batch % num_threads();
+  parallel_for(dealt, 1, run_items);
+  run_items(dealt, batch);
+}
+
+const Register<Matmul> registered(Device::cpu, matmul);
+
+}  // namespace
+
+void gemm(const Gemm& product) {
+  const int threads = useful_threads(product);
+  if (threads == 1) return gemm_serial(product);
+  const Grid grid = choose_grid(product, threads);
+  parallel_parts(grid.rows * grid.columns, [&](int part) {
+    const int i = part / grid.columns;
+    const int j = part % grid.columns;
+    const int64_t row = cut(product.m, kRowCut, i, grid.rows);
+    const int64_t column = cut(product.n, kGemmColumnGrain, j, grid.columns);
+    const int64_t rows = cut(product.m, kRowCut, i + 1, grid.rows) - row;
+    const int64_t columns = cut(product.n, kGemmColumnGrain, j + 1, grid.columns) - column;
+    if (columns > 0) gemm_serial(part_of(product, row, rows, column, columns));
+  });
+}
+
+}  // namespace lockstep::kernels::cpu

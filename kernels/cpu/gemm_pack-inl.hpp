@@ -1,0 +1,124 @@
+// Copies a block of an operand into the fp32 layout that the tiles read.
+#if defined(LOCKSTEP_GEMM_PACK_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef LOCKSTEP_GEMM_PACK_INL
+#undef LOCKSTEP_GEMM_PACK_INL
+#else
+#define LOCKSTEP_GEMM_PACK_INL
+#endif
+
+#include "kernels/cpu/gemm.hpp"
+#include "kernels/cpu/rows.hpp"
+#include "kernels/cpu/simd-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace lockstep::kernels::HWY_NAMESPACE {
+
+/// A matrix cut into row-major panels of `width` columns, a multiple of kLanes. The last vector of
+/// each row is padded with zeros.
+struct Panels {
+  float* data;
+  int64_t rows;
+  int64_t width;
+
+  float* column(int64_t index) const { return data + index / width * rows * width + index % width; }
+};
+
+/// One row of any type and stride.
+inline void read_floats(const cpu::Matrix& from, int64_t count, float* to) {
+  if (from.column_stride == 1) return to_floats(from.data, from.dtype, to, count);
+  for (int64_t i = 0; i < count; ++i) to_floats(from.from(0, i).data, from.dtype, to + i, 1);
+}
+
+inline void pack_rows(const cpu::Matrix& from, int64_t columns, const Panels& to) {
+  const int64_t width = to.width;
+  const int64_t panel_size = to.rows * width;
+  const bool plain = from.dtype == DType::float32 && from.column_stride == 1;
+  for (int64_t row = 0; row < to.rows; ++row) {
+    float* target = to.data + row * width;
+    for (int64_t first = 0; first < columns; first += width, target += panel_size) {
+      const int64_t count = std::min(width, columns - first);
+      if (plain) {
+        const float* source = from.floats() + row * from.row_stride + first;
+        for_each_vector(count, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
+          __builtin_prefetch(source + 8 * from.row_stride + i);
+          store(load(source + i, lanes), target + i);
+        });
+      } else {
+        store(splat(0), target + (count - 1) / kLanes * kLanes);
+        read_floats(from.from(row, first), count, target);
+      }
+    }
+  }
+}
+
+#if HWY_TARGET != HWY_SCALAR
+/// Four floats from each of the rows 0, 4, 8, ...
+template <class Tag>
+HWY_INLINE hn::Vec<Tag> load_quads(Tag tag, const float* from, int64_t stride) {
+  constexpr int64_t kCount = hn::MaxLanes(Tag());
+  if constexpr (kCount == 4) {
+    return hn::LoadU(tag, from);
+  } else {
+    const hn::Half<Tag> half;
+    return hn::Combine(tag, load_quads(half, from + kCount / 2 * stride, stride),
+                       load_quads(half, from, stride));
+  }
+}
+#endif
+
+/// to[i][lane] = from[lane][i], for i below `count`.
+inline void transpose_lanes(const float* from, int64_t stride, int64_t count, float* to,
+                            int64_t to_stride) {
+  int64_t i = 0;
+#if HWY_TARGET != HWY_SCALAR
+  for (; i + 4 <= count; i += 4) {
+    const Floats r0 = load_quads(kFloats, from + i, stride);
+    const Floats r1 = load_quads(kFloats, from + stride + i, stride);
+    const Floats r2 = load_quads(kFloats, from + 2 * stride + i, stride);
+    const Floats r3 = load_quads(kFloats, from + 3 * stride + i, stride);
+    const Floats even_low = hn::InterleaveLower(kFloats, r0, r2);
+    const Floats odd_low = hn::InterleaveLower(kFloats, r1, r3);
+    const Floats even_high = hn::InterleaveUpper(kFloats, r0, r2);
+    const Floats odd_high = hn::InterleaveUpper(kFloats, r1, r3);
+    store(hn::InterleaveLower(kFloats, even_low, odd_low), to + i * to_stride);
+    store(hn::InterleaveUpper(kFloats, even_low, odd_low), to + (i + 1) * to_stride);
+    store(hn::InterleaveLower(kFloats, even_high, odd_high), to + (i + 2) * to_stride);
+    store(hn::InterleaveUpper(kFloats, even_high, odd_high), to + (i + 3) * to_stride);
+  }
+#endif
+  for (; i < count; ++i) {
+    for (int64_t lane = 0; lane < kLanes; ++lane) to[i * to_stride + lane] = from[lane * stride + i];
+  }
+}
+
+inline void pack_columns(const cpu::Matrix& from, int64_t columns, const Panels& to) {
+  constexpr int64_t kStagedRows = 128;
+  HWY_ALIGN float staged[kLanes][kStagedRows];
+  for (int64_t first = 0; first < columns; first += kLanes) {
+    const int64_t lanes = std::min(kLanes, columns - first);
+    float* target = to.column(first);
+    if (from.dtype == DType::float32 && lanes == kLanes) {
+      transpose_lanes(from.from(0, first).floats(), from.column_stride, to.rows, target, to.width);
+      continue;
+    }
+    for (int64_t lane = lanes; lane < kLanes; ++lane) std::fill_n(staged[lane], kStagedRows, 0.0F);
+    for (int64_t row = 0; row < to.rows; row += kStagedRows) {
+      const int64_t count = std::min(kStagedRows, to.rows - row);
+      for (int64_t lane = 0; lane < lanes; ++lane) {
+        to_floats(from.from(row, first + lane).data, from.dtype, staged[lane], count);
+      }
+      transpose_lanes(staged[0], kStagedRows, count, target + row * to.width, to.width);
+    }
+  }
+}
+
+/// Copies to.rows × columns elements.
+inline void pack(const cpu::Matrix& from, int64_t columns, const Panels& to) {
+  if (from.row_stride == 1 && from.column_stride != 1) return pack_columns(from, columns, to);
+  pack_rows(from, columns, to);
+}
+
+}  // namespace lockstep::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,205 @@
+// One thread's matrix product. A block of `b` is packed to stay in the second-level cache, and
+// strips of `a` pass over it, so that `a` and `out` are walked once a block, in address order.
+//
+// An element's terms are chained by FMA in runs of equal length, which k alone decides, and the
+// runs are added in order.
+#include "kernels/cpu/gemm_serial.hpp"
+
+#include "kernels/cpu/targets.hpp"
+#include "runtime/parallel.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/gemm_serial.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/gemm_pack-inl.hpp"
+#include "kernels/cpu/gemm_tile-inl.hpp"
+#include "kernels/cpu/math-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace lockstep::kernels::HWY_NAMESPACE {
+namespace {
+
+using cpu::Gemm;
+using cpu::Matrix;
+
+constexpr int64_t kMostDepth = 384;
+constexpr int64_t kMostColumns = 1024;
+constexpr int64_t kStripRows = 8 * kTileRows;
+constexpr int64_t kMostBufferedRows = 768;
+// Half of the second-level cache that CPUs with such vectors have at least.
+constexpr int64_t kBlockFloats = (kLanes >= 16 ? 512 : 192) * 1024 / sizeof(float);
+
+constexpr int64_t round_up(int64_t size, int64_t unit) { return (size + unit - 1) / unit * unit; }
+
+/// The least multiple of `unit` that cuts `size` into as few pieces as `most` does.
+int64_t even_piece(int64_t size, int64_t most, int64_t unit) {
+  if (size <= most) return round_up(std::max<int64_t>(size, 1), unit);
+  const int64_t pieces = (size + most - 1) / most;
+  return round_up((size + pieces - 1) / pieces, unit);
+}
+
+bool is_float32(const Matrix& matrix) { return matrix.dtype == DType::float32; }
+
+struct Buffers {
+  float* a;
+  float* b;
+  float* bias;
+  float* row;
+};
+
+/// Turns one row of finished sums into outputs.
+void finish_row(const Gemm& g, int64_t row, float* sums, float* buffer) {
+  const Matrix out = g.out.from(row, 0);
+  const Matrix aux = g.aux.from(row, 0);
+  float* result = is_float32(out) ? out.floats() : sums;
+  if (g.epilogue == Epilogue::gelu) {
+    if (aux && aux.data != sums) from_floats(sums, aux.data, aux.dtype, g.n);
+    for_each_vector(g.n, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
+      store(gelu_tanh(load(sums + i, lanes)), result + i, lanes);
+    });
+  } else if (g.epilogue == Epilogue::gelu_grad) {
+    if (!is_float32(aux)) read_floats(aux, g.n, buffer);
+    const float* inputs = is_float32(aux) ? aux.floats() : buffer;
+    for_each_vector(g.n, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
+      store(load(sums + i, lanes) * gelu_tanh_derivative(load(inputs + i, lanes)), result + i, lanes);
+    });
+  }
+  if (result != out.data) from_floats(result, out.data, out.dtype, g.n);
+}
+
+void add_row_sums(const Panels& strip, int64_t rows, bool first, float* sums) {
+  constexpr int kVectors = kStripRows / kLanes;
+  Floats partial[kVectors];
+  for (Floats& sum : partial) sum = splat(0);
+  for (int64_t step = 0; step < strip.rows; ++step) {
+#pragma GCC unroll 6
+    for (int v = 0; v < kVectors; ++v) {
+      if (v * kLanes < rows) partial[v] += load(strip.data + step * kStripRows + v * kLanes);
+    }
+  }
+  for_each_vector(rows, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
+    const Floats sum = partial[i / kLanes];
+    store(first ? sum : sum + load(sums + i, lanes), sums + i, lanes);
+  });
+}
+
+/// A strip of `a` as fp32, where it lies if its rows can be read in order.
+Matrix prepare_strip(const Gemm& g, int64_t row, int64_t rows, int64_t start, int64_t depth,
+                     float* buffer) {
+  const Matrix a = g.a.from(row, start);
+  if (a.column_stride == 1 && g.row_sums == nullptr) {
+    if (is_float32(a)) return a;
+    const Panels strip{buffer, rows, round_up(depth, kLanes)};
+    pack(a, depth, strip);
+    return {buffer, strip.width, 1};
+  }
+  const Panels strip{buffer, depth, kStripRows};
+  pack(a.t(), rows, strip);
+  if (g.row_sums != nullptr) add_row_sums(strip, rows, start == 0, g.row_sums + row);
+  return {buffer, 1, kStripRows};
+}
+
+/// Packing does not pay for a block that is used once, or is small and dense already.
+bool reads_b_in_place(const Gemm& g, int64_t depth) {
+  constexpr int64_t kSmallFloats = 8192;
+  return is_float32(g.b) && g.b.column_stride == 1 && g.n % kLanes == 0 &&
+         (g.m <= kTileRows || depth * g.b.row_stride <= kSmallFloats);
+}
+
+/// Adds the terms [start, start + depth) to `sums`, and finishes the outputs after the last.
+void multiply_block(const Gemm& g, int64_t start, int64_t depth, const Matrix& sums,
+                    const Buffers& buffers) {
+  const Matrix b = g.b.from(start, 0);
+  const bool in_place = reads_b_in_place(g, depth);
+  if (!in_place) pack(b, g.n, {buffers.b, depth, kTileColumns});
+  const Matrix& addend = start > 0 || (g.addend && !is_float32(g.addend)) ? sums : g.addend;
+  const float* bias = start == 0 && g.bias ? buffers.bias : nullptr;
+  const bool finishes =
+      start + depth == g.k && (g.epilogue != Epilogue::none || sums.data != g.out.data);
+
+  Tile tile{.depth = depth,
+            .b_step = in_place ? b.row_stride : kTileColumns,
+            .out_stride = sums.row_stride,
+            .addend_stride = addend.row_stride,
+            .alpha = g.alpha};
+  for (int64_t first = 0; first < g.m; first += kStripRows) {
+    const int64_t end = std::min(g.m, first + kStripRows);
+    const Matrix a = prepare_strip(g, first, end - first, start, depth, buffers.a);
+    tile.a_row_stride = a.row_stride;
+    tile.a_step = a.column_stride;
+    for (int64_t row = first, rows = 0; row < end; row += rows) {
+      // A tile of one or two rows would wait on its own sums, so the last two share evenly.
+      const int64_t left = end - row;
+      rows = left <= kTileRows ? left : left <= kTileRows + 2 ? 4 : kTileRows;
+      tile.a = a.floats() + (row - first) * a.row_stride;
+      for (int64_t column = 0; column < g.n; column += kTileColumns) {
+        tile.b = in_place ? b.floats() + column : buffers.b + column * depth;
+        tile.out = sums.floats() + row * sums.row_stride + column;
+        tile.addend = addend ? addend.floats() + row * addend.row_stride + column : nullptr;
+        tile.bias = bias != nullptr ? bias + column : nullptr;
+        run_tile(tile, rows, std::min(kTileColumns, g.n - column));
+      }
+      for (int64_t i = row; finishes && i < row + rows; ++i) {
+        finish_row(g, i, sums.floats() + i * sums.row_stride, buffers.row);
+      }
+    }
+  }
+}
+
+/// A product of few enough columns for one block. `spare` holds the sums if no output can.
+void multiply_columns(const Gemm& g, int64_t depth, const Matrix& spare, const Buffers& buffers) {
+  const bool keeps_sums = g.epilogue == Epilogue::gelu && g.aux && is_float32(g.aux);
+  const Matrix& sums = !is_float32(g.out) ? spare : keeps_sums ? g.aux : g.out;
+  if (g.bias) pack(g.bias, g.n, {buffers.bias, 1, kMostColumns});
+  for (int64_t row = 0; g.addend && !is_float32(g.addend) && row < g.m; ++row) {
+    read_floats(g.addend.from(row, 0), g.n, sums.from(row, 0).floats());
+  }
+  int64_t start = 0;
+  do {
+    multiply_block(g, start, std::min(depth, g.k - start), sums, buffers);
+    start += depth;
+  } while (start < g.k);
+}
+
+}  // namespace
+
+void multiply_serially(const Gemm& g) {
+  const int64_t depth = even_piece(g.k, kMostDepth, 16);
+  const int64_t most_columns =
+      std::min(kMostColumns, kBlockFloats / depth / kTileColumns * kTileColumns);
+  const int64_t columns = even_piece(g.n, most_columns, kTileColumns);
+  const bool buffered = !is_float32(g.out);
+  const int64_t rows = buffered ? even_piece(g.m, kMostBufferedRows, kTileRows) : g.m;
+
+  const int64_t floats =
+      depth * (kStripRows + columns) + 2 * kMostColumns + (buffered ? rows * columns : 0);
+  Buffers buffers{};
+  buffers.b = reinterpret_cast<float*>(thread_scratch(cpu::kGemmScratchSlot, floats * sizeof(float)));
+  buffers.a = buffers.b + depth * columns;
+  buffers.bias = buffers.a + depth * kStripRows;
+  buffers.row = buffers.bias + kMostColumns;
+  const Matrix spare{buffers.row + kMostColumns, columns};
+
+  for (int64_t row = 0; row < g.m; row += rows) {
+    int64_t column = 0;
+    do {  // even without columns there may be row sums
+      multiply_columns(cpu::part_of(g, row, std::min(rows, g.m - row), column, std::min(columns, g.n - column)),
+                       depth, spare, buffers);
+      column += columns;
+    } while (column < g.n);
+  }
+}
+
+}  // namespace lockstep::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lockstep::kernels {
+
+HWY_EXPORT(multiply_serially);
+
+void cpu::gemm_serial(const Gemm& product) { HWY_DYNAMIC_DISPATCH(multiply_serially)(product); }
+
+}  // namespace lockstep::kernels
+#endif
