@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "lockstep/autograd/tensor.hpp"
+#include "lockstep/nn/tokenizer.hpp"
+
+namespace lockstep {
+
+struct TokenBatch {
+  static constexpr int64_t kNoTarget = -100;
+
+  Tensor inputs;      // int64 [samples, length]
+  Tensor targets;     // the same shape; kNoTarget where nothing is predicted
+  double weight = 0;  // the number of targets, for MicroBatch::set_weight
+};
+
+/// Numbered samples of tokens. A sample depends on its number alone, never on earlier calls, so
+/// any rank can load any micro-batch and a resumed run needs only its step.
+class TokenDataset {
+ public:
+  virtual ~TokenDataset() = default;
+
+  /// The samples in one epoch.
+  virtual int64_t size() const = 0;
+  virtual TokenBatch load(int64_t first_sample, int64_t count) const = 0;
+  /// Changes whenever the content does.
+  virtual std::string hash() const = 0;
+};
+
+struct WindowOptions {
+  int64_t context = 0;  // tokens a sample
+  /// Each epoch cuts the tokens at its own offset, and visits the windows in its own order.
+  /// Otherwise sample i of every epoch starts at token i * context.
+  bool shuffle = true;
+  uint64_t seed = 0;
+};
+
+/// Whole windows whose targets are one token on. Sample numbers run on through endless epochs.
+std::shared_ptr<TokenDataset> training_windows(std::vector<Token> tokens,
+                                               const WindowOptions& options);
+
+/// One epoch of consecutive windows in which every token but the first is a target exactly once.
+/// The last window may be short.
+std::shared_ptr<TokenDataset> evaluation_windows(std::vector<Token> tokens, int64_t context);
+
+}  // namespace lockstep

@@ -1,0 +1,125 @@
+// The tokenizers that need no training: bytes and characters.
+#include <algorithm>
+
+#include "lockstep/nn/tokenizer.hpp"
+#include "nn/tokenizers/utf8.hpp"
+#include "nn/tokenizers/vocabulary_file.hpp"
+#include "runtime/fail.hpp"
+
+namespace lockstep {
+namespace {
+
+void check_token(Token token, int64_t vocab_size) {
+  if (token >= 0 && token < vocab_size) return;
+  fail("decode: token {} is outside the vocabulary, 0 to {}", token, vocab_size - 1);
+}
+
+char32_t take_character(std::string_view& text) {
+  const auto byte = static_cast<unsigned char>(text.front());
+  if (const auto code = utf8::take(text)) return *code;
+  fail<InputError>("the text is not UTF-8 (byte 0x{:02X}). Convert it to UTF-8.", byte);
+}
+
+class ByteTokenizer : public Tokenizer {
+ public:
+  int64_t vocab_size() const override { return kEnd + 1; }
+  std::optional<Token> end_token() const override { return kEnd; }
+
+  std::vector<Token> encode(std::string_view text) const override {
+    const auto* bytes = reinterpret_cast<const unsigned char*>(text.data());
+    return {bytes, bytes + text.size()};
+  }
+
+  std::string decode(std::span<const Token> tokens) const override {
+    std::string bytes;
+    for (const Token token : tokens) {
+      check_token(token, vocab_size());
+      if (token != kEnd) bytes += static_cast<char>(token);
+    }
+    return utf8::repaired(bytes);
+  }
+
+  void save(const std::string& folder) const override { VocabularyFile{"bytes"}.write(folder); }
+
+ private:
+  static constexpr Token kEnd = 256;
+};
+
+class CharTokenizer : public Tokenizer {
+ public:
+  explicit CharTokenizer(const std::vector<std::string_view>& texts) {
+    for (std::string_view text : texts) {
+      while (!text.empty()) {
+        const char32_t code = take_character(text);
+        if (code >= token_of_.size()) token_of_.resize(code + 1, kAbsent);
+        token_of_[code] = 0;
+      }
+    }
+    for (char32_t code = 0; code < token_of_.size(); ++code) {
+      if (token_of_[code] == kAbsent) continue;
+      token_of_[code] = static_cast<Token>(characters_.size());
+      characters_ += code;
+    }
+  }
+
+  int64_t vocab_size() const override { return static_cast<int64_t>(characters_.size()); }
+
+  std::vector<Token> encode(std::string_view text) const override {
+    std::vector<Token> tokens;
+    tokens.reserve(text.size());
+    while (!text.empty()) {
+      const char32_t code = take_character(text);
+      if (code >= token_of_.size() || token_of_[code] == kAbsent) fail_unknown(code);
+      tokens.push_back(token_of_[code]);
+    }
+    return tokens;
+  }
+
+  std::string decode(std::span<const Token> tokens) const override {
+    std::string text;
+    for (const Token token : tokens) {
+      check_token(token, vocab_size());
+      utf8::append(text, characters_[token]);
+    }
+    return text;
+  }
+
+  void save(const std::string& folder) const override {
+    VocabularyFile file{"chars"};
+    for (const char32_t code : characters_) utf8::append(file.characters, code);
+    file.write(folder);
+  }
+
+ private:
+  static constexpr Token kAbsent = -1;
+
+  [[noreturn]] static void fail_unknown(char32_t code) {
+    std::string shown;
+    utf8::append(shown, code < ' ' ? U' ' : code);
+    fail<InputError>(
+        "the character '{}' (U+{:04X}) has no token, since the text that the vocabulary was made "
+        "from lacks it. Leave it out, or train with the bytes tokenizer.",
+        shown, static_cast<uint32_t>(code));
+  }
+
+  std::u32string characters_;    // by token
+  std::vector<Token> token_of_;  // by code point
+};
+
+}  // namespace
+
+std::shared_ptr<Tokenizer> byte_tokenizer() { return std::make_shared<ByteTokenizer>(); }
+
+std::shared_ptr<Tokenizer> char_tokenizer(const std::vector<std::string_view>& texts) {
+  return std::make_shared<CharTokenizer>(texts);
+}
+
+std::shared_ptr<Tokenizer> load_tokenizer(const std::string& folder) {
+  const VocabularyFile file = VocabularyFile::read(folder);
+  if (file.type == "bytes") return byte_tokenizer();
+  if (file.type == "chars") return char_tokenizer({file.characters});
+  fail<InputError>("{} holds a tokenizer of the type '{}'. This version reads bytes and chars.",
+                   folder, file.type);
+}
+
+}  // namespace lockstep
