@@ -2,6 +2,8 @@
 // multiply-add, so that a factor gives the same bits whether it is applied now or later.
 #pragma once
 
+#include <cmath>
+
 #include "kernels/launch.hpp"
 
 namespace lockstep::kernels {
@@ -34,5 +36,15 @@ struct SumSquares {
   float factors[2] = {1, 1};
   View bins;  // kNormBins of int64, added to
 };
+
+/// The root of the sum that SumSquares left in `bins`; infinity if a term was not finite.
+inline double norm_of_bins(const int64_t* bins) {
+  if (bins[kNormBins - 1] != 0) return INFINITY;
+  double sum = 0;
+  for (int exponent = 0; exponent < kNormBins - 1; ++exponent) {
+    sum += std::ldexp(static_cast<double>(bins[exponent]), (exponent == 0 ? 1 : exponent) - 150);
+  }
+  return std::sqrt(sum);
+}
 
 }  // namespace lockstep::kernels

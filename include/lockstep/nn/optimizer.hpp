@@ -65,4 +65,26 @@ class Optimizer {
   std::shared_ptr<State> state_;
 };
 
+/// An optimizer whose groups are described by `Options`, which has an `lr` and an overload of
+/// make_update_rule(). It adds no state, so it may be passed by value as an Optimizer.
+template <class Options>
+class OptimizerWith : public Optimizer {
+ public:
+  /// For an Engine.
+  explicit OptimizerWith(const Options& options = {})
+      : Optimizer(make_update_rule(options), options.lr) {}
+  explicit OptimizerWith(std::vector<Tensor> parameters, const Options& options = {})
+      : Optimizer(ParamGroup{std::move(parameters), make_update_rule(options), options.lr}) {}
+
+  using Optimizer::add_param_group;
+  /// Options left out take their defaults, not the first group's values.
+  void add_param_group(std::vector<Tensor> parameters, const Options& options) {
+    add_param_group({std::move(parameters), make_update_rule(options), options.lr});
+  }
+};
+
+/// For the plain loop: scales the gradients so that their joint norm is at most `max_norm`, and
+/// returns the norm that they had, or infinity if it was not finite.
+double clip_grad_norm_(const std::vector<Tensor>& parameters, double max_norm);
+
 }  // namespace lockstep

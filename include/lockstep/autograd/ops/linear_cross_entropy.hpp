@@ -1,0 +1,16 @@
+#pragma once
+
+#include "lockstep/autograd/tensor.hpp"
+
+namespace lockstep {
+
+/// The mean cross-entropy of the logits hidden · weightᵀ, as an fp32 scalar, for
+/// hidden [..., width], weight [classes, width] and integer targets [...]. It works through chunks
+/// of rows, so large logits are never held at once. Where every target is ignored, the loss and the
+/// gradients are 0.
+///
+/// If gradients are needed they are computed at once, so evaluate under NoGrad.
+Tensor linear_cross_entropy(const Tensor& hidden, const Tensor& weight, const Tensor& targets,
+                            int64_t ignore_index = -100);
+
+}  // namespace lockstep
