@@ -8,4 +8,7 @@ namespace lockstep {
 /// Inside an engine's loop it takes effect when the loop ends, in micro-batch order on every rank.
 void update_running_average(const Tensor& buffer, const Tensor& value, double momentum);
 
+/// The update itself, at once.
+void apply_running_average(const Tensor& buffer, const Tensor& value, double momentum);
+
 }  // namespace lockstep

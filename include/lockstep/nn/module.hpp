@@ -45,6 +45,8 @@ class ModuleBase {
   /// Whether calls to this module run under checkpoint().
   void set_recompute(bool on) { recompute_ = on; }
   bool recomputes() const { return recompute_; }
+  /// False for a mere holder of other modules, such as a ModuleList.
+  virtual bool is_callable() const { return false; }
 
  protected:
   /// A new parameter, which takes no memory until it is used.
@@ -101,6 +103,8 @@ class ModuleBase {
 template <class Derived>
 class Module : public ModuleBase {
  public:
+  bool is_callable() const final { return true; }
+
   template <class... Arguments>
   auto operator()(Arguments&&... arguments) {
     const Scope scope(*this);

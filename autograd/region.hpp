@@ -1,0 +1,96 @@
+// Recompute. The ops of a region are recorded as usual, but what they save is left as empty slots.
+// The first rule that needs one runs the region again, which fills them all. The original nodes
+// stay, so sums keep their order.
+#pragma once
+
+#include <unordered_map>
+
+#include "autograd/node.hpp"
+#include "lockstep/autograd/checkpoint.hpp"
+#include "runtime/random_state.hpp"
+
+namespace lockstep {
+
+class Replay;
+
+struct Slot {
+  std::shared_ptr<detail::Region> region;
+  Shape shape;
+  Array array;
+  uint64_t version = 0;
+};
+
+/// Keeps a tensor for backward, in a slot if the region that is running will make it again.
+Saved save_tensor(const Tensor& tensor);
+
+/// The values back, recomputed if need be. `user` says in errors who saved them.
+Array& restore_array(Saved& saved, const Node& user);
+
+class detail::Region : public std::enable_shared_from_this<Region> {
+ public:
+  using Function = std::function<void(const std::vector<Tensor>&)>;
+
+  /// Both begin and end the first run.
+  Region(const std::vector<Tensor>& inputs, Function function);
+  void close();
+
+  void log_op(const char* name, std::span<const Tensor> inputs);
+  void note_use(const std::shared_ptr<Storage>& storage);
+  /// Null for a tensor that lives on anyway, as a parameter does.
+  std::shared_ptr<Slot> log_save(const Tensor& tensor);
+
+  void refill();
+  void empty_slots();
+
+ private:
+  friend class lockstep::Replay;
+
+  struct LoggedOp {
+    const char* name;
+    std::vector<bool> needs_grad;
+  };
+  struct Used {
+    std::weak_ptr<Storage> storage;
+    uint64_t version = 0;
+  };
+
+  Function function_;
+  std::vector<Saved> inputs_;
+  Node user_;  // names the region in errors
+  RandomState random_;
+  Region* outer_;  // during the first run
+  uint64_t first_storage_;
+  uint64_t outermost_first_storage_;
+  bool closed_ = false;
+  std::vector<LoggedOp> ops_;
+  std::vector<std::weak_ptr<Slot>> saves_;
+  std::unordered_map<uint64_t, Used> older_storages_;
+};
+
+/// A second run of a region.
+class Replay {
+ public:
+  /// Thrown to end the run once the last slot is full.
+  struct Complete {};
+
+  explicit Replay(detail::Region& region);
+  ~Replay();
+
+  /// Which inputs of the next op needed a gradient in the first run.
+  const std::vector<bool>& next_op(const char* name, size_t inputs);
+  void next_save(const Tensor& tensor);
+  [[noreturn]] void fail_different(const std::string& difference) const;
+
+  bool made(const Node& node) const { return node.sequence >= first_node_; }
+  void restore_requires_grad_afterwards(const Tensor& leaf);
+
+ private:
+  detail::Region& region_;
+  uint64_t first_node_;
+  size_t ops_done_ = 0;
+  size_t saves_done_ = 0;
+  size_t saves_needed_;
+  std::vector<std::pair<Tensor, bool>> switched_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,22 @@
+#include "autograd/running_average.hpp"
+
+#include "autograd/sink.hpp"
+#include "autograd/tape_state.hpp"
+#include "lockstep/autograd/grad.hpp"
+
+namespace lockstep {
+
+void apply_running_average(const Tensor& buffer, const Tensor& value, double momentum) {
+  const NoGrad no_grad;
+  buffer.mul_(1 - momentum).add_(value, momentum);
+}
+
+void update_running_average(const Tensor& buffer, const Tensor& value, double momentum) {
+  if (tape.replay != nullptr) return;
+  if (tape.listener != nullptr && tape.listener->defer_running_average(buffer, value, momentum)) {
+    return;
+  }
+  apply_running_average(buffer, value, momentum);
+}
+
+}  // namespace lockstep

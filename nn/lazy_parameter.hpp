@@ -1,0 +1,12 @@
+#pragma once
+
+#include "autograd/arrays.hpp"
+#include "lockstep/nn/parameter.hpp"
+
+namespace lockstep {
+
+/// Writes the parameter's row-major elements from `first` on into `destination`, a contiguous fp32
+/// array on any device. A parameter that has not been used yet stays without memory.
+void read_first_values(const Tensor& parameter, int64_t first, const Array& destination);
+
+}  // namespace lockstep
