@@ -1,6 +1,8 @@
 #include "dist/failure.hpp"
 
 #include <algorithm>
+#include <cerrno>
+#include <cstdio>
 
 #include "runtime/fail.hpp"
 
@@ -16,6 +18,23 @@ Failure describe(const std::exception_ptr& error) {
   } catch (...) {
     return {kRunFailed, "an exception that is no std::exception was thrown"};
   }
+}
+
+Failure describe(const std::exception_ptr& error, int rank) {
+  Failure failure = describe(error);
+  try {
+    std::rethrow_exception(error);
+  } catch (const JobError&) {
+  } catch (const InputError&) {
+  } catch (...) {
+    failure.message = fmt::format("rank {} failed: {}", rank, failure.message);
+  }
+  return failure;
+}
+
+void print(const Failure& failure) {
+  std::fflush(stdout);
+  std::fprintf(stderr, "%s: %s\n", program_invocation_short_name, failure.message.c_str());
 }
 
 std::string stall_message(int waiter, std::vector<int> silent, double seconds) {

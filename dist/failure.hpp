@@ -17,7 +17,15 @@ struct Failure {
   std::string message;
 };
 
+/// A message that goes to another process is cut to this many bytes.
+constexpr size_t kLongestMessage = 32000;
+
 Failure describe(const std::exception_ptr& error);
+/// The same, naming `rank` where the error is its own and not the whole job's.
+Failure describe(const std::exception_ptr& error, int rank);
+
+/// Writes the message to standard error, after the program's name.
+void print(const Failure& failure);
 
 /// Says that rank `waiter` has waited `seconds` for the ranks `silent`.
 std::string stall_message(int waiter, std::vector<int> silent, double seconds);

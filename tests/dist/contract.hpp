@@ -6,6 +6,7 @@
 #include <random>
 
 #include "dist/world.hpp"
+#include "lockstep/dist/job.hpp"
 #include "runtime/array.hpp"
 #include "runtime/fail.hpp"
 

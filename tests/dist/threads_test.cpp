@@ -1,6 +1,7 @@
 #include <atomic>
 #include <thread>
 
+#include "dist/cores.hpp"
 #include "dist/thread_ranks.hpp"
 #include "tests/dist/contract.hpp"
 #include "tests/support/catch.hpp"
@@ -114,4 +115,25 @@ TEST_CASE("a send and a receive of different sizes are an error") {
 TEST_CASE("impossible job options are refused") {
   CHECK_THROWS_AS(run_ranks_as_threads({.ranks = -1}, [] {}), InputError);
   CHECK_THROWS_AS(run_ranks_as_threads({.ranks = 2, .timeout_seconds = 0}, [] {}), InputError);
+}
+
+TEST_CASE("the ranks of a host split its cores") {
+  const dist::Seat whole{"a", {0, 4, 1, 5, 2, 6, 3, 7}, 8};
+  const dist::Seat elsewhere{"b", whole.cpus, 8};
+  const dist::Seat rationed{"a", whole.cpus, 4};
+  const dist::Seat bound{"a", {0}, 1};
+
+  const dist::CoreShare second = dist::share_of({whole, elsewhere, whole}, 2);
+  CHECK(second.cpus == std::vector{2, 6, 3, 7});
+  CHECK(second.threads == 4);
+  CHECK(dist::share_of({whole, elsewhere, whole}, 1).threads == 8);
+  CHECK(dist::share_of({whole, whole, whole}, 2).threads == 2);
+
+  const dist::CoreShare under_quota = dist::share_of({rationed, rationed}, 0);
+  CHECK(under_quota.cpus.empty());
+  CHECK(under_quota.threads == 2);
+
+  CHECK_FALSE(dist::share_of({bound, {"a", {1}, 1}}, 0).crowded);
+  CHECK(dist::share_of({bound, bound}, 0).crowded);
+  CHECK(dist::share_of({bound, bound}, 0).threads == 1);
 }

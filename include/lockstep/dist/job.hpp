@@ -26,7 +26,8 @@ struct JobOptions {
 /// Runs `body` on every rank, and returns the status for `main`: that of `body`, 2 after an
 /// InputError, or 3 after any other failure, whose first cause is printed. Under mpirun or srun it
 /// joins that job. Otherwise, for several ranks, it starts this program again with the same
-/// arguments. The host's cores are shared among its ranks.
+/// arguments, and lends the ranks its standard streams. The host's cores are shared among its
+/// ranks. Call it once. When a job of several ranks fails, their processes end inside the call.
 int run_job(int argc, char** argv, const JobOptions& options, const std::function<int()>& body);
 
 /// Runs `body` on ranks that are new threads of this process, and rethrows the first failure. They
@@ -38,10 +39,6 @@ void run_ranks_as_threads(const JobOptions& options, const std::function<void()>
 /// let them agree with all_gather on when to stop.
 void catch_stop_signals();
 bool stop_requested();
-
-/// Whether what this rank writes to standard error ends on a terminal, if need be through the
-/// process that started the ranks.
-bool stderr_is_terminal();
 
 int rank();
 int world_size();

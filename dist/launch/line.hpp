@@ -1,0 +1,62 @@
+// The line between the starter, which is the process that the user ran, and each rank that it
+// started. It is a local socket apart from MPI, and it closes when either process ends.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+
+#include "dist/descriptor.hpp"
+#include "dist/failure.hpp"
+
+namespace lockstep::dist {
+
+/// The variable that tells a rank where its starter listens.
+constexpr const char* kStarterVariable = "LOCKSTEP_STARTER";
+
+/// What a rank tells its starter.
+struct Report {
+  enum class Kind : uint8_t { joined, done, failed };
+  Kind kind;
+  int rank;
+  Failure outcome;  // when done, only a status
+};
+
+/// The starter's end.
+class Switchboard {
+ public:
+  struct Caller {
+    Descriptor line;
+    pid_t process = 0;
+  };
+
+  Switchboard();
+  const std::string& address() const { return address_; }
+  int descriptor() const { return socket_.get(); }
+
+  /// Takes a rank's call and lends it this process's standard streams. Nothing for another user's.
+  std::optional<Caller> answer();
+  /// Nothing once the rank's process has ended.
+  static std::optional<Report> read(const Descriptor& line);
+
+ private:
+  Descriptor socket_;
+  std::string address_;
+};
+
+/// A rank's end. It stays open until the process ends.
+class StarterLine {
+ public:
+  /// Connects and takes over the starter's standard streams, if a starter made this process.
+  static std::optional<StarterLine> connect(int rank);
+  void tell(Report::Kind kind, const Failure& outcome = {}) const;
+
+ private:
+  StarterLine(int socket, int rank) : socket_(socket), rank_(rank) {}
+
+  int socket_;
+  int rank_;
+};
+
+}  // namespace lockstep::dist

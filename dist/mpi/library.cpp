@@ -1,0 +1,64 @@
+#include "dist/mpi/library.hpp"
+
+#include <dlfcn.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "runtime/fail.hpp"
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
+#ifndef MPI_MODULE
+#define MPI_MODULE ""
+#define MPI_LAUNCHER ""
+#endif
+
+namespace lockstep::dist {
+namespace {
+
+std::string module_path() {
+  static const char kInThisLibrary = 0;
+  Dl_info library{};
+  dladdr(&kInThisLibrary, &library);
+  const std::string path = library.dli_fname != nullptr ? library.dli_fname : "";
+  return path.substr(0, path.rfind('/') + 1) + MPI_MODULE;
+}
+
+bool can_copy_between_processes() {
+  char from = 0;
+  char to = 0;
+  const iovec remote{&from, 1};
+  const iovec local{&to, 1};
+  return process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == 1;
+}
+
+}  // namespace
+
+bool built_with_mpi() { return !std::string_view(MPI_MODULE).empty(); }
+
+Mpi& join_mpi() {
+#ifdef __SANITIZE_ADDRESS__
+  __lsan_do_leak_check();  // now instead of at the exit, since MPI leaks
+#endif
+  // Some containers forbid the call, and Open MPI would then complain of every message.
+  if (!can_copy_between_processes()) setenv("OMPI_MCA_btl_vader_single_copy_mechanism", "none", 0);
+
+  // MPI's own plug-ins look for its symbols in the global scope.
+  void* module = dlopen(module_path().c_str(), RTLD_NOW | RTLD_GLOBAL);
+  void* entry = module != nullptr ? dlsym(module, "lockstep_join_mpi") : nullptr;
+  if (entry == nullptr) {
+    fail("cannot load MPI: {}. Install the MPI that Lockstep was built with", dlerror());
+  }
+  return *reinterpret_cast<decltype(&lockstep_join_mpi)>(entry)();
+}
+
+std::string mpi_launcher() {
+  const char* chosen = std::getenv("LOCKSTEP_MPIEXEC");
+  return chosen != nullptr ? chosen : MPI_LAUNCHER;
+}
+
+}  // namespace lockstep::dist

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "dist/mpi/library.hpp"
+#include "tests/support/process.hpp"
+
+namespace lockstep::testing {
+
+using Command = std::vector<std::string>;
+
+inline Command operator+(Command front, const Command& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
+/// Ends the whole test program as skipped.
+[[noreturn]] inline void skip_all(const std::string& reason) {
+  std::fprintf(stderr, "skipped: %s\n", reason.c_str());
+  constexpr int kSkipped = 77;
+  std::_Exit(kSkipped);
+}
+
+inline void need_mpi() {
+#ifdef __SANITIZE_THREAD__
+  skip_all("ThreadSanitizer cannot see how MPI orders its work; thread ranks are tested instead");
+#endif
+  if (!dist::built_with_mpi()) skip_all("this build has no MPI");
+}
+
+/// A user's own launch of `ranks` ranks, whoever the user is and however few the cores.
+inline Command mpirun(int ranks) {
+  return {"env",
+          "OMPI_ALLOW_RUN_AS_ROOT=1",
+          "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
+          "OMPI_MCA_rmaps_base_oversubscribe=1",
+          "OMPI_MCA_odls_base_sigkill_timeout=0",
+          "OMPI_MCA_pml=ob1",
+          dist::mpi_launcher(),
+          "-n",
+          std::to_string(ranks)};
+}
+
+}  // namespace lockstep::testing
