@@ -1,5 +1,7 @@
 #include "runtime/parallel.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstdlib>
 
@@ -46,13 +48,17 @@ void parallel_for(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_
 
 std::byte* thread_scratch(int slot, int64_t bytes) {
   constexpr int64_t kPage = 4096;
+  constexpr int64_t kHugePage = 2 << 20;
   thread_local Scratch slots[4];
   Scratch& scratch = slots[slot];
   if (bytes > scratch.bytes) {
     scratch.release();
-    bytes = (bytes + kPage - 1) / kPage * kPage;
-    scratch.data = static_cast<std::byte*>(std::aligned_alloc(kPage, bytes));
+    // Small pages land on cache sets at random, so a large block would evict parts of itself.
+    const int64_t page = bytes >= kHugePage / 8 ? kHugePage : kPage;
+    bytes = (bytes + page - 1) / page * page;
+    scratch.data = static_cast<std::byte*>(std::aligned_alloc(page, bytes));
     if (scratch.data == nullptr) fail<OutOfMemory>("no memory for {} bytes of scratch", bytes);
+    if (page == kHugePage) madvise(scratch.data, bytes, MADV_HUGEPAGE);
     scratch.bytes = bytes;
     all_scratch_bytes += bytes;
   }

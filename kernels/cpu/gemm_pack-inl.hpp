@@ -29,24 +29,31 @@ inline void read_floats(const cpu::Matrix& from, int64_t count, float* to) {
   for (int64_t i = 0; i < count; ++i) to_floats(from.from(0, i).data, from.dtype, to + i, 1);
 }
 
-inline void pack_rows(const cpu::Matrix& from, int64_t columns, const Panels& to) {
-  const int64_t width = to.width;
-  const int64_t panel_size = to.rows * width;
+inline void pack_rows(const cpu::Matrix from, int64_t columns, const Panels to) {
+  constexpr int64_t kRowsAhead = 8;
   const bool plain = from.dtype == DType::float32 && from.column_stride == 1;
-  for (int64_t row = 0; row < to.rows; ++row) {
-    float* target = to.data + row * width;
-    for (int64_t first = 0; first < columns; first += width, target += panel_size) {
-      const int64_t count = std::min(width, columns - first);
-      if (plain) {
-        const float* source = from.floats() + row * from.row_stride + first;
-        for_each_vector(count, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
-          __builtin_prefetch(source + 8 * from.row_stride + i);
-          store(load(source + i, lanes), target + i);
-        });
-      } else {
-        store(splat(0), target + (count - 1) / kLanes * kLanes);
-        read_floats(from.from(row, first), count, target);
+  // A few rows at a time, so that memory is read in long runs and the loops stay simple.
+  for (int64_t top = 0; top < to.rows; top += kRowsAhead) {
+    const int64_t rows = std::min(kRowsAhead, to.rows - top);
+    float* panel = to.data + top * to.width;
+    for (int64_t first = 0; first < columns; first += to.width, panel += to.rows * to.width) {
+      const int64_t count = std::min(to.width, columns - first);
+      if (!plain) {
+        for (int64_t row = 0; row < rows; ++row) {
+          store(splat(0), panel + row * to.width + (count - 1) / kLanes * kLanes);
+          read_floats(from.from(top + row, first), count, panel + row * to.width);
+        }
+        continue;
       }
+      const float* source = from.floats() + top * from.row_stride + first;
+      for_each_vector(count, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
+#pragma GCC unroll 8
+        for (int64_t row = 0; row < kRowsAhead; ++row) {
+          if (row == rows) break;
+          __builtin_prefetch(source + (row + kRowsAhead) * from.row_stride + i, 0, 2);
+          store(load(source + row * from.row_stride + i, lanes), panel + row * to.width + i);
+        }
+      });
     }
   }
 }
@@ -87,7 +94,8 @@ inline void transpose_lanes(const float* from, int64_t stride, int64_t count, fl
   }
 #endif
   for (; i < count; ++i) {
-    for (int64_t lane = 0; lane < kLanes; ++lane) to[i * to_stride + lane] = from[lane * stride + i];
+    for (int64_t lane = 0; lane < kLanes; ++lane)
+      to[i * to_stride + lane] = from[lane * stride + i];
   }
 }
 

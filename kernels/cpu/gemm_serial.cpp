@@ -27,8 +27,8 @@ constexpr int64_t kMostDepth = 384;
 constexpr int64_t kMostColumns = 1024;
 constexpr int64_t kStripRows = 8 * kTileRows;
 constexpr int64_t kMostBufferedRows = 768;
-// Half of the second-level cache that CPUs with such vectors have at least.
-constexpr int64_t kBlockFloats = (kLanes >= 16 ? 512 : 192) * 1024 / sizeof(float);
+// Under half of the second-level cache that CPUs with such vectors usually have.
+constexpr int64_t kBlockFloats = (kLanes >= 16 ? 384 : 192) * 1024 / sizeof(float);
 
 constexpr int64_t round_up(int64_t size, int64_t unit) { return (size + unit - 1) / unit * unit; }
 
@@ -62,42 +62,51 @@ void finish_row(const Gemm& g, int64_t row, float* sums, float* buffer) {
     if (!is_float32(aux)) read_floats(aux, g.n, buffer);
     const float* inputs = is_float32(aux) ? aux.floats() : buffer;
     for_each_vector(g.n, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
-      store(load(sums + i, lanes) * gelu_tanh_derivative(load(inputs + i, lanes)), result + i, lanes);
+      store(load(sums + i, lanes) * gelu_tanh_derivative(load(inputs + i, lanes)), result + i,
+            lanes);
     });
   }
   if (result != out.data) from_floats(result, out.data, out.dtype, g.n);
 }
 
-void add_row_sums(const Panels& strip, int64_t rows, bool first, float* sums) {
+/// For an fp32 strip whose columns are dense.
+void add_row_sums(const Matrix strip, int64_t rows, int64_t depth, bool first, float* sums) {
   constexpr int kVectors = kStripRows / kLanes;
   Floats partial[kVectors];
   for (Floats& sum : partial) sum = splat(0);
-  for (int64_t step = 0; step < strip.rows; ++step) {
+  if (rows == kStripRows) {
+    for (int64_t step = 0; step < depth; ++step) {
+      const float* column = strip.floats() + step * strip.column_stride;
 #pragma GCC unroll 6
-    for (int v = 0; v < kVectors; ++v) {
-      if (v * kLanes < rows) partial[v] += load(strip.data + step * kStripRows + v * kLanes);
+      for (int v = 0; v < kVectors; ++v) partial[v] += load(column + v * kLanes);
     }
   }
   for_each_vector(rows, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
-    const Floats sum = partial[i / kLanes];
+    Floats sum = partial[i / kLanes];
+    for (int64_t step = 0; rows < kStripRows && step < depth; ++step) {
+      sum += load(strip.floats() + step * strip.column_stride + i, lanes);
+    }
     store(first ? sum : sum + load(sums + i, lanes), sums + i, lanes);
   });
 }
 
-/// A strip of `a` as fp32, where it lies if its rows can be read in order.
+/// A strip of `a` as fp32, where it lies if the cache can hold it there.
 Matrix prepare_strip(const Gemm& g, int64_t row, int64_t rows, int64_t start, int64_t depth,
                      float* buffer) {
-  const Matrix a = g.a.from(row, start);
+  Matrix a = g.a.from(row, start);
   if (a.column_stride == 1 && g.row_sums == nullptr) {
     if (is_float32(a)) return a;
     const Panels strip{buffer, rows, round_up(depth, kLanes)};
     pack(a, depth, strip);
     return {buffer, strip.width, 1};
   }
-  const Panels strip{buffer, depth, kStripRows};
-  pack(a.t(), rows, strip);
-  if (g.row_sums != nullptr) add_row_sums(strip, rows, start == 0, g.row_sums + row);
-  return {buffer, 1, kStripRows};
+  constexpr int64_t kConflictingStride = 1024;  // its multiples reach few of the cache's sets
+  if (!is_float32(a) || a.row_stride != 1 || a.column_stride % kConflictingStride == 0) {
+    pack(a.t(), rows, {buffer, depth, kStripRows});
+    a = {buffer, 1, kStripRows};
+  }
+  if (g.row_sums != nullptr) add_row_sums(a, rows, depth, start == 0, g.row_sums + row);
+  return a;
 }
 
 /// Packing does not pay for a block that is used once, or is small and dense already.
@@ -109,7 +118,7 @@ bool reads_b_in_place(const Gemm& g, int64_t depth) {
 
 /// Adds the terms [start, start + depth) to `sums`, and finishes the outputs after the last.
 void multiply_block(const Gemm& g, int64_t start, int64_t depth, const Matrix& sums,
-                    const Buffers& buffers) {
+                    const Buffers& buffers, const Lookahead& next_b) {
   const Matrix b = g.b.from(start, 0);
   const bool in_place = reads_b_in_place(g, depth);
   if (!in_place) pack(b, g.n, {buffers.b, depth, kTileColumns});
@@ -118,16 +127,23 @@ void multiply_block(const Gemm& g, int64_t start, int64_t depth, const Matrix& s
   const bool finishes =
       start + depth == g.k && (g.epilogue != Epilogue::none || sums.data != g.out.data);
 
+  const bool reads_aux = finishes && g.epilogue == Epilogue::gelu_grad && is_float32(g.aux);
+  const Matrix read_after = reads_aux ? g.aux : addend.data != sums.data ? addend : Matrix();
+
   Tile tile{.depth = depth,
             .b_step = in_place ? b.row_stride : kTileColumns,
             .out_stride = sums.row_stride,
             .addend_stride = addend.row_stride,
-            .alpha = g.alpha};
+            .alpha = g.alpha,
+            .read_after_stride = read_after.row_stride};
+  const int64_t last_strips = std::max<int64_t>(g.m / kStripRows - 2, 0) * kStripRows;
   for (int64_t first = 0; first < g.m; first += kStripRows) {
     const int64_t end = std::min(g.m, first + kStripRows);
     const Matrix a = prepare_strip(g, first, end - first, start, depth, buffers.a);
     tile.a_row_stride = a.row_stride;
     tile.a_step = a.column_stride;
+    if (end < g.m) tile.next_a = {g.a.from(end, start), std::min(kStripRows, g.m - end), depth};
+    if (first == last_strips) tile.next_b = next_b;
     for (int64_t row = first, rows = 0; row < end; row += rows) {
       // A tile of one or two rows would wait on its own sums, so the last two share evenly.
       const int64_t left = end - row;
@@ -138,6 +154,8 @@ void multiply_block(const Gemm& g, int64_t start, int64_t depth, const Matrix& s
         tile.out = sums.floats() + row * sums.row_stride + column;
         tile.addend = addend ? addend.floats() + row * addend.row_stride + column : nullptr;
         tile.bias = bias != nullptr ? bias + column : nullptr;
+        tile.read_after =
+            read_after ? read_after.floats() + row * read_after.row_stride + column : nullptr;
         run_tile(tile, rows, std::min(kTileColumns, g.n - column));
       }
       for (int64_t i = row; finishes && i < row + rows; ++i) {
@@ -148,7 +166,8 @@ void multiply_block(const Gemm& g, int64_t start, int64_t depth, const Matrix& s
 }
 
 /// A product of few enough columns for one block. `spare` holds the sums if no output can.
-void multiply_columns(const Gemm& g, int64_t depth, const Matrix& spare, const Buffers& buffers) {
+void multiply_columns(const Gemm& g, int64_t depth, const Matrix& spare, const Buffers& buffers,
+                      const Lookahead& next_columns) {
   const bool keeps_sums = g.epilogue == Epilogue::gelu && g.aux && is_float32(g.aux);
   const Matrix& sums = !is_float32(g.out) ? spare : keeps_sums ? g.aux : g.out;
   if (g.bias) pack(g.bias, g.n, {buffers.bias, 1, kMostColumns});
@@ -157,8 +176,11 @@ void multiply_columns(const Gemm& g, int64_t depth, const Matrix& spare, const B
   }
   int64_t start = 0;
   do {
-    multiply_block(g, start, std::min(depth, g.k - start), sums, buffers);
-    start += depth;
+    const int64_t next = start + depth;
+    const Lookahead next_b =
+        next < g.k ? Lookahead(g.b.from(next, 0), std::min(depth, g.k - next), g.n) : next_columns;
+    multiply_block(g, start, std::min(depth, g.k - start), sums, buffers, next_b);
+    start = next;
   } while (start < g.k);
 }
 
@@ -175,7 +197,8 @@ void multiply_serially(const Gemm& g) {
   const int64_t floats =
       depth * (kStripRows + columns) + 2 * kMostColumns + (buffered ? rows * columns : 0);
   Buffers buffers{};
-  buffers.b = reinterpret_cast<float*>(thread_scratch(cpu::kGemmScratchSlot, floats * sizeof(float)));
+  buffers.b =
+      reinterpret_cast<float*>(thread_scratch(cpu::kGemmScratchSlot, floats * sizeof(float)));
   buffers.a = buffers.b + depth * columns;
   buffers.bias = buffers.a + depth * kStripRows;
   buffers.row = buffers.bias + kMostColumns;
@@ -184,9 +207,12 @@ void multiply_serially(const Gemm& g) {
   for (int64_t row = 0; row < g.m; row += rows) {
     int64_t column = 0;
     do {  // even without columns there may be row sums
-      multiply_columns(cpu::part_of(g, row, std::min(rows, g.m - row), column, std::min(columns, g.n - column)),
-                       depth, spare, buffers);
-      column += columns;
+      const int64_t next = std::min(column + columns, g.n);
+      const Gemm part = cpu::part_of(g, row, std::min(rows, g.m - row), column, next - column);
+      const Lookahead next_columns(g.b.from(0, next), next < g.n ? std::min(depth, g.k) : 0,
+                                   std::min(columns, g.n - next));
+      multiply_columns(part, depth, spare, buffers, next_columns);
+      column = next;
     } while (column < g.n);
   }
 }

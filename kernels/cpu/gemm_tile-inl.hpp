@@ -10,6 +10,7 @@
 #include <array>
 #include <utility>
 
+#include "kernels/cpu/gemm.hpp"
 #include "kernels/cpu/simd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -19,6 +20,49 @@ namespace lockstep::kernels::HWY_NAMESPACE {
 constexpr int kTileRows = 6;
 constexpr int kTileVectors = kLanes >= 16 ? 4 : 2;
 constexpr int64_t kTileColumns = kTileVectors * kLanes;
+
+template <int kLocality>
+HWY_INLINE void prefetch_lines(const void* first, int lines) {
+#pragma GCC unroll 4
+  for (int line = 0; line < lines; ++line) {
+    __builtin_prefetch(static_cast<const std::byte*>(first) + line * 64, 0, kLocality);
+  }
+}
+
+/// A block that will be read soon. Tiles fetch it bit by bit, while they are busy multiplying.
+class Lookahead {
+ public:
+  Lookahead() = default;
+  Lookahead(const cpu::Matrix& block, int64_t rows, int64_t columns) {
+    const bool by_rows = block.column_stride == 1;
+    if (!by_rows && block.row_stride != 1) return;
+    const int64_t size = element_size(block.dtype);
+    run_ = static_cast<const std::byte*>(block.data);
+    runs_ = by_rows ? rows : columns;
+    run_bytes_ = (by_rows ? columns : rows) * size;
+    stride_ = (by_rows ? block.row_stride : block.column_stride) * size;
+  }
+
+  /// Whether there was anything left to fetch.
+  HWY_INLINE bool advance() {
+    if (runs_ <= 0) return false;
+    prefetch_lines<2>(run_ + offset_, 4);
+    offset_ += 4 * 64;
+    if (offset_ >= run_bytes_) {
+      offset_ = 0;
+      run_ += stride_;
+      --runs_;
+    }
+    return true;
+  }
+
+ private:
+  const std::byte* run_ = nullptr;
+  int64_t runs_ = 0;
+  int64_t run_bytes_ = 0;
+  int64_t stride_ = 0;
+  int64_t offset_ = 0;
+};
 
 /// out = alpha × a · b + addend + bias. `b` and `bias` are readable in whole vectors.
 struct Tile {
@@ -34,36 +78,52 @@ struct Tile {
   int64_t addend_stride;
   const float* bias;  // optional
   float alpha;
+  const float* read_after;  // the addend or another operand of the epilogue, to be fetched
+  int64_t read_after_stride;
+  Lookahead next_a;
+  Lookahead next_b;
 };
 
 template <int kRows, int kVectors>
-void multiply_tile(const Tile& tile) {
+void multiply_tile(Tile& tile) {
   Floats sums[kRows][kVectors];
   const float* rows[kRows];
 #pragma GCC unroll 6
   for (int i = 0; i < kRows; ++i) {
     rows[i] = tile.a + i * tile.a_row_stride;
 #pragma GCC unroll 4
-    for (int j = 0; j < kVectors; ++j) {
-      sums[i][j] = splat(0);
-      __builtin_prefetch(tile.out + i * tile.out_stride + j * kLanes, 1);
-    }
+    for (int j = 0; j < kVectors; ++j) sums[i][j] = splat(0);
   }
 
+  constexpr int64_t kStepsPerFetch = 8;
+  constexpr int kLines = (kVectors * kLanes + 15) / 16;
   const float* b = tile.b;
   const int64_t a_step = tile.a_step;
   const int64_t b_step = tile.b_step;
   int64_t at = 0;
-  for (int64_t left = tile.depth; left > 0; --left, at += a_step, b += b_step) {
-    Floats right[kVectors];
-#pragma GCC unroll 4
-    for (int j = 0; j < kVectors; ++j) right[j] = load(b + j * kLanes);
-#pragma GCC unroll 6
-    for (int i = 0; i < kRows; ++i) {
-      const Floats element = splat(rows[i][at]);
-#pragma GCC unroll 4
-      for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::MulAdd(element, right[j], sums[i][j]);
+  for (int64_t done = 0; done < tile.depth; done += kStepsPerFetch) {
+    if (const int64_t i = done / kStepsPerFetch; i < kRows) {
+      prefetch_lines<3>(tile.out + i * tile.out_stride, kLines);
+      if (tile.read_after != nullptr) {
+        prefetch_lines<3>(tile.read_after + i * tile.read_after_stride, kLines);
+      }
+    } else if (!tile.next_a.advance()) {
+      tile.next_b.advance();
     }
+    int64_t steps = std::min(kStepsPerFetch, tile.depth - done);
+    do {
+      Floats right[kVectors];
+#pragma GCC unroll 4
+      for (int j = 0; j < kVectors; ++j) right[j] = load(b + j * kLanes);
+#pragma GCC unroll 6
+      for (int i = 0; i < kRows; ++i) {
+        const Floats element = splat(rows[i][at]);
+#pragma GCC unroll 4
+        for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::MulAdd(element, right[j], sums[i][j]);
+      }
+      at += a_step;
+      b += b_step;
+    } while (--steps > 0);
   }
 
   const auto each = [&](const auto& update) LOCKSTEP_INLINE {
@@ -81,16 +141,15 @@ void multiply_tile(const Tile& tile) {
   }
   if (const float* addend = tile.addend) {
     const int64_t stride = tile.addend_stride;
-    each([&](Floats& sum, int i, int64_t j) LOCKSTEP_INLINE {
-      sum = hn::Add(sum, load(addend + i * stride + j));
-    });
+    each([&](Floats& sum, int i, int64_t j)
+             LOCKSTEP_INLINE { sum = hn::Add(sum, load(addend + i * stride + j)); });
   }
   float* out = tile.out;
   const int64_t stride = tile.out_stride;
   each([&](Floats& sum, int i, int64_t j) LOCKSTEP_INLINE { store(sum, out + i * stride + j); });
 }
 
-using TileFunction = void (*)(const Tile&);
+using TileFunction = void (*)(Tile&);
 
 template <int... kIndex>
 constexpr auto make_tile_functions(std::integer_sequence<int, kIndex...> /*indices*/) {
@@ -99,7 +158,7 @@ constexpr auto make_tile_functions(std::integer_sequence<int, kIndex...> /*indic
 }
 
 /// A tile of up to kTileRows × kTileColumns.
-inline void run_tile(const Tile& tile, int64_t rows, int64_t columns) {
+inline void run_tile(Tile& tile, int64_t rows, int64_t columns) {
   static constexpr auto kFunctions =
       make_tile_functions(std::make_integer_sequence<int, kTileRows * kTileVectors>());
   const TileFunction multiply = kFunctions[(rows - 1) * kTileVectors + (columns - 1) / kLanes];
@@ -117,7 +176,8 @@ inline void run_tile(const Tile& tile, int64_t rows, int64_t columns) {
     }
   }
   multiply(padded);
-  for (int64_t i = 0; i < rows; ++i) std::copy_n(buffer[i], columns, tile.out + i * tile.out_stride);
+  for (int64_t i = 0; i < rows; ++i)
+    std::copy_n(buffer[i], columns, tile.out + i * tile.out_stride);
 }
 
 }  // namespace lockstep::kernels::HWY_NAMESPACE
