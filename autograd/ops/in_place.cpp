@@ -1,0 +1,121 @@
+#include "autograd/ops/elementwise.hpp"
+#include "kernels/copy.hpp"
+#include "lockstep/autograd/ops/activation.hpp"
+#include "lockstep/autograd/ops/arithmetic.hpp"
+#include "lockstep/autograd/ops/compare.hpp"
+#include "runtime/function_ref.hpp"
+
+namespace lockstep {
+namespace {
+
+void require_distinct_elements(const Op& op, const Array& target) {
+  for (int axis = 0; axis < target.shape.size(); ++axis) {
+    if (target.strides[axis] == 0 && target.shape[axis] > 1) {
+      fail_op(op, "the tensor of shape {} is expanded along axis {}, so its elements share memory; "
+              "clone() it before writing", target.shape, axis);
+    }
+  }
+}
+
+/// Whether writing one element of `target` might change another element of `other`.
+bool may_overlap(const Tensor& target, const Tensor& other) {
+  if (!other.defined()) return false;
+  const Array& a = array_of(target);
+  const Array& b = array_of(other);
+  return a.storage == b.storage &&
+         (a.offset != b.offset || a.shape != b.shape || a.strides != b.strides);
+}
+
+/// target = formula(operands), of which `other` is the one other tensor, if any. Where a kernel may
+/// not write directly, `compute` gives the result by ordinary ops.
+const Tensor& update(const char* name, const Tensor& target, const Tensor& other, Formula formula,
+                     const Operands& operands, FunctionRef<Tensor()> compute) {
+  const bool direct = !write_is_recorded(target, other) && !may_overlap(target, other);
+  {
+    const Op op(name, {target, other});
+    require_distinct_elements(op, array_of(target));
+    if (formula == Formula::select) require_mask(op, other);
+    require_result_fits(op, target, formula, operands);
+    if (direct) {
+      evaluate_into(op, target, formula, operands);
+      mark_written(target);
+      return target;
+    }
+  }
+  return target.copy_(compute());
+}
+
+/// For an op that saves `other` and, if that needs a gradient, `target`: both in a form that the
+/// write to `target` leaves alone.
+Tensor before_write(Tensor (*function)(const Operand&, const Operand&), const Tensor& target,
+                    const Operand& other) {
+  if (other.is_number()) return function(target, other);
+  const Tensor& tensor = other.tensor();
+  const bool shares_memory = array_of(tensor).storage == array_of(target).storage;
+  return function(tensor.requires_grad() ? target.clone() : target,
+                  shares_memory ? tensor.clone() : tensor);
+}
+
+}  // namespace
+
+const Tensor& operator+=(const Tensor& a, const Operand& b) {
+  return update("add_", a, b.tensor(), Formula::add, {a, b}, [&] { return a + b; });
+}
+
+const Tensor& operator-=(const Tensor& a, const Operand& b) {
+  return update("sub_", a, b.tensor(), Formula::subtract, {a, b}, [&] { return a - b; });
+}
+
+const Tensor& operator*=(const Tensor& a, const Operand& b) {
+  return update("mul_", a, b.tensor(), Formula::multiply, {a, b},
+                [&] { return before_write(mul, a, b); });
+}
+
+const Tensor& operator/=(const Tensor& a, const Operand& b) {
+  return update("div_", a, b.tensor(), Formula::divide, {a, b},
+                [&] { return before_write(div, a, b); });
+}
+
+const Tensor& Tensor::add_(const Tensor& other, double alpha) const {
+  if (alpha == 1) return *this += other;
+  const Operand scale = number_for(*this, alpha);
+  return update("add_", *this, other, Formula::add_scaled, {*this, other, scale}, [&] {
+    Op op("add_", {*this, other});
+    return op.finish(evaluate(op, Formula::add_scaled, {*this, other, scale}),
+                     [alpha](Backward& b) {
+                       if (b.needs_grad(0)) b.set_grad(0, b.grad());
+                       if (b.needs_grad(1)) b.set_grad(1, b.grad() * alpha);
+                     });
+  });
+}
+
+const Tensor& Tensor::add_(double other) const { return *this += number_for(*this, other); }
+const Tensor& Tensor::mul_(const Tensor& other) const { return *this *= other; }
+const Tensor& Tensor::mul_(double other) const { return *this *= number_for(*this, other); }
+const Tensor& Tensor::div_(const Tensor& other) const { return *this /= other; }
+const Tensor& Tensor::div_(double other) const { return *this /= other; }
+
+const Tensor& Tensor::clamp_(double low, double high) const {
+  return update("clamp_", *this, {}, Formula::clamp,
+                {*this, bound_for(*this, low), bound_for(*this, high)},
+                [&] { return clamp(clone(), low, high); });
+}
+
+const Tensor& Tensor::relu_() const {
+  return update("relu_", *this, {}, Formula::maximum, {*this, 0}, [&] { return relu(*this); });
+}
+
+const Tensor& Tensor::masked_fill_(const Tensor& mask, double value) const {
+  return update("masked_fill_", *this, mask, Formula::select,
+                {mask, number_for(*this, value), *this},
+                [&] { return masked_fill(*this, mask, value); });
+}
+
+const Tensor& Tensor::fill_(double value) const {
+  if (write_is_recorded(*this)) return copy_(full({}, value, dtype(), device()).expand(shape()));
+  kernels::launch(device(), kernels::Fill{*this, value});
+  mark_written(*this);
+  return *this;
+}
+
+}  // namespace lockstep
