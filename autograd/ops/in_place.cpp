@@ -8,15 +8,6 @@
 namespace lockstep {
 namespace {
 
-void require_distinct_elements(const Op& op, const Array& target) {
-  for (int axis = 0; axis < target.shape.size(); ++axis) {
-    if (target.strides[axis] == 0 && target.shape[axis] > 1) {
-      fail_op(op, "the tensor of shape {} is expanded along axis {}, so its elements share memory; "
-              "clone() it before writing", target.shape, axis);
-    }
-  }
-}
-
 /// Whether writing one element of `target` might change another element of `other`.
 bool may_overlap(const Tensor& target, const Tensor& other) {
   if (!other.defined()) return false;
@@ -33,10 +24,10 @@ const Tensor& update(const char* name, const Tensor& target, const Tensor& other
   const bool direct = !write_is_recorded(target, other) && !may_overlap(target, other);
   {
     const Op op(name, {target, other});
-    require_distinct_elements(op, array_of(target));
     if (formula == Formula::select) require_mask(op, other);
     require_result_fits(op, target, formula, operands);
     if (direct) {
+      const View held = target;  // a sharded tensor must stay here until it is marked
       evaluate_into(op, target, formula, operands);
       mark_written(target);
       return target;
@@ -45,14 +36,13 @@ const Tensor& update(const char* name, const Tensor& target, const Tensor& other
   return target.copy_(compute());
 }
 
-/// For an op that saves `other` and, if that needs a gradient, `target`: both in a form that the
-/// write to `target` leaves alone.
+/// Gives an op that saves its inputs both in a form that the write to `target` leaves alone.
 Tensor before_write(Tensor (*function)(const Operand&, const Operand&), const Tensor& target,
                     const Operand& other) {
   if (other.is_number()) return function(target, other);
   const Tensor& tensor = other.tensor();
   const bool shares_memory = array_of(tensor).storage == array_of(target).storage;
-  return function(tensor.requires_grad() ? target.clone() : target,
+  return function(target.clone(),
                   shares_memory ? tensor.clone() : tensor);
 }
 
@@ -113,7 +103,8 @@ const Tensor& Tensor::masked_fill_(const Tensor& mask, double value) const {
 
 const Tensor& Tensor::fill_(double value) const {
   if (write_is_recorded(*this)) return copy_(full({}, value, dtype(), device()).expand(shape()));
-  kernels::launch(device(), kernels::Fill{*this, value});
+  const kernels::Fill fill{*this, value};
+  kernels::launch(device(), fill);
   mark_written(*this);
   return *this;
 }

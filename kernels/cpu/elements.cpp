@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <type_traits>
 
+#include "kernels/cpu/rows.hpp"
 #include "runtime/half.hpp"
 
 namespace lockstep::kernels::cpu {
@@ -74,6 +75,9 @@ void with_stored_type(DType dtype, const Visit& visit) {
 
 template <class T>
 void read_run(const void* from, DType dtype, int64_t stride, int64_t count, T* to) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (stride == 1 && is_floating(dtype)) return to_floats(from, dtype, to, count);
+  }
   with_stored_type(dtype, [&]<class Stored>(Stored) {
     convert_run(static_cast<const Stored*>(from), stride, to, 1, count);
   });
@@ -81,6 +85,9 @@ void read_run(const void* from, DType dtype, int64_t stride, int64_t count, T* t
 
 template <class T>
 void write_run(const T* from, int64_t count, void* to, DType dtype, int64_t stride) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (stride == 1 && is_floating(dtype)) return from_floats(from, to, dtype, count);
+  }
   with_stored_type(dtype, [&]<class Stored>(Stored) {
     convert_run(from, 1, static_cast<Stored*>(to), stride, count);
   });

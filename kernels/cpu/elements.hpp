@@ -14,6 +14,9 @@ constexpr int64_t kElementBlock = 1024;
 /// Elements of cheap work that are worth waking another thread for.
 constexpr int64_t kElementGrain = 16 * kElementBlock;
 
+template <class T>
+constexpr DType kOwnType = sizeof(T) == sizeof(float) ? DType::float32 : DType::int64;
+
 /// Converts `count` elements that lie `stride` elements apart. Floats become integers by
 /// truncation; NaN becomes 0, and values beyond int64 become its limits.
 template <class T>
@@ -28,6 +31,9 @@ class Elements {
   explicit Elements(const View& view);
   /// With the axes permuted first.
   Elements(const View& view, const Shape& axis_order);
+
+  /// Whether all are one element, repeated.
+  bool is_uniform() const { return dims_ == 1 && strides_[0] == 0; }
 
   /// Elements [begin, begin + count): in place where they lie ready, otherwise in `buffer`.
   template <class T>
@@ -55,8 +61,7 @@ class Elements {
 
   template <class T>
   T* in_place(int64_t begin, int64_t count) const {
-    constexpr DType kOwn = sizeof(T) == sizeof(float) ? DType::float32 : DType::int64;
-    if (dtype_ != kOwn || strides_[dims_ - 1] != 1) return nullptr;
+    if (dtype_ != kOwnType<T> || strides_[dims_ - 1] != 1) return nullptr;
     T* data = reinterpret_cast<T*>(address_);
     if (dims_ == 1) return data + begin;
     const int64_t row = sizes_[dims_ - 1];
