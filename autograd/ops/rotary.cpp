@@ -1,0 +1,52 @@
+#include "lockstep/autograd/ops/rotary.hpp"
+
+#include "autograd/ops/dense_view.hpp"
+#include "kernels/rotary.hpp"
+
+namespace lockstep {
+namespace {
+
+void check(const Op& op, const Tensor& x, const Tensor& frequencies, const Tensor& positions) {
+  if (x.dim() != 4 || x.size(3) % 2 != 0 || !is_floating(x.dtype())) {
+    fail_op(op, "x is {} {}; it must be floating-point [batch, heads, time, an even width]",
+            x.dtype(), x.shape());
+  }
+  if (frequencies.shape() != Shape{x.size(3) / 2} || frequencies.dtype() != DType::float32) {
+    fail_op(op, "inverse_frequencies is {} {}; for x {} it must be fp32 [{}]", frequencies.dtype(),
+            frequencies.shape(), x.shape(), x.size(3) / 2);
+  }
+  if (op.needs_grad(1)) fail_op(op, "inverse_frequencies can have no gradient; detach() it");
+  if (!positions.defined()) return;
+  const Shape& shape = positions.shape();
+  const int64_t time = x.size(2);
+  if (!is_integer(positions.dtype()) ||
+      (shape != Shape{time} && shape != Shape{1, time} && shape != Shape{x.size(0), time})) {
+    fail_op(op, "positions is {} {}; for x {} it must be integers [{}] or [{}, {}]",
+            positions.dtype(), shape, x.shape(), time, x.size(0), time);
+  }
+}
+
+/// The gradient of a rotation is the rotation backwards.
+Tensor rotate(const Tensor& x, const Tensor& frequencies, const Tensor& positions, bool backwards) {
+  Op op("rotary_embedding", {x, frequencies, positions});
+  check(op, x, frequencies, positions);
+  op.save(frequencies);
+  op.save(positions);
+  Tensor output = empty_heads(x.shape(), x.dtype(), op.device());
+  const Tensor each_position =
+      positions.defined() ? positions.to(DType::int64).expand({x.size(0), x.size(2)}) : Tensor();
+  kernels::launch(op.device(), kernels::Rotate{with_dense_rows(x), output, dense_view(frequencies),
+                                               each_position, backwards});
+  return op.finish(std::move(output), [backwards](Backward& b) {
+    b.set_grad(0, rotate(b.grad(), b.saved(0), b.saved(1), !backwards));
+  });
+}
+
+}  // namespace
+
+Tensor rotary_embedding(const Tensor& x, const Tensor& inverse_frequencies,
+                        const Tensor& positions) {
+  return rotate(x, inverse_frequencies, positions, false);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,41 @@
+// The steps of an output layer with cross-entropy, between its matrix products. A scalar is a view
+// of one fp32 element, so that the host need not wait for it.
+#pragma once
+
+#include "kernels/launch.hpp"
+
+namespace lockstep::kernels {
+
+/// share = 1 / the number of targets that are not ignored, or 0 where all are. A target that is
+/// neither ignored nor a class is an error.
+struct TargetShare {
+  static constexpr const char* kName = "target_share";
+  View targets;  // contiguous int64
+  int64_t ignore_index;
+  int64_t classes;
+  View share;  // a scalar
+};
+
+/// losses[row] = log(Σ exp(logits[row])) - logits[row, target], and
+/// grad_logits[row] = (softmax(logits[row]) - one_hot(target)) × factor.
+/// Both are exactly 0 in ignored rows.
+struct RowCrossEntropy {
+  static constexpr const char* kName = "row_cross_entropy";
+  View logits;   // fp32 [rows, classes] with a last stride of 1; it may be overwritten
+  View targets;  // contiguous int64 [rows], which TargetShare has checked
+  int64_t ignore_index;
+  View losses;       // contiguous fp32 [rows]
+  View grad_logits;  // optional; `logits` itself, or a 16-bit array of that shape
+  View factor;       // a scalar
+};
+
+/// to = from × factor, for contiguous arrays of one size. Where they are the same memory and the
+/// factor is 1, it costs nothing.
+struct ScaleBy {
+  static constexpr const char* kName = "scale_by";
+  View from;    // fp32
+  View factor;  // a scalar
+  View to;      // of any floating-point type
+};
+
+}  // namespace lockstep::kernels
