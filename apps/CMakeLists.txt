@@ -1,1 +1,11 @@
-lockstep_folder(apps USES zero LINKS yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json)
+lockstep_folder(apps USES zero LINKS yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json
+                EXCLUDE "^command/")
+set_property(SOURCE version.cpp PROPERTY COMPILE_DEFINITIONS LOCKSTEP_VERSION="${PROJECT_VERSION}")
+
+file(GLOB sources CONFIGURE_DEPENDS command/*.cpp)
+add_executable(lockstep_command ${sources})
+set_target_properties(lockstep_command PROPERTIES OUTPUT_NAME lockstep)
+target_include_directories(lockstep_command PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(lockstep_command PRIVATE lockstep fmt::fmt CLI11::CLI11)
+# Parsing a command line takes no time, but optimising CLI11 does.
+set_property(SOURCE command/main.cpp PROPERTY COMPILE_OPTIONS -O0)

@@ -1,0 +1,51 @@
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "apps/command/command.hpp"
+#include "lockstep/apps/language_modeling.hpp"
+
+namespace lockstep::command {
+namespace {
+
+using Use = Option::Use;
+
+constexpr int64_t kMaxRanks = 1'000'000;
+
+std::string describe(const TrainSummary& summary) {
+  const auto& validation = summary.validation_loss;
+  return fmt::format("{}: step {}, loss {:.4f}{}, {:.0f} tokens/s, weights hash {}\n",
+                     summary.folder, summary.steps, summary.final_loss,
+                     validation ? fmt::format(", validation loss {:.4f}", *validation) : "",
+                     summary.tokens_per_s, summary.weights_hash);
+}
+
+int run(const Arguments& arguments) {
+  const Config config(arguments.text("CONFIG"), arguments.values.at("OVERRIDES"));
+  const TrainOptions options{.out = arguments.text("--out"),
+                             .name = std::filesystem::path(arguments.text("CONFIG")).stem(),
+                             .resume = arguments.has("--resume"),
+                             .stop_after = arguments.integer("--stop-after")};
+  const JobOptions job = job_options(config, static_cast<int>(arguments.integer("--ranks")));
+  return run_job(arguments.argc, arguments.argv, job, [&] {
+    const TrainSummary summary = train(config, language_modeling_task, options);
+    if (rank() == 0) print_result(describe(summary));
+    return 0;
+  });
+}
+
+const RegisterCommand registration({
+    "train",
+    "Train a model as a config says",
+    {{"CONFIG", Use::required, "A YAML file"},
+     {"OVERRIDES", Use::repeated, "KEY=VALUE pairs that win over the file, such as zero.stage=3"},
+     {"--ranks", Use::optional, "Start so many ranks on this host",
+      ValueType::integer(1, kMaxRanks)},
+     {"--out", Use::optional, "The run folder (default: a new one under runs/)"},
+     {"--resume", Use::flag, "Continue the run in --out"},
+     {"--stop-after", Use::optional, "Stop once this step is done", ValueType::integer(1)}},
+    run,
+});
+
+}  // namespace
+}  // namespace lockstep::command

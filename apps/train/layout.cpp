@@ -1,0 +1,91 @@
+#include "apps/train/settings.hpp"
+#include "lockstep/apps/trainer.hpp"
+#include "runtime/fail.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr int64_t kMaxThreads = 1024;
+constexpr int64_t kMaxTimeout = 10'000'000;
+
+const ValueType offload_places = ValueType::one_of({"none", "cpu", "disk"});
+
+const RegisterKeys keys{
+    {"device",
+     KeyKind::layout,
+     ValueType::one_of({"auto", "cpu"}),
+     "auto",
+     "Where to compute. It is the one layout key that can change the result.",
+     {"cuda"}},
+    {"threads", KeyKind::layout, ValueType::one_of({"auto"}) | ValueType::integer(1, kMaxThreads),
+     "auto", "CPU threads for each rank; auto shares the host's cores among its ranks."},
+    {"timeout", KeyKind::layout, ValueType::integer(1, kMaxTimeout), "600",
+     "Seconds that a rank waits for another before the job ends."},
+    {"recompute", KeyKind::layout,
+     ValueType::one_of({"none", "blocks"}) | ValueType::integer(0) |
+         ValueType::text("a module name").list(),
+     "none",
+     "What backward computes again instead of keeping: all blocks, the first so many, or the "
+     "modules named, where * stands for any text."},
+    {"memory_budget", KeyKind::layout, ValueType::one_of({"none"}) | ValueType::text("a size"),
+     "none", "Reserved: this version supports only none."},
+    {"zero.stage", KeyKind::layout, ValueType::integer(0, 3), "0",
+     "1 and 2 shard gradients and optimizer state over the ranks; 3 shards the parameters too."},
+    {"zero.offload_optimizer", KeyKind::layout, offload_places, "none",
+     "Reserved: this version supports only none."},
+    {"zero.offload_params", KeyKind::layout, offload_places, "none",
+     "Reserved: this version supports only none."},
+};
+
+Recompute read_recompute(const Config& config) {
+  if (config.is("recompute", "none")) return {};
+  if (config.is("recompute", "blocks")) return {.blocks = Recompute::kAllBlocks};
+  if (!config.is_number("recompute")) return {.modules = config.items("recompute")};
+  const int64_t blocks = config.integer("recompute");
+  if (blocks < 0) config.reject("recompute", "a count cannot be negative. For all, write blocks.");
+  return {.blocks = blocks};
+}
+
+void refuse_offload(const Config& config) {
+  if (!config.is("zero.offload_params", "none") && config.integer("zero.stage") < 3) {
+    config.reject(
+        "zero.offload_params",
+        fmt::format("that needs stage 3, and {}. Set zero.stage to 3, or this key to none.",
+                    config.describe("zero.stage")));
+  }
+  for (const char* key : {"zero.offload_params", "zero.offload_optimizer", "memory_budget"}) {
+    if (config.is(key, "none")) continue;
+    config.reject(key,
+                  "this version does not support that. Set it to none, and save memory with "
+                  "recompute, zero.stage or a smaller batch.micro.");
+  }
+}
+
+}  // namespace
+
+JobOptions job_options(const Config& config, int ranks) {
+  return {.ranks = ranks, .timeout_seconds = config.number("timeout")};
+}
+
+namespace apps {
+
+Layout read_layout(Config& config) {
+  refuse_offload(config);
+  config.resolve("device", to_string(Device::cpu));
+  return {.stage = static_cast<int>(config.integer("zero.stage")),
+          .recompute = read_recompute(config),
+          .device = Device::cpu};
+}
+
+void check_recompute(const Config& config, const Layout& layout, ModuleBase& model) {
+  try {
+    apply_recompute(model, layout.recompute);
+  } catch (const InputError& error) {
+    config.reject("recompute", fmt::format("must be none, blocks, a number of blocks or names of "
+                                           "the model's modules: {}",
+                                           error.what()));
+  }
+}
+
+}  // namespace apps
+}  // namespace lockstep

@@ -1,0 +1,24 @@
+// From a config to what an Engine takes. Each function refuses keys that contradict each other.
+#pragma once
+
+#include "lockstep/apps/config.hpp"
+#include "lockstep/nn/module.hpp"
+#include "lockstep/nn/optimizer.hpp"
+#include "lockstep/zero/options.hpp"
+
+namespace lockstep::apps {
+
+Recipe read_recipe(Config& config);
+Layout read_layout(Config& config);
+
+/// Refuses a `recompute` that asks for what the model does not have.
+void check_recompute(const Config& config, const Layout& layout, ModuleBase& model);
+
+/// Weight decay spares the parameters with fewer than two axes: biases and norms.
+Optimizer make_optimizer(const Config& config, const ModuleBase& model);
+Schedule read_schedule(Config& config);
+
+/// A line for each key that was changed, but that the chosen optimizer or schedule does not read.
+std::string describe_idle_keys(const Config& config);
+
+}  // namespace lockstep::apps

@@ -1,0 +1,146 @@
+#include "lockstep/apps/trainer.hpp"
+
+#include <algorithm>
+#include <chrono>
+
+#include "apps/train/agreement.hpp"
+#include "apps/train/checkpoints.hpp"
+#include "apps/train/progress.hpp"
+#include "apps/train/run_folder.hpp"
+#include "apps/train/settings.hpp"
+#include "lockstep/runtime/memory.hpp"
+#include "lockstep/runtime/random.hpp"
+#include "runtime/fail.hpp"
+
+namespace lockstep {
+namespace apps {
+namespace {
+
+const RegisterKeys keys{
+    {"eval.every", KeyKind::layout, ValueType::integer(0), "0",
+     "Steps between validations. There is always one after the last step; 0 asks for no others."},
+};
+
+Task prepare_task(Config& config, const Layout& layout, const TaskFactory& make_task) {
+  if (config.is_number("threads")) set_num_threads(static_cast<int>(config.integer("threads")));
+  set_default_device(layout.device);
+  manual_seed(config.integer("seed"));
+  Task task = make_task(config);
+  if (!task.model || !task.loss || (task.validation_samples > 0 && !task.validation_loss)) {
+    fail("train: a Task needs a model and a loss, and a validation_loss if it has such samples");
+  }
+  check_recompute(config, layout, *task.model);
+  require_same_recipe(config, task.data_hash);
+  return task;
+}
+
+std::string warn_of_idle_ranks(const Recipe& recipe) {
+  const int64_t shares = recipe.global_batch / recipe.micro_batch / recipe.presum;
+  if (shares >= world_size()) return "";
+  return fmt::format(
+      "warning: only {} of {} ranks get a micro-batch. Lower batch.micro{} or raise batch.global "
+      "to use them all.\n",
+      shares, world_size(), recipe.presum > 1 ? " or batch.presum," : "");
+}
+
+/// One rank's part of a run.
+class Trainer {
+ public:
+  Trainer(Config config, const TaskFactory& make_task, TrainOptions options)
+      : config_(std::move(config)),
+        options_(std::move(options)),
+        recipe_(read_recipe(config_)),
+        layout_(read_layout(config_)),
+        task_(prepare_task(config_, layout_, make_task)),
+        engine_(*task_.model, make_optimizer(config_, *task_.model), recipe_, layout_) {}
+
+  TrainSummary run() {
+    open_folder();
+    announce();
+    take_steps();
+    return summarise();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void open_folder() {
+    const bool resumed = resume_run(options_, config_, task_, engine_);
+    if (rank() == 0 && !resumed) files_ = RunFolder::create(options_, config_, task_);
+    folder_ = all_gather("open the run folder", files_ ? files_->path().string() : "")[0];
+  }
+
+  void announce() const {
+    if (rank() != 0) return;
+    std::string engine = engine_.describe();
+    if (!engine.ends_with('\n')) engine += '\n';
+    fmt::print(stderr, "{}{}{}{}run folder: {}\n", task_.description, engine,
+               describe_idle_keys(config_), warn_of_idle_ranks(recipe_), folder_);
+  }
+
+  void take_steps() {
+    const int64_t steps = config_.integer("steps");
+    const int64_t last_step =
+        options_.stop_after > 0 ? std::min(options_.stop_after, steps) : steps;
+    const int64_t eval_every = config_.integer("eval.every");
+    std::optional<Progress> progress;
+    if (rank() == 0) progress.emplace(engine_.steps_taken(), last_step);
+
+    for (int64_t step = engine_.steps_taken() + 1; step <= last_step; ++step) {
+      latest_ = take_step();
+      tokens_ += latest_.weight;
+      seconds_ += latest_.seconds;
+      const bool validates = step == steps || (eval_every > 0 && step % eval_every == 0);
+      if (validates && task_.validation_samples > 0) {
+        latest_.validation_loss = engine_.evaluate(task_.validation_samples, task_.validation_loss);
+      }
+      if (files_) files_->append(latest_);
+      if (progress) progress->update(latest_);
+      save_if_due(folder_, config_, engine_, step == last_step);
+    }
+  }
+
+  StepRecord take_step() {
+    const Clock::time_point start = Clock::now();
+    for (const MicroBatch micro : engine_.micro_batches()) task_.loss(micro).backward();
+    StepRecord record{engine_.step()};
+    record.seconds = std::chrono::duration<double>(Clock::now() - start).count();
+    return record;
+  }
+
+  TrainSummary summarise() {
+    TrainSummary summary{
+        .folder = folder_,
+        .steps = latest_.step,
+        .final_loss = latest_.loss,
+        .validation_loss = latest_.validation_loss,
+        .weights_hash = engine_.weights_hash(),
+        .tokens_per_s = seconds_ > 0 ? tokens_ / seconds_ : 0,
+        .peak_tensor_bytes = largest_of_ranks("tensor peak", memory_stats().at_peak.total),
+        .peak_rss_bytes = largest_of_ranks("resident peak", peak_resident_bytes())};
+    if (files_) files_->write_summary(summary);
+    return summary;
+  }
+
+  Config config_;
+  const TrainOptions options_;
+  const Recipe recipe_;
+  const Layout layout_;
+  const Task task_;
+  Engine engine_;
+
+  std::string folder_;
+  std::optional<RunFolder> files_;  // on rank 0
+  StepRecord latest_;
+  double tokens_ = 0;
+  double seconds_ = 0;
+};
+
+}  // namespace
+}  // namespace apps
+
+TrainSummary train(Config config, const TaskFactory& make_task, const TrainOptions& options) {
+  return apps::Trainer(std::move(config), make_task, options).run();
+}
+
+}  // namespace lockstep

@@ -1,0 +1,65 @@
+// The loop of `lockstep train`, for any model and data.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "lockstep/apps/config.hpp"
+#include "lockstep/dist/job.hpp"
+#include "lockstep/nn/micro_batch.hpp"
+#include "lockstep/nn/module.hpp"
+
+namespace lockstep {
+
+/// A model and its data.
+struct Task {
+  /// The mean loss over a micro-batch's samples, which must depend on their numbers alone. It
+  /// calls `set_weight` with the number of targets; a run's speed counts these as tokens.
+  using Loss = std::function<Tensor(const MicroBatch&)>;
+
+  std::shared_ptr<ModuleBase> model;
+  Loss loss;
+  Loss validation_loss;
+  int64_t validation_samples = 0;  // 0 for no validation
+
+  /// Of the data's content. It is recorded with the run, and all ranks must agree on it.
+  std::string data_hash;
+  /// Whole lines for the start of the run.
+  std::string description;
+  /// Optional: writes files that belong with the run, such as a tokenizer, into its folder.
+  std::function<void(const std::string& folder)> save;
+};
+
+/// Called on every rank, once the seed and the device are set. It resolves the keys it owns.
+using TaskFactory = std::function<Task(Config&)>;
+
+struct TrainOptions {
+  /// The run folder, which must be new or empty. By default the first free runs/NAME-1, -2, ...
+  std::string out;
+  std::string name = "run";
+  bool resume = false;
+  int64_t stop_after = 0;  // the last step to take now; 0 for the config's
+};
+
+/// The main entries of summary.json.
+struct TrainSummary {
+  std::string folder;
+  int64_t steps = 0;
+  double final_loss = 0;
+  std::optional<double> validation_loss;  // if it was measured after the last step
+  std::string weights_hash;
+  double tokens_per_s = 0;
+  int64_t peak_tensor_bytes = 0;  // of the largest rank
+  int64_t peak_rss_bytes = 0;
+};
+
+/// For run_job: the config's timeout, and the ranks to start.
+JobOptions job_options(const Config& config, int ranks = 0);
+
+/// Trains as `config` says. Every rank calls it; rank 0 writes the run folder, and reports progress
+/// on standard error. Bad input throws InputError before the folder is made.
+TrainSummary train(Config config, const TaskFactory& make_task, const TrainOptions& options = {});
+
+}  // namespace lockstep
