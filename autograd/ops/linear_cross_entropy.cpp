@@ -1,0 +1,170 @@
+#include "lockstep/autograd/ops/linear_cross_entropy.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "autograd/ops/dense_view.hpp"
+#include "kernels/matmul.hpp"
+#include "kernels/output_loss.hpp"
+#include "lockstep/autograd/ops/arithmetic.hpp"
+#include "lockstep/autograd/ops/compare.hpp"
+#include "lockstep/autograd/ops/create.hpp"
+#include "lockstep/autograd/ops/linear.hpp"
+#include "lockstep/autograd/ops/math.hpp"
+#include "lockstep/autograd/ops/reduction.hpp"
+
+namespace lockstep {
+namespace {
+
+Tensor softmax(const Tensor& x, int axis) { return exp(x - logsumexp(x, axis, true)); }
+
+enum Slot : int { kHidden, kWeight, kTargets, kShare, kGradHidden, kGradWeight };
+
+/// The logits' gradient is computed before the loss scale is known. In fp16 it would underflow, so
+/// there it is not divided by the count of targets, and is multiplied by this. It is at most 1.
+constexpr float kFloat16Boost = 0x1p15F;
+
+/// Each chunk reads the whole weight and its gradient, so chunks are as large as they can be while
+/// their logits take no more memory than that gradient does, or than a cache holds.
+int64_t rows_per_chunk(int64_t rows, int64_t classes, int64_t width) {
+  constexpr int64_t kCachedLogits = int64_t{1} << 20;
+  const int64_t most = std::max({width, kCachedLogits / (classes + 1), int64_t{1}});
+  const int64_t chunks = std::max<int64_t>((rows + most - 1) / most, 1);
+  return (rows + chunks - 1) / chunks;
+}
+
+/// A matrix whose rows are aligned for vectors.
+Tensor empty_aligned(int64_t rows, int64_t columns, DType dtype, Device device) {
+  constexpr int64_t kAlignment = 16;
+  const int64_t stride = (columns + kAlignment - 1) / kAlignment * kAlignment;
+  return empty({rows, stride}, dtype, device).narrow(1, 0, columns);
+}
+
+/// The operands as matrices of one type, and what is computed from them, in fp32.
+struct OutputLayer {
+  Tensor hidden;
+  Tensor weight;
+  Tensor targets;
+  int64_t ignore_index;
+  Tensor grad_factor;
+  Tensor losses;
+  Tensor grad_hidden;  // either gradient may be undefined
+  Tensor grad_weight;
+
+  void run() const {
+    const Device device = weight.device();
+    const int64_t rows = hidden.size(0);
+    const int64_t chunk = rows_per_chunk(rows, weight.size(0), weight.size(1));
+    const Tensor logits = empty_aligned(chunk, weight.size(0), DType::float32, device);
+    Tensor grads;
+    if (grad_hidden.defined() || grad_weight.defined()) {
+      grads = weight.dtype() == DType::float32
+                  ? logits
+                  : empty_aligned(chunk, weight.size(0), weight.dtype(), device);
+    }
+    if (rows == 0 && grad_weight.defined()) grad_weight.zero_();
+    const View fetched = weight;  // a sharded weight is gathered once, not for each chunk
+    for (int64_t first = 0; first < rows; first += chunk) {
+      const int64_t count = std::min(chunk, rows - first);
+      run_chunk(first, logits.narrow(0, 0, count),
+                grads.defined() ? grads.narrow(0, 0, count) : Tensor());
+    }
+  }
+
+  void run_chunk(int64_t first, const Tensor& logits, const Tensor& grads) const {
+    const Device device = weight.device();
+    const auto part = [&](const Tensor& all) { return all.narrow(0, first, logits.size(0)); };
+    kernels::launch(device, kernels::Matmul{.a = part(hidden), .b = weight.t(), .out = logits});
+    kernels::launch(device, kernels::RowCrossEntropy{logits, part(targets), ignore_index,
+                                                     part(losses), grads, grad_factor});
+    if (grad_hidden.defined()) {
+      const Tensor rows = part(grad_hidden.view(hidden.shape()));
+      kernels::launch(device, kernels::Matmul{.a = grads, .b = weight, .out = rows});
+    }
+    if (grad_weight.defined()) {
+      kernels::launch(device, kernels::Matmul{.a = grads.t(),
+                                              .b = part(hidden),
+                                              .out = grad_weight,
+                                              .addend = first > 0 ? grad_weight : Tensor()});
+    }
+  }
+};
+
+void scale_saved_grads(Backward& b, bool boosted) {
+  const Tensor factor = boosted ? b.grad() * b.saved(kShare) / kFloat16Boost : b.grad();
+  for (const int input : {kHidden, kWeight}) {
+    if (!b.needs_grad(input)) continue;
+    Tensor grad = b.take_saved(kGradHidden + input);
+    const DType dtype = b.grad_dtype(input);
+    Tensor scaled = dtype == DType::float32 ? grad : empty(grad.shape(), dtype, grad.device());
+    kernels::launch(grad.device(), kernels::ScaleBy{std::exchange(grad, {}), factor, scaled});
+    b.set_grad(input, std::move(scaled));
+  }
+}
+
+void recorded_backward(Backward& b, int64_t ignore_index) {
+  const Tensor weight = b.saved(kWeight).to(DType::float32);
+  const Tensor targets = b.saved(kTargets).unsqueeze(1);
+  const Tensor hidden =
+      b.saved(kHidden).to(DType::float32).reshape({targets.size(0), weight.size(1)});
+  const Tensor is_target = arange(weight.size(0), DType::int64, weight.device()) == targets;
+  const Tensor errors = softmax(linear(hidden, weight), 1) - is_target.to(DType::float32);
+  const Tensor grad =
+      masked_fill(errors, targets == ignore_index, 0) * (b.grad() * b.saved(kShare));
+  if (b.needs_grad(kHidden))
+    b.set_grad(kHidden, matmul(grad, weight).reshape(b.input_shape(kHidden)));
+  if (b.needs_grad(kWeight)) b.set_grad(kWeight, matmul(grad.t(), hidden));
+}
+
+void check(const Op& op, const Tensor& hidden, const Tensor& weight, const Tensor& targets) {
+  const Shape& shape = hidden.shape();
+  if (weight.dim() != 2 || shape.empty() || shape[-1] != weight.size(1) ||
+      Shape(shape.begin(), shape.end() - 1) != targets.shape()) {
+    fail_op(op,
+            "hidden {}, weight {} and targets {} must be [..., width], [classes, width] and [...]",
+            shape, weight.shape(), targets.shape());
+  }
+  if (!is_floating(hidden.dtype()) || !is_floating(weight.dtype()) ||
+      !is_integer(targets.dtype())) {
+    fail_op(op,
+            "hidden is {}, weight {} and targets {}; the first two must be floating-point and the "
+            "targets integers",
+            hidden.dtype(), weight.dtype(), targets.dtype());
+  }
+}
+
+}  // namespace
+
+Tensor linear_cross_entropy(const Tensor& hidden, const Tensor& weight, const Tensor& targets,
+                            int64_t ignore_index) {
+  Op op("linear_cross_entropy", {hidden, weight, targets});
+  check(op, hidden, weight, targets);
+  const Device device = op.device();
+  const int64_t rows = targets.numel();
+  const Tensor classes = targets.to(DType::int64).contiguous().view({rows});
+  const Tensor share = empty({}, DType::float32, device);
+  kernels::launch(device, kernels::TargetShare{classes, ignore_index, weight.size(0), share});
+  for (const Tensor& tensor : {hidden, weight, classes, share}) op.save(tensor);
+
+  const auto new_grad = [&](int input, const Tensor& model) {
+    return op.needs_grad(input) ? empty(model.shape(), DType::float32, device) : Tensor();
+  };
+  const bool boosted = weight.dtype() == DType::float16;
+  const OutputLayer layer{
+      .hidden = hidden.to(weight.dtype()).contiguous().view({rows, weight.size(1)}),
+      .weight = weight.contiguous(),
+      .targets = classes,
+      .ignore_index = ignore_index,
+      .grad_factor = boosted ? full({}, kFloat16Boost, DType::float32, device) : share,
+      .losses = empty({rows}, DType::float32, device),
+      .grad_hidden = new_grad(kHidden, hidden),
+      .grad_weight = new_grad(kWeight, weight)};
+  layer.run();
+  op.save(layer.grad_hidden);
+  op.save(layer.grad_weight);
+  return op.finish(layer.losses.sum() * share, [ignore_index, boosted](Backward& b) {
+    b.create_graph() ? recorded_backward(b, ignore_index) : scale_saved_grads(b, boosted);
+  });
+}
+
+}  // namespace lockstep

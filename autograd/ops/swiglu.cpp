@@ -1,0 +1,47 @@
+#include "lockstep/autograd/ops/swiglu.hpp"
+
+#include "autograd/ops/dense_view.hpp"
+#include "kernels/swiglu.hpp"
+#include "lockstep/autograd/ops/activation.hpp"
+#include "lockstep/autograd/ops/arithmetic.hpp"
+
+namespace lockstep {
+namespace {
+
+void swiglu_backward(Backward& b) {
+  const Tensor grad = b.grad();
+  const Tensor gate = b.saved(0).to(grad.dtype());
+  const Tensor up = b.saved(1).to(grad.dtype());
+  if (b.create_graph()) {
+    const Tensor s = sigmoid(gate);
+    if (b.needs_grad(0)) b.set_grad(0, grad * up * s * (1 + gate * (1 - s)));
+    if (b.needs_grad(1)) b.set_grad(1, grad * gate * s);
+    return;
+  }
+  Tensor grad_gate = empty_like(grad);
+  Tensor grad_up = empty_like(grad);
+  kernels::launch(grad.device(),
+                  kernels::SwiGluGrad{dense_view(gate), dense_view(up), dense_view(grad),
+                                      dense_view(grad_gate), dense_view(grad_up)});
+  b.set_grad(0, std::move(grad_gate));
+  b.set_grad(1, std::move(grad_up));
+}
+
+}  // namespace
+
+Tensor swiglu(const Tensor& gate, const Tensor& up) {
+  Op op("swiglu", {gate, up});
+  const DType dtype = promote(gate.dtype(), up.dtype());
+  if (gate.shape() != up.shape() || !is_floating(dtype)) {
+    fail_op(op, "gate is {} {} and up is {} {}; they must be floating-point and of one shape",
+            gate.dtype(), gate.shape(), up.dtype(), up.shape());
+  }
+  op.save(gate);
+  op.save(up);
+  Tensor output = empty(gate.shape(), dtype, op.device());
+  kernels::launch(op.device(), kernels::SwiGlu{dense_view(gate.to(dtype)), dense_view(up.to(dtype)),
+                                               dense_view(output)});
+  return op.finish(std::move(output), swiglu_backward);
+}
+
+}  // namespace lockstep
