@@ -67,7 +67,7 @@ Tensor silu(const Tensor& x) { return kSilu(x); }
 Tensor sigmoid(const Tensor& x) { return kSigmoid(x); }
 
 Tensor softplus(const Tensor& x, double beta) {
-  if (beta == 0) fail("softplus: beta is 0, and the result is divided by it; give another value");
+  if (beta == 0) fail_op(Op("softplus", {}), "beta is 0, but the result is divided by it");
   return kSoftplus(x, beta);
 }
 
