@@ -97,7 +97,8 @@ void scale_saved_grads(Backward& b, bool boosted) {
     Tensor grad = b.take_saved(kGradHidden + input);
     const DType dtype = b.grad_dtype(input);
     Tensor scaled = dtype == DType::float32 ? grad : empty(grad.shape(), dtype, grad.device());
-    kernels::launch(grad.device(), kernels::ScaleBy{std::exchange(grad, {}), factor, scaled});
+    kernels::launch(grad.device(), kernels::ScaleBy{grad, factor, scaled});
+    grad = {};  // the sum below may be done in place only if nothing else holds the result
     b.set_grad(input, std::move(scaled));
   }
 }
