@@ -2,6 +2,7 @@
 
 #include <numbers>
 
+#include "autograd/ops/gelu.hpp"
 #include "autograd/ops/unary.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "lockstep/autograd/ops/compare.hpp"
@@ -20,13 +21,7 @@ Tensor gelu_gradient(In g, In x, double) {
   return g * ((erf(x / sqrt2) + 1) * 0.5 + x * density);
 }
 
-Tensor gelu_tanh_gradient(In g, In x, double) {
-  constexpr double kScale = 2 * sqrt2 * inv_sqrtpi;
-  constexpr double kCubic = 0.044715;
-  const Tensor squared = square(x);
-  const Tensor gate = sigmoid(x * (squared * (kScale * kCubic) + kScale));
-  return g * (gate + x * gate * (1 - gate) * (squared * (3 * kScale * kCubic) + kScale));
-}
+Tensor gelu_tanh_rule(In g, In x, double) { return gelu_tanh_gradient(g, x); }
 
 Tensor silu_gradient(In g, In x, double) {
   const Tensor gate = sigmoid(x);
@@ -46,7 +41,7 @@ constexpr UnaryOp kLeakyRelu{"leaky_relu", Formula::leaky_relu, input,
                              Formula::leaky_relu_backward};
 constexpr UnaryOp kElu{"elu", Formula::elu, input, elu_gradient, Formula::elu_backward};
 constexpr UnaryOp kGelu{"gelu", Formula::gelu, input, gelu_gradient, Formula::gelu_backward};
-constexpr UnaryOp kGeluTanh{"gelu_tanh", Formula::gelu_tanh, input, gelu_tanh_gradient,
+constexpr UnaryOp kGeluTanh{"gelu_tanh", Formula::gelu_tanh, input, gelu_tanh_rule,
                             Formula::gelu_tanh_backward};
 constexpr UnaryOp kSilu{"silu", Formula::silu, input, silu_gradient, Formula::silu_backward};
 constexpr UnaryOp kSigmoid{"sigmoid", Formula::sigmoid, output,
@@ -57,6 +52,14 @@ constexpr UnaryOp kSoftplus{"softplus", Formula::softplus, input,
                             Formula::softplus_backward};
 
 }  // namespace
+
+Tensor gelu_tanh_gradient(const Tensor& grad, const Tensor& x) {
+  constexpr double kScale = 2 * sqrt2 * inv_sqrtpi;
+  constexpr double kCubic = 0.044715;
+  const Tensor squared = square(x);
+  const Tensor gate = sigmoid(x * (squared * (kScale * kCubic) + kScale));
+  return grad * (gate + x * gate * (1 - gate) * (squared * (3 * kScale * kCubic) + kScale));
+}
 
 Tensor relu(const Tensor& x) { return kRelu(x, 0); }
 Tensor leaky_relu(const Tensor& x, double negative_slope) { return kLeakyRelu(x, negative_slope); }

@@ -1,0 +1,64 @@
+#include "autograd/ops/product.hpp"
+
+#include "lockstep/autograd/ops/linear.hpp"
+
+namespace lockstep {
+namespace {
+
+Tensor with_dense_rows(const Tensor& x, DType dtype) {
+  if (!x.defined()) return x;
+  const Tensor converted = x.to(dtype);
+  const Shape& strides = converted.strides();
+  const bool dense = strides[-1] == 1 && (x.dim() == 1 || strides[-2] >= x.size(-1));
+  return dense ? converted : converted.contiguous();
+}
+
+Tensor with_dense_rows_or_columns(const Tensor& x, DType dtype) {
+  const Tensor converted = x.to(dtype);
+  const Shape& strides = converted.strides();
+  const bool dense_columns = strides[-2] == 1 && strides[-1] >= x.size(-2);
+  return dense_columns ? converted : with_dense_rows(converted, dtype);
+}
+
+}  // namespace
+
+void multiply_into(const Tensor& out, const Tensor& a, const Tensor& b,
+                   const ProductExtras& extras) {
+  const DType dtype = promote(a.dtype(), b.dtype());
+  kernels::launch(out.device(),
+                  kernels::Matmul{.a = with_dense_rows_or_columns(a, dtype),
+                                  .b = with_dense_rows_or_columns(b, dtype),
+                                  .out = out,
+                                  .bias = with_dense_rows(extras.bias, out.dtype()),
+                                  .addend = with_dense_rows(extras.addend, out.dtype()),
+                                  .epilogue = extras.epilogue,
+                                  .aux = extras.aux,
+                                  .row_sums = extras.row_sums});
+}
+
+Tensor as_rows(const Tensor& x) {
+  if (x.dim() == 2) return x;
+  const Shape& shape = x.shape();
+  return x.reshape({Shape(shape.begin(), shape.end() - 1).numel(), shape[-1]});
+}
+
+void set_product_grad(Backward& backward, int input, const Tensor& a, const Tensor& b,
+                      const Tensor& row_sums) {
+  const Shape& shape = backward.input_shape(input);
+  // The kernel writes its operands' type or fp32.
+  const DType dtype = promote(backward.grad_dtype(input), promote(a.dtype(), b.dtype()));
+  if (backward.create_graph()) {
+    return backward.set_grad(input, matmul(a.to(dtype), b.to(dtype)).reshape(shape));
+  }
+  const Tensor partial =
+      dtype == backward.grad_dtype(input) ? backward.take_partial_grad(input) : Tensor();
+  Tensor grad = partial.defined() ? partial.contiguous() : empty(shape, dtype, a.device());
+  {
+    const Shape matrix{a.size(0), b.size(1)};
+    const Tensor out = shape == matrix ? grad : grad.view(matrix);
+    multiply_into(out, a, b, {.addend = partial.defined() ? out : Tensor(), .row_sums = row_sums});
+  }
+  backward.set_grad(input, std::move(grad));
+}
+
+}  // namespace lockstep
