@@ -81,14 +81,15 @@ def compare(arguments: argparse.Namespace, python: Path, shape: str) -> list[str
 
     ours = max(results.pop("lockstep"))
     theirs, mode = max((max(runs), mode) for mode, runs in results.items())
-    share = peer["flops_per_token"] / (peak * 1e9)
+    at_peak = peak * 1e9 / peer["flops_per_token"]
+    shares = " / ".join(f"{side.tokens_per_s / at_peak:.0%}" for side in (ours, theirs))
     least_resident = min(result.resident_mib for runs in results.values() for result in runs)
     return [
         shape,
         f"{ours.tokens_per_s:,.0f}",
         f"{theirs.tokens_per_s:,.0f} ({peer['version']}, {mode})",
         f"{ours.tokens_per_s / theirs.tokens_per_s:.2f}×",
-        f"{ours.tokens_per_s * share:.0%} / {theirs.tokens_per_s * share:.0%} of {peak:.0f} GFLOP/s",
+        f"{shares} of {peak:.0f} GFLOP/s",
         f"{ours.resident_mib:,.0f} / {least_resident:,.0f}",
     ]
 

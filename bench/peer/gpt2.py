@@ -1,4 +1,4 @@
-"""GPT-2 in PyTorch, with Lockstep's parameter names: the benchmark's peer and the tests' reference."""
+"""GPT-2 in PyTorch with Lockstep's parameter names, for benchmarks and test fixtures."""
 
 import torch
 from torch import Tensor, nn
