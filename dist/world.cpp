@@ -48,6 +48,12 @@ World::World(std::unique_ptr<Transport> transport)
 
 Transport& World::transport() {
   if (!transport_) fail("the job has ended; use its engines and sharded models inside its body");
+  if (broken_off_) {
+    fail(
+        "rank {} left a loop over micro-batches early, which the other ranks cannot follow. Let "
+        "the loop run to its end; use continue to pass over a micro-batch",
+        rank_);
+  }
   return *transport_;
 }
 
@@ -69,6 +75,10 @@ void World::exchange(const Arrival* arrival) {
 
 std::vector<std::string> World::meet(const std::string& purpose, const std::string& mine) {
   if (purpose.empty()) fail("all_gather needs a purpose, such as \"sharing the accuracy\"");
+  if (meetings_forbidden) {
+    fail("{} needs all ranks at once, so it cannot be done inside a loop over micro-batches",
+         purpose);
+  }
   const Arrival arrival{purpose, mine};
   exchange(&arrival);
   const auto is_absent = [](const Arrival& other) { return other.purpose.empty(); };

@@ -44,7 +44,13 @@ class World {
   /// different purposes, all throw JobError.
   std::vector<std::string> meet(const std::string& purpose, const std::string& mine = {});
 
+  /// This rank has dropped out of something that the others are still in. Whatever it tries with
+  /// them next throws.
+  void break_off() noexcept { broken_off_ = true; }
+
   std::unique_ptr<Service> service;
+  /// Set inside a loop over micro-batches, where the layout decides how often each rank comes by.
+  bool meetings_forbidden = false;
 
  private:
   struct Arrival {
@@ -55,6 +61,7 @@ class World {
 
   int rank_;
   int size_;
+  bool broken_off_ = false;
   std::unique_ptr<Transport> transport_;
   std::vector<Arrival> arrivals_;  // a rank that is not waiting in a meeting has no purpose
 };

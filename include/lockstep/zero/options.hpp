@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
 #include "lockstep/nn/recompute.hpp"
 #include "lockstep/nn/schedule.hpp"
@@ -30,11 +31,18 @@ struct Recipe {
   int64_t max_skipped_steps = 50;       // non-finite steps in a row before step() throws
 };
 
+/// Where state waits while the device does not need it.
+enum class Offload : uint8_t { none, cpu, disk };
+
 /// Where and when it is computed. Nothing here changes a bit of the result, `device` aside.
 struct Layout {
   /// 0: every rank holds everything. 1 and 2: gradients and optimizer state are sharded.
   /// 3: the parameters are too.
   int stage = 0;
+  Offload offload_optimizer = Offload::none;  // the update then runs on the host
+  Offload offload_params = Offload::none;     // needs stage 3
+  Offload offload_gradients = Offload::none;
+  std::string offload_dir;  // for Offload::disk; by default the working directory
   Recompute recompute;
   Device device = default_device();
 };

@@ -1,0 +1,79 @@
+#include "lockstep/zero/engine.hpp"
+
+#include "lockstep/autograd/grad.hpp"
+#include "zero/batch_loop.hpp"
+#include "zero/coordinator.hpp"
+
+namespace lockstep {
+namespace {
+
+// Puts a model in eval mode, and afterwards each module back in its own.
+class EvalMode {
+ public:
+  explicit EvalMode(ModuleBase& model) {
+    for (const auto& [name, module] : model.named_modules()) {
+      modes_.emplace_back(module, module->is_training());
+    }
+    model.eval();
+  }
+  ~EvalMode() {
+    for (const auto& [module, training] : modes_) {
+      if (module->is_training() != training) module->train(training);
+    }
+  }
+
+ private:
+  std::vector<std::pair<ModuleBase*, bool>> modes_;  // parents first
+};
+
+}  // namespace
+
+MicroBatches::MicroBatches(std::unique_ptr<zero::BatchLoop> loop) : loop_(std::move(loop)) {}
+MicroBatches::~MicroBatches() = default;
+
+MicroBatches::Iterator MicroBatches::begin() {
+  loop_->begin();
+  return {loop_.get()};
+}
+
+MicroBatch MicroBatches::Iterator::operator*() const { return loop->current(); }
+bool MicroBatches::Iterator::operator!=(End) const { return !loop->done(); }
+
+MicroBatches::Iterator& MicroBatches::Iterator::operator++() {
+  loop->advance();
+  return *this;
+}
+
+Engine::Engine(ModuleBase& model, Optimizer optimizer, const Recipe& recipe, const Layout& layout)
+    : state_(std::make_unique<zero::EngineState>(model, std::move(optimizer), recipe, layout)) {}
+
+Engine::~Engine() = default;
+
+MicroBatches Engine::micro_batches() {
+  return MicroBatches(zero::BatchLoop::for_training(*state_));
+}
+
+StepResult Engine::step() { return zero::take_step(*state_); }
+
+void Engine::zero_grad() {
+  for (const auto& parameter : state_->parameters) parameter->zero_grad();
+  if (state_->coordinator().router().loop == nullptr)
+    state_->tally = {.loops = state_->tally.loops};
+}
+
+double Engine::evaluate(int64_t samples, const std::function<Tensor(const MicroBatch&)>& measure) {
+  if (samples < 1) fail("evaluate needs at least one sample, not {}", samples);
+  const EvalMode eval_mode(state_->model);
+  const NoGrad no_grad;
+  const auto loop = zero::BatchLoop::for_evaluation(*state_, samples);
+  for (loop->begin(); !loop->done(); loop->advance())
+    loop->record_measure(measure(loop->current()));
+  return zero::weighted_mean(loop->records());
+}
+
+int64_t Engine::steps_taken() const { return state_->progress.steps; }
+std::vector<ParamGroup>& Engine::param_groups() { return state_->optimizer.param_groups(); }
+std::string Engine::weights_hash() { return zero::weights_hash(*state_); }
+std::string Engine::describe() const { return zero::describe(*state_); }
+
+}  // namespace lockstep

@@ -1,0 +1,156 @@
+#include "zero/gatherer.hpp"
+
+#include <utility>
+
+namespace lockstep::zero {
+namespace {
+
+bool is_viewed(const Unit& unit) {
+  return std::ranges::any_of(unit.weights, [](const Weights& weights) {
+    return weights.gathered.storage.use_count() > 1;
+  });
+}
+
+}  // namespace
+
+Gatherer::~Gatherer() {
+  for (const auto& [id, known] : units_) {
+    if (const auto unit = known.unit.lock()) unit->coordinator = nullptr;
+  }
+}
+
+void Gatherer::add(const std::shared_ptr<Unit>& unit) {
+  std::erase_if(units_, [](const auto& entry) { return entry.second.unit.expired(); });
+  units_[unit->id] = {unit, unit->on_demand && world_.size() > 1 ? unit : nullptr};
+}
+
+std::shared_ptr<Unit> Gatherer::find(int32_t id) const {
+  const auto known = units_.find(id);
+  return known == units_.end() ? nullptr : known->second.unit.lock();
+}
+
+bool Gatherer::is_gathered(const Unit& unit) const {
+  return std::ranges::any_of(gathered_, [&](const auto& other) { return other.get() == &unit; });
+}
+
+void Gatherer::switch_to(const std::shared_ptr<Unit>& unit) {
+  if (current_ != nullptr) current_->expected_next[backward_] = unit->id;
+  current_ = nullptr;
+  std::shared_ptr<Unit> next = find(unit->expected_next[backward_]);
+  if (next && (!next->on_demand || units_.at(next->id).retired_here)) next = nullptr;
+  finish(unit.get());
+  release_except(unit.get(), next.get());
+
+  if (world_.size() == 1) {
+    if (!is_gathered(*unit)) start(unit, {0});
+    if (next) {
+      for (const Weights& weights : next->weights) weights.working.read_ahead(weights.held);
+    }
+  } else {
+    if (!is_gathered(*unit)) wanted_.push_back(unit->id);
+    if (next && !is_gathered(*next)) wanted_.push_back(next->id);
+    if (!wanted_.empty()) world_.exchange();
+    finish(unit.get());
+  }
+  current_ = unit.get();
+}
+
+void Gatherer::set_going_backward(bool backward) {
+  if (current_ != nullptr && !backward) current_->expected_next[backward_] = -1;
+  current_ = nullptr;
+  backward_ = backward;
+}
+
+void Gatherer::release_all() {
+  current_ = nullptr;
+  release_except(nullptr, nullptr);
+}
+
+void Gatherer::release_except(const Unit* kept, const Unit* also_kept) {
+  const auto stays = [&](const std::shared_ptr<Unit>& unit) {
+    if (unit.get() == kept || unit.get() == also_kept) return true;
+    finish(unit.get());
+    if (is_viewed(*unit)) return true;
+    for (Weights& weights : unit->weights) weights.gathered = {};
+    return false;
+  };
+  std::vector<std::shared_ptr<Unit>> staying;
+  for (const auto& unit : gathered_) {
+    if (stays(unit)) staying.push_back(unit);
+  }
+  gathered_ = std::move(staying);
+}
+
+void Gatherer::post(dist::Writer& post) {
+  post.put(std::exchange(wanted_, {})).put(std::exchange(retired_, {}));
+}
+
+void Gatherer::serve(std::vector<dist::Reader>& posts) {
+  std::map<int32_t, std::vector<int>> askers;
+  std::vector<int32_t> retired;
+  for (int peer = 0; peer < world_.size(); ++peer) {
+    for (int32_t id : posts[peer].get<std::vector<int32_t>>()) askers[id].push_back(peer);
+    for (int32_t id : posts[peer].get<std::vector<int32_t>>()) retired.push_back(id);
+  }
+  if (!askers.empty()) finish(nullptr);
+  for (const auto& [id, ranks] : askers) start(units_.at(id).served, ranks);
+  for (int32_t id : retired) {
+    if (++units_.at(id).retired_ranks == world_.size()) units_.erase(id);
+  }
+}
+
+void Gatherer::start(const std::shared_ptr<Unit>& unit, const std::vector<int>& askers) {
+  const int me = world_.rank();
+  const bool is_for_me = std::ranges::binary_search(askers, me);
+  std::vector<dist::Message> sends;
+  std::vector<dist::Message> receives;
+  std::vector<Array> wholes;
+  for (const Weights& weights : unit->weights) {
+    Array shard;
+    if (is_for_me) {
+      const Array& whole = wholes.emplace_back(
+          allocate(weights.partition.all().count, weights.working.dtype(), weights.device,
+                   {Category::gathered, "a parameter", weights.name}));
+      shard = whole.flat(weights.held.begin, weights.held.count);
+      weights.working.read(0, shard);
+      for (int peer = 0; peer < world_.size(); ++peer) {
+        const Range theirs = weights.partition.of(peer);
+        if (peer == me || theirs.count == 0) continue;
+        receives.push_back({peer, whole.flat(theirs.begin, theirs.count)});
+      }
+    } else {
+      shard = weights.working.borrow({0, weights.held.count});
+    }
+    for (int peer : askers) {
+      if (peer != me && weights.held.count > 0) sends.push_back({peer, shard});
+    }
+  }
+  if (is_for_me) {
+    for (size_t i = 0; i < wholes.size(); ++i) unit->weights[i].gathered = std::move(wholes[i]);
+    gathered_.push_back(unit);
+  }
+  if (sends.empty() && receives.empty()) return;
+  under_way_.push_back({unit->id, world_.transport().start(std::move(sends), std::move(receives))});
+}
+
+void Gatherer::finish(const Unit* only) {
+  const auto is_due = [&](const UnderWay& gather) {
+    return only == nullptr || gather.unit == only->id;
+  };
+  for (UnderWay& gather : under_way_) {
+    if (is_due(gather)) gather.transfer->wait();
+  }
+  std::erase_if(under_way_, is_due);
+}
+
+void Gatherer::settle() {
+  finish(nullptr);
+  release_all();
+  for (auto& [id, known] : units_) {
+    if (known.served.use_count() != 1 || known.retired_here) continue;
+    known.retired_here = true;
+    retired_.push_back(id);
+  }
+}
+
+}  // namespace lockstep::zero

@@ -1,0 +1,112 @@
+#include "zero/shelf.hpp"
+
+#include "kernels/copy.hpp"
+#include "runtime/context.hpp"
+#include "runtime/scoped_value.hpp"
+#include "zero/scratch_file.hpp"
+
+namespace lockstep::zero {
+namespace {
+
+void copy_flat(const Array& from, const Array& to, Device device) {
+  if (from.numel() == 0 || (from.storage == to.storage && from.offset == to.offset)) return;
+  if (from.device() == to.device()) return kernels::launch(to.device(), kernels::Copy{from, to});
+  Stream& stream = Context::current().stream(device);
+  stream.copy(View(to).address, View(from).address, from.bytes());
+  stream.synchronize();  // the host's side may be read or freed next
+}
+
+}  // namespace
+
+struct Shelf::Extent {
+  std::shared_ptr<ScratchFile> file;
+  int64_t bytes;
+  int64_t offset;
+
+  Extent(std::shared_ptr<ScratchFile> scratch, int64_t bytes)
+      : file(std::move(scratch)), bytes(bytes), offset(file ? file->allocate(bytes) : 0) {}
+  ~Extent() {
+    if (file) file->free(offset, bytes);
+  }
+};
+
+Array allocate(int64_t count, DType dtype, Device device, const Label& label, Arena arena) {
+  const ScopedValue labelled(Context::current().label, label);
+  return Array::empty({count}, dtype, device, arena);
+}
+
+Array converted(const Array& values, DType dtype, Device device, Arena arena, const Label& label) {
+  if (values.dtype == dtype) return values;
+  Array result = allocate(values.numel(), dtype, device, label, arena);
+  kernels::launch(result.device(), kernels::Copy{values, result});
+  return result;
+}
+
+Shelf::Shelf(const Place& place, int64_t count, DType dtype, const Label& label)
+    : device_(place.device), count_(count), dtype_(dtype), label_(label) {
+  if (place.offload == Offload::disk) {
+    extent_ = std::make_shared<Extent>(place.file, count * element_size(dtype));
+  } else {
+    arena_ = place.offload == Offload::cpu ? Arena::host : Arena::compute;
+    array_ = allocate(count, dtype, device_, label, arena_);
+  }
+}
+
+Shelf::Shelf(Array array, const Label& label)
+    : array_(std::move(array)),
+      device_(array_.device()),
+      count_(array_.numel()),
+      dtype_(array_.dtype),
+      label_(label) {
+  array_.storage->relabel(label);
+}
+
+Array Shelf::borrow_blank(Range range, Arena arena) const {
+  if (is_in(arena)) return array_.flat(range.begin, range.count);
+  return allocate(range.count, dtype_, device_, label_, arena);
+}
+
+Array Shelf::borrow(Range range, Arena arena) const {
+  Array piece = borrow_blank(range, arena);
+  read(range.begin, piece);
+  if (extent_) {
+    const int64_t next = range.begin + range.count;
+    read_ahead({next, std::min(range.count, count_ - next)});
+  }
+  return piece;
+}
+
+void Shelf::read(int64_t begin, const Array& into) const {
+  if (array_) return copy_flat(array_.flat(begin, into.numel()), into, device_);
+  if (!extent_->file) return;
+  if (into.device() == Device::cpu) {
+    const int64_t offset = extent_->offset + begin * element_size(dtype_);
+    return extent_->file->read(offset, View(into).address, into.bytes());
+  }
+  for_each_piece(into.numel(), kPiece, [&](Range piece) {
+    const Array staged = borrow({begin + piece.begin, piece.count}, Arena::host);
+    copy_flat(staged, into.flat(piece.begin, piece.count), device_);
+  });
+}
+
+void Shelf::write(int64_t begin, const Array& values) const {
+  if (array_) return copy_flat(values, array_.flat(begin, values.numel()), device_);
+  if (!extent_->file) return;
+  if (values.device() == Device::cpu) {
+    const int64_t offset = extent_->offset + begin * element_size(dtype_);
+    return extent_->file->write(offset, View(values).address, values.bytes());
+  }
+  for_each_piece(values.numel(), kPiece, [&](Range piece) {
+    const Array staged = borrow_blank(piece, Arena::host);
+    copy_flat(values.flat(piece.begin, piece.count), staged, device_);
+    write(begin + piece.begin, staged);
+  });
+}
+
+void Shelf::read_ahead(Range range) const {
+  if (!extent_ || !extent_->file) return;
+  const int64_t size = element_size(dtype_);
+  extent_->file->read_ahead(extent_->offset + range.begin * size, range.count * size);
+}
+
+}  // namespace lockstep::zero

@@ -1,0 +1,67 @@
+#pragma once
+
+#include "lockstep/zero/options.hpp"
+#include "runtime/array.hpp"
+#include "zero/partition.hpp"
+
+namespace lockstep::zero {
+
+class ScratchFile;
+
+/// Where one kind of state lives.
+struct Place {
+  Device device = Device::cpu;
+  Offload offload = Offload::none;
+  std::shared_ptr<ScratchFile> file;  // none on the meta device
+};
+
+/// A flat array that waits on the device, on the host or on disk. Offload is no more than this:
+/// all other code borrows pieces of it, and writes back those that it has changed.
+class Shelf {
+ public:
+  /// The most that is borrowed at once from a shelf that may have to copy it.
+  static constexpr int64_t kPiece = int64_t{1} << 20;
+
+  Shelf() = default;
+  /// Its values are not set.
+  Shelf(const Place& place, int64_t count, DType dtype, const Label& label);
+  /// Takes over a flat array on the compute device.
+  Shelf(Array array, const Label& label);
+
+  explicit operator bool() const { return array_ || extent_; }
+  int64_t count() const { return count_; }
+  DType dtype() const { return dtype_; }
+  bool is_in(Arena arena) const { return array_ && arena_ == arena; }
+  /// The most to borrow at once into `arena`.
+  int64_t piece_size(Arena arena) const { return is_in(arena) ? INT64_MAX / 2 : kPiece; }
+
+  /// The elements themselves if they are in `arena`, and otherwise a copy there.
+  Array borrow(Range range, Arena arena = Arena::compute) const;
+  /// The same for elements that will only be written.
+  Array borrow_blank(Range range, Arena arena = Arena::compute) const;
+  /// Copies to or from a flat array of this type in any arena. Writing back what was borrowed
+  /// without a copy costs nothing.
+  void read(int64_t begin, const Array& into) const;
+  void write(int64_t begin, const Array& values) const;
+  void read_ahead(Range range) const;
+
+ private:
+  struct Extent;
+
+  Array array_;
+  std::shared_ptr<Extent> extent_;
+  Device device_ = Device::cpu;
+  Arena arena_ = Arena::compute;
+  int64_t count_ = 0;
+  DType dtype_ = DType::float32;
+  Label label_;
+};
+
+/// An array with the given label, whatever op is running.
+Array allocate(int64_t count, DType dtype, Device device, const Label& label,
+               Arena arena = Arena::compute);
+
+/// A flat array in another type, in the same arena; itself if the type is the same.
+Array converted(const Array& values, DType dtype, Device device, Arena arena, const Label& label);
+
+}  // namespace lockstep::zero
