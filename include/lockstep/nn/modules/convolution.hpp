@@ -1,0 +1,48 @@
+#pragma once
+
+#include "lockstep/autograd/ops/convolution.hpp"
+#include "lockstep/nn/module.hpp"
+
+namespace lockstep {
+
+struct ConvLayerOptions {
+  Size2d stride = 1;
+  Size2d padding = 0;
+  Size2d dilation = 1;
+  int64_t groups = 1;
+  bool bias = true;
+};
+
+/// Weight and bias start uniform within ±1/√(the elements of weight[0]).
+class Conv2d : public Module<Conv2d> {
+ public:
+  Conv2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size,
+         const ConvLayerOptions& options = {});
+
+  Tensor forward(const Tensor& x) { return conv2d(x, weight, bias, options_); }
+
+  Tensor weight;  // [out_channels, in_channels / groups, height, width]
+  Tensor bias;    // [out_channels], or undefined
+
+ private:
+  Conv2dOptions options_;
+};
+
+class ConvTranspose2d : public Module<ConvTranspose2d> {
+ public:
+  ConvTranspose2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size,
+                  const ConvLayerOptions& options = {}, Size2d output_padding = 0);
+
+  Tensor forward(const Tensor& x) {
+    return conv_transpose2d(x, weight, bias, options_, output_padding_);
+  }
+
+  Tensor weight;  // [in_channels, out_channels / groups, height, width]
+  Tensor bias;    // [out_channels], or undefined
+
+ private:
+  Conv2dOptions options_;
+  Size2d output_padding_;
+};
+
+}  // namespace lockstep
