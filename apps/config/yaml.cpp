@@ -117,25 +117,31 @@ class TreeBuilder : public YAML::EventHandler {
   int64_t values_ = 0;
 };
 
-/// YAML indents with spaces alone, and yaml-cpp misreads other indentation instead of refusing it.
-void check_indentation(const std::string& text, const std::string& source) {
+/// What editors and copying from a page leave behind. yaml-cpp would misread it, or refuse it
+/// without naming the cause.
+void check_lines(const std::string& text, const std::string& source) {
+  const bool is_json = text.starts_with('{');  // which may be indented with anything
   std::istringstream lines(text);
   std::string line;
   for (int number = 1; std::getline(lines, line); ++number) {
     const size_t start = line.find_first_not_of(" \t");
     if (start == std::string::npos || line[start] == '#') continue;
-    const bool has_tab = line.find('\t') < start;
-    if (!has_tab && line.compare(start, 2, "\u00A0") != 0) continue;
-    fail<InputError>("{}:{}: the line is indented with {}. Use plain spaces.", source, number,
-                     has_tab ? "a tab" : "a no-break space");
+    if (!is_json && line.find('\t') < start) {
+      fail<InputError>("{}:{}: the line is indented with a tab. Use spaces.", source, number);
+    }
+    if (line.find("\u00A0") == start || line.find(":\u00A0") < line.find(" #")) {
+      fail<InputError>("{}:{}: the line has a no-break space. Use plain spaces.", source, number);
+    }
+    if (line.starts_with("```")) {
+      fail<InputError>("{}:{}: this is a Markdown code fence. Remove the line.", source, number);
+    }
   }
 }
 
 }  // namespace
 
 YamlNode parse_yaml(const std::string& text, const std::string& source) {
-  // JSON is YAML too, and may be indented with anything.
-  if (!text.starts_with('{')) check_indentation(text, source);
+  check_lines(text, source);
   std::istringstream stream(text);
   TreeBuilder builder(source);
   try {

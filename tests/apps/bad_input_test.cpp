@@ -47,6 +47,8 @@ TEST_CASE("a bad config file ends with status 2, the line and the remedy") {
       {"steps:\n", {"bad.yaml:1", "steps is empty"}},
       {"model: 3\n", {"bad.yaml:1", "model is a section"}},
       {"model:\n\tlayers: 2\n", {"bad.yaml:2", "a tab"}},
+      {"seed: 1\nsteps:\u00A05\n", {"bad.yaml:2", "no-break space"}},
+      {"```yaml\nsteps: 5\n```\n", {"bad.yaml:1", "code fence"}},
       {"model: {layers:2}\n", {"bad.yaml:1", "a space after the colon"}},
       {"model: {layers: 2\nsteps: 1\n", {"bad.yaml:2", "not valid YAML"}},
       {"steps: 1\n---\nsteps: 2\n", {"bad.yaml:3", "second document"}},
