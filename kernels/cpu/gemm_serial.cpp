@@ -127,15 +127,16 @@ void multiply_block(const Gemm& g, int64_t start, int64_t depth, const Matrix& s
   const bool finishes =
       start + depth == g.k && (g.epilogue != Epilogue::none || sums.data != g.out.data);
 
-  const bool reads_aux = finishes && g.epilogue == Epilogue::gelu_grad && is_float32(g.aux);
-  const Matrix read_after = reads_aux ? g.aux : addend.data != sums.data ? addend : Matrix();
+  const Matrix& epilogue_operand = g.epilogue == Epilogue::gelu_grad ? g.aux : g.out;
+  const Matrix& other = finishes ? epilogue_operand : addend;
+  const Matrix used_after = is_float32(other) && other.data != sums.data ? other : Matrix();
 
   Tile tile{.depth = depth,
             .b_step = in_place ? b.row_stride : kTileColumns,
             .out_stride = sums.row_stride,
             .addend_stride = addend.row_stride,
             .alpha = g.alpha,
-            .read_after_stride = read_after.row_stride};
+            .used_after_stride = used_after.row_stride};
   const int64_t last_strips = std::max<int64_t>(g.m / kStripRows - 2, 0) * kStripRows;
   for (int64_t first = 0; first < g.m; first += kStripRows) {
     const int64_t end = std::min(g.m, first + kStripRows);
@@ -154,8 +155,8 @@ void multiply_block(const Gemm& g, int64_t start, int64_t depth, const Matrix& s
         tile.out = sums.floats() + row * sums.row_stride + column;
         tile.addend = addend ? addend.floats() + row * addend.row_stride + column : nullptr;
         tile.bias = bias != nullptr ? bias + column : nullptr;
-        tile.read_after =
-            read_after ? read_after.floats() + row * read_after.row_stride + column : nullptr;
+        tile.used_after =
+            used_after ? used_after.floats() + row * used_after.row_stride + column : nullptr;
         run_tile(tile, rows, std::min(kTileColumns, g.n - column));
       }
       for (int64_t i = row; finishes && i < row + rows; ++i) {

@@ -78,8 +78,8 @@ struct Tile {
   int64_t addend_stride;
   const float* bias;  // optional
   float alpha;
-  const float* read_after;  // the addend or another operand of the epilogue, to be fetched
-  int64_t read_after_stride;
+  const float* used_after;  // the addend or another operand of the epilogue, to be fetched
+  int64_t used_after_stride;
   Lookahead next_a;
   Lookahead next_b;
 };
@@ -104,8 +104,8 @@ void multiply_tile(Tile& tile) {
   for (int64_t done = 0; done < tile.depth; done += kStepsPerFetch) {
     if (const int64_t i = done / kStepsPerFetch; i < kRows) {
       prefetch_lines<3>(tile.out + i * tile.out_stride, kLines);
-      if (tile.read_after != nullptr) {
-        prefetch_lines<3>(tile.read_after + i * tile.read_after_stride, kLines);
+      if (tile.used_after != nullptr) {
+        prefetch_lines<3>(tile.used_after + i * tile.used_after_stride, kLines);
       }
     } else if (!tile.next_a.advance()) {
       tile.next_b.advance();

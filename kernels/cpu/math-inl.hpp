@@ -86,14 +86,23 @@ HWY_INLINE Floats erf(Floats x) {
 constexpr float kGeluLinear = 1.5957691216F;
 constexpr float kGeluCubic = kGeluLinear * 0.044715F;
 
-HWY_INLINE Floats gelu_tanh_gate(Floats x) {
-  return splat(1) / (splat(1) + exp(x * polynomial(x * x, -kGeluLinear, -kGeluCubic)));
+/// The sigmoid's denominator. It follows every hidden layer's product, so it takes a power of two
+/// directly, in fewer steps than exp().
+HWY_INLINE Floats gelu_tanh_divisor(Floats x) {
+  constexpr float kToBase2 = -1.44269504F;
+  const Floats exponent = x * polynomial(x * x, kToBase2 * kGeluLinear, kToBase2 * kGeluCubic);
+  const Floats bounded = hn::Min(hn::Max(exponent, splat(-32)), splat(128));  // 2^128 is infinity
+  const Floats rounder = splat(0x1.8p23F + 127);
+  const Floats shifted = bounded + rounder;
+  const Floats fraction = polynomial(bounded - (shifted - rounder), 1.0F, 0.693146978F, 0.240222421F, 0.0555073375F, 0.00967151305F, 0.00132647273F);
+  const Floats power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kWords, shifted)));
+  return hn::MulAdd(fraction, power, splat(1));
 }
 
-HWY_INLINE Floats gelu_tanh(Floats x) { return x * gelu_tanh_gate(x); }
+HWY_INLINE Floats gelu_tanh(Floats x) { return x / gelu_tanh_divisor(x); }
 
 HWY_INLINE Floats gelu_tanh_derivative(Floats x) {
-  const Floats gate = gelu_tanh_gate(x);
+  const Floats gate = splat(1) / gelu_tanh_divisor(x);
   const Floats slope = polynomial(x * x, kGeluLinear, 3 * kGeluCubic);
   return hn::MulAdd(x * hn::NegMulAdd(gate, gate, gate), slope, gate);
 }
