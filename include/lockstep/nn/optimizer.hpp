@@ -73,6 +73,8 @@ class OptimizerWith : public Optimizer {
   /// For an Engine.
   explicit OptimizerWith(const Options& options = {})
       : Optimizer(make_update_rule(options), options.lr) {}
+  // A template, so that it yields to the one above: GCC 12 lets `{.lr = 1}` match a vector too.
+  template <class = void>
   explicit OptimizerWith(std::vector<Tensor> parameters, const Options& options = {})
       : Optimizer(ParamGroup{std::move(parameters), make_update_rule(options), options.lr}) {}
 
