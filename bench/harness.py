@@ -75,17 +75,18 @@ def build(arguments: argparse.Namespace, *targets: str) -> None:
     execute(["cmake", "--build", arguments.build, "--target", *targets])
 
 
-def peer_python(arguments: argparse.Namespace) -> Path:
+def peer_python(arguments: argparse.Namespace, *more_packages: str) -> Path:
     """The interpreter that --python names, or one that is installed in the build folder."""
     if arguments.python is not None:
         return Path(arguments.python)
     folder = Path(arguments.build) / "peer"
     python = folder / "bin" / "python"
-    complete = folder / "complete"
+    packages = [*PEER_PACKAGES, *more_packages]
+    complete = folder / "-".join(["complete", *more_packages])
     if not complete.exists():
-        progress(f"installing {', '.join(PEER_PACKAGES)} in {folder}")
+        progress(f"installing {', '.join(packages)} in {folder}")
         execute([sys.executable, "-m", "venv", folder])
-        execute([python, "-m", "pip", "install", *PEER_PACKAGES])
+        execute([python, "-m", "pip", "install", *packages])
         complete.touch()
     return python
 

@@ -27,9 +27,10 @@ foreach(source ${sources})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77)
 endforeach()
 
-# The job that dist_job_test starts.
+# The job that the tests of processes start.
 add_executable(dist_job_program dist/job_program.cpp)
 set_target_properties(dist_job_program
   PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_link_libraries(dist_job_program PRIVATE lockstep_test_settings)
 add_dependencies(dist_job_test dist_job_program)
+add_dependencies(apps_hosts_test dist_job_program)

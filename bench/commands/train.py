@@ -5,6 +5,7 @@ import json
 import os
 import statistics
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +25,10 @@ class Result:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("shapes", nargs="*", default=list(STEPS), help="names in configs/")
     parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES, help="of PyTorch")
+    add_workload_arguments(parser)
+
+
+def add_workload_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--steps", type=positive, help="in each run (default: by the shape)")
     parser.add_argument("--data", type=Path, default=shared_text(), help="the text to train on")
     parser.add_argument(
@@ -40,16 +45,24 @@ def steady(rates: list[float]) -> float:
     return statistics.median(rates[len(rates) // 4 :])
 
 
-def run_lockstep(arguments: argparse.Namespace, shape: str, folder: Path) -> Result:
+def run_lockstep(
+    arguments: argparse.Namespace,
+    shape: str,
+    folder: Path,
+    layout: Sequence[str] = (),
+    ranks: int = 1,
+) -> Result:
     settings = [
         f"steps={arguments.steps or STEPS.get(shape, 12)}",
-        f"threads={arguments.threads}",
+        f"threads={max(arguments.threads // ranks, 1)}",
         "device=cpu",
         "checkpoint=none",
         "data.validation=0",
         "schedule.warmup=0",
         *([f"data.train={arguments.data}"] if arguments.data else []),
+        *layout,
         *arguments.set,
+        f"--ranks={ranks}",
     ]
     program = arguments.build / "bin" / "lockstep"
     finished = execute(
