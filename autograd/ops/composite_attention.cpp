@@ -7,13 +7,11 @@
 #include "lockstep/autograd/ops/create.hpp"
 #include "lockstep/autograd/ops/dropout.hpp"
 #include "lockstep/autograd/ops/linear.hpp"
-#include "lockstep/autograd/ops/math.hpp"
 #include "lockstep/autograd/ops/reduction.hpp"
+#include "lockstep/autograd/ops/softmax.hpp"
 
 namespace lockstep {
 namespace {
-
-Tensor softmax(const Tensor& x, int axis) { return exp(x - logsumexp(x, axis, true)); }
 
 /// In fp32, with each head of the key and the value repeated for the query's heads that it serves.
 Qkv widened(const Qkv& operands) {

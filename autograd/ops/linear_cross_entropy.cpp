@@ -10,13 +10,10 @@
 #include "lockstep/autograd/ops/compare.hpp"
 #include "lockstep/autograd/ops/create.hpp"
 #include "lockstep/autograd/ops/linear.hpp"
-#include "lockstep/autograd/ops/math.hpp"
-#include "lockstep/autograd/ops/reduction.hpp"
+#include "lockstep/autograd/ops/softmax.hpp"
 
 namespace lockstep {
 namespace {
-
-Tensor softmax(const Tensor& x, int axis) { return exp(x - logsumexp(x, axis, true)); }
 
 enum Slot : int { kHidden, kWeight, kTargets, kShare, kGradHidden, kGradWeight };
 
