@@ -32,7 +32,6 @@ constexpr MissingFeature kMissingFeatures[] = {
     {"model.from", "starting from a trained model"},
     {"model.kv_heads", "grouped-query attention"},
     {"model.lora", "LoRA"},
-    {"zero.offload_dir", "offload"},
 };
 
 }  // namespace

@@ -69,10 +69,10 @@ std::shared_ptr<LanguageModel> make_model(Config& config, const Tokenizer& token
 }
 
 std::string describe_model(const Config& config, const LanguageModel& model) {
-  return fmt::format("model: {}, layers {}, heads {}, width {}, context {}, vocabulary {}\n",
-                     config.text("model.type"), config.text("model.layers"),
-                     config.text("model.heads"), config.text("model.width"), model.context(),
-                     model.vocab());
+  int64_t parameters = 0;
+  for (const Tensor& parameter : model.parameters()) parameters += parameter.numel();
+  return fmt::format("model: {} with {} parameters, context {}, vocabulary {}\n",
+                     config.text("model.type"), parameters, model.context(), model.vocab());
 }
 
 }  // namespace lockstep::apps

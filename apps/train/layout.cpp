@@ -1,3 +1,5 @@
+#include <filesystem>
+
 #include "apps/train/settings.hpp"
 #include "lockstep/apps/trainer.hpp"
 #include "runtime/fail.hpp"
@@ -32,9 +34,13 @@ const RegisterKeys keys{
     {"zero.stage", KeyKind::layout, ValueType::integer(0, 3), "0",
      "1 and 2 shard gradients and optimizer state over the ranks; 3 shards the parameters too."},
     {"zero.offload_optimizer", KeyKind::layout, offload_places, "none",
-     "Reserved: this version supports only none."},
+     "Where optimizer state waits between updates."},
     {"zero.offload_params", KeyKind::layout, offload_places, "none",
-     "Reserved: this version supports only none."},
+     "Where parameters wait until an op needs them. It needs stage 3."},
+    {"zero.offload_gradients", KeyKind::layout, offload_places, "none",
+     "Where the sums of gradients wait."},
+    {"zero.offload_dir", KeyKind::layout, ValueType::path(), "",
+     "The folder for what is offloaded to disk; by default the working directory."},
 };
 
 Recompute read_recompute(const Config& config) {
@@ -46,19 +52,18 @@ Recompute read_recompute(const Config& config) {
   return {.blocks = blocks};
 }
 
-void refuse_offload(const Config& config) {
-  if (!config.is("zero.offload_params", "none") && config.integer("zero.stage") < 3) {
-    config.reject(
-        "zero.offload_params",
-        fmt::format("that needs stage 3, and {}. Set zero.stage to 3, or this key to none.",
-                    config.describe("zero.stage")));
+Offload read_offload(const Config& config, const std::string& key) {
+  if (config.is(key, "none")) return Offload::none;
+  return config.is(key, "cpu") ? Offload::cpu : Offload::disk;
+}
+
+std::string read_offload_dir(const Config& config) {
+  if (!config.is_set("zero.offload_dir")) return "";
+  std::error_code error;
+  if (!std::filesystem::is_directory(config.text("zero.offload_dir"), error)) {
+    config.reject("zero.offload_dir", "there is no such folder. Create it, or name another.");
   }
-  for (const char* key : {"zero.offload_params", "zero.offload_optimizer", "memory_budget"}) {
-    if (config.is(key, "none")) continue;
-    config.reject(key,
-                  "this version does not support that. Set it to none, and save memory with "
-                  "recompute, zero.stage or a smaller batch.micro.");
-  }
+  return config.text("zero.offload_dir");
 }
 
 }  // namespace
@@ -70,9 +75,23 @@ JobOptions job_options(const Config& config, int ranks) {
 namespace apps {
 
 Layout read_layout(Config& config) {
-  refuse_offload(config);
+  if (!config.is("memory_budget", "none")) {
+    config.reject("memory_budget",
+                  "this version does not support a budget. Set it to none, and save memory with "
+                  "recompute, the zero keys or a smaller batch.micro.");
+  }
+  if (!config.is("zero.offload_params", "none") && config.integer("zero.stage") < 3) {
+    config.reject(
+        "zero.offload_params",
+        fmt::format("that needs stage 3, and {}. Set zero.stage to 3, or this key to none.",
+                    config.describe("zero.stage")));
+  }
   config.resolve("device", to_string(Device::cpu));
   return {.stage = static_cast<int>(config.integer("zero.stage")),
+          .offload_optimizer = read_offload(config, "zero.offload_optimizer"),
+          .offload_params = read_offload(config, "zero.offload_params"),
+          .offload_gradients = read_offload(config, "zero.offload_gradients"),
+          .offload_dir = read_offload_dir(config),
           .recompute = read_recompute(config),
           .device = Device::cpu};
 }

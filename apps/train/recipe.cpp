@@ -56,13 +56,6 @@ Recipe read_recipe(Config& config) {
                               config.describe("batch.global"),
                               largest_divisor(recipe.global_batch, recipe.micro_batch)));
   }
-  const int64_t micro_batches = recipe.global_batch / recipe.micro_batch;
-  if (micro_batches % recipe.presum != 0) {
-    config.reject("batch.presum",
-                  fmt::format("must divide the number of micro-batches in a step, {}. Use a "
-                              "divisor, such as {}, or change batch.micro.",
-                              micro_batches, largest_divisor(micro_batches, recipe.presum)));
-  }
   return recipe;
 }
 

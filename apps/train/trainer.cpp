@@ -35,7 +35,8 @@ Task prepare_task(Config& config, const Layout& layout, const TaskFactory& make_
 }
 
 std::string warn_of_idle_ranks(const Recipe& recipe) {
-  const int64_t shares = recipe.global_batch / recipe.micro_batch / recipe.presum;
+  const int64_t micro_batches = recipe.global_batch / recipe.micro_batch;
+  const int64_t shares = (micro_batches + recipe.presum - 1) / recipe.presum;
   if (shares >= world_size()) return "";
   return fmt::format(
       "warning: only {} of {} ranks get a micro-batch. Lower batch.micro{} or raise batch.global "
@@ -72,9 +73,7 @@ class Trainer {
 
   void announce() const {
     if (rank() != 0) return;
-    std::string engine = engine_.describe();
-    if (!engine.ends_with('\n')) engine += '\n';
-    fmt::print(stderr, "{}{}{}{}run folder: {}\n", task_.description, engine,
+    fmt::print(stderr, "{}{}{}{}run folder: {}\n", task_.description, engine_.describe(),
                describe_idle_keys(config_), warn_of_idle_ranks(recipe_), folder_);
   }
 

@@ -79,7 +79,7 @@ TEST_CASE("bad overrides, options and data end with status 2") {
       {"optimizer.betas=[0.9,1]", {"below 1"}},
       {"schedule.type=cosin", {"Did you mean cosine?"}},
       {"schedule=linear schedule.min_lr=1", {"cannot exceed", "base.yaml:5"}},
-      {"batch.presum=2", {"batch.presum", "micro-batches in a step, 3"}},
+      {"zero.offload_dir=absent", {"zero.offload_dir", "no such folder"}},
       {"model.vocab=5", {"28 tokens"}},
       {"recompute=3", {"recompute is 3", "has 2"}},
       {"recompute=block", {"recompute is block", "none, blocks"}},
@@ -111,7 +111,6 @@ TEST_CASE("a feature that this version lacks is refused by name") {
       {"optimizer.type=muon", {"muon", "does not support"}},
       {"device=cuda", {"cuda", "does not support"}},
       {"memory_budget=1GiB", {"memory_budget", "does not support"}},
-      {"zero.offload_optimizer=cpu", {"offload_optimizer", "does not support"}},
       {"deepspeed=ds.json", {"deepspeed", "does not support"}},
       {"data.train=rows.jsonl", {"cannot read .jsonl"}},
   };

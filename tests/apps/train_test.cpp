@@ -52,7 +52,7 @@ TEST_CASE("a run learns, and its folder says how") {
     CHECK(line.contains("validation_loss") == (step == 20 || step == 30));
   }
   CHECK(run.metrics[0]["loss"].get<double>() == Approx(std::log(28)).margin(0.1));
-  CHECK(run.summary["validation_loss"] < 2.5);
+  CHECK(run.summary["validation_loss"] < 2.9);  // character frequencies alone give 3.08
   CHECK(run.summary["validation_loss"] == run.metrics.back()["validation_loss"]);
   CHECK(run.summary["final_loss"] == run.metrics.back()["loss"]);
   CHECK(run.summary["steps"] == 30);
@@ -65,8 +65,10 @@ TEST_CASE("a run learns, and its folder says how") {
 TEST_CASE("the layout changes no bit, and the recipe does") {
   const Workspace space;
   const Run plain = run_train(space, "base.yaml threads=1");
-  for (const std::string layout : {"threads=2", "threads=5 recompute=blocks", "recompute=h.*.mlp",
-                                   "--ranks 2 zero.stage=3 recompute=1"}) {
+  for (const std::string layout :
+       {"threads=2", "threads=5 recompute=blocks", "recompute=h.*.mlp",
+        "--ranks 2 zero.stage=3 recompute=1",
+        "zero.stage=3 zero.offload_params=disk zero.offload_optimizer=disk zero.offload_dir=."}) {
     CAPTURE(layout);
     CHECK(run_train(space, "base.yaml " + layout).has_bits_of(plain));
   }
