@@ -35,6 +35,11 @@ struct Sizes {
   int64_t group() const { return heads / kv_heads; }
 };
 
+/// A block of one head's queries or keys: a thread's unit of work.
+struct Task {
+  int64_t batch, head, first;
+};
+
 /// Hands out consecutive pieces of the thread's scratch memory.
 class Workspace {
  public:
@@ -71,8 +76,9 @@ struct RunningSoftmax {
   }
 
   /// Turns scores into weights, which are yet to be divided by `sum`.
-  void add(float* scores, Range keys) {
+  void add(float* scores, const Visibility& seen, int64_t tile) {
     for (int64_t q = 0; q < kQueries; q += kLanes) {
+      const Range keys = seen.keys_for_lanes(q, tile);
       const auto at = [&](int64_t key) { return scores + key * kQueries + q; };
       Floats top = load(max + q);
       for (int64_t key = keys.begin; key < keys.end; key += 4) {
@@ -119,8 +125,14 @@ void finish_queries(const Attention& k, const Sizes& n, int64_t batch, int64_t h
   }
 }
 
-/// The output for one head's queries from `first`, at most kBlock of them.
-void attend_block(const Attention& k, const Sizes& n, int64_t batch, int64_t head, int64_t first) {
+void expect_keys(const AttentionProblem& p, const Task& keys, PrefetchQueue& soon) {
+  const int64_t count = std::min(kBlock, p.key.shape[2] - keys.first);
+  for (const View* view : {&p.key, &p.value})
+    HeadRows(*view, keys.batch, keys.head, keys.first).expect(count, soon);
+}
+
+void attend_block(const Attention& k, const Sizes& n, const Task& task, PrefetchQueue& soon) {
+  const auto [batch, head, first] = task;
   const AttentionProblem& p = k.problem;
   const int64_t strips = (std::min(kBlock, n.queries - first) + kQueries - 1) / kQueries;
   const int64_t strip_size = kQueries * n.padded;
@@ -153,15 +165,16 @@ void attend_block(const Attention& k, const Sizes& n, int64_t batch, int64_t hea
         if (range.empty()) continue;
         if (packed == 0) packed = pack_block(p, n, batch, head / n.group(), block, keys, values);
         const int64_t offset = (tile - block) * n.padded;
-        dot_products(keys + offset, range, transposed + s * strip_size, n.width, n.padded, scores);
-        seen[s].hide(scores, range, tile);
-        softmax[s].add(scores, range);
+        dot_products(keys + offset, range, transposed + s * strip_size, n.width, n.padded, scores,
+                     soon);
+        seen[s].hide(scores, tile);
+        softmax[s].add(scores, seen[s], tile);
         if (p.dropout > 0) {
           dropout_factors(p, batch, head, first + s * kQueries, tile, factors);
           multiply_tiles(scores, factors, range, scores);
         }
         add_over_keys(scores, seen[s], tile, values + offset, n.padded, softmax[s].keep,
-                      sums + s * strip_size);
+                      sums + s * strip_size, soon);
       }
     }
   }
@@ -173,12 +186,27 @@ void attend_block(const Attention& k, const Sizes& n, int64_t batch, int64_t hea
 void attend(const Attention& k) {
   const Sizes n(k.problem);
   const int64_t blocks = (n.queries + kBlock - 1) / kBlock;
+  const auto task_at = [&](int64_t index) {
+    // Late queries cost more under a causal mask, so take early and late blocks in turn.
+    const int64_t turn = index % blocks;
+    const int64_t block = turn % 2 == 0 ? turn / 2 : blocks - 1 - turn / 2;
+    return Task{index / blocks / n.heads, index / blocks % n.heads, block * kBlock};
+  };
+  const auto expect_queries = [&](const View& view, const Task& task, PrefetchQueue& soon) {
+    HeadRows(view, task.batch, task.head, task.first)
+        .expect(std::min(kBlock, n.queries - task.first), soon);
+  };
   parallel_for(k.output.shape[0] * n.heads * blocks, 1, [&](int64_t begin, int64_t end) {
-    for (int64_t task = begin; task < end; ++task) {
-      // Late queries cost more under a causal mask, so take early and late blocks in turn.
-      const int64_t turn = task % blocks;
-      const int64_t block = turn % 2 == 0 ? turn / 2 : blocks - 1 - turn / 2;
-      attend_block(k, n, task / blocks / n.heads, task / blocks % n.heads, block * kBlock);
+    for (int64_t index = begin; index < end; ++index) {
+      const Task task = task_at(index);
+      PrefetchQueue soon;
+      expect_queries(k.output, task, soon);
+      if (index + 1 < end) {
+        const Task next = task_at(index + 1);
+        expect_queries(k.problem.query, next, soon);
+        expect_keys(k.problem, {next.batch, next.head / n.group(), 0}, soon);
+      }
+      attend_block(k, n, task, soon);
     }
   });
 }
@@ -200,28 +228,53 @@ void unpack(const float* from, int64_t rows, int64_t padded, float factor, bool 
 /// The gradients of one block of one head's keys and values, and its share of the queries'.
 class KeyBlockGrad {
  public:
-  KeyBlockGrad(const AttentionGrad& k, const Sizes& n, int64_t batch, int64_t kv_head,
-               int64_t first)
+  KeyBlockGrad(const AttentionGrad& k, const Sizes& n, const Task& task)
       : k_(k),
         p_(k.problem),
         n_(n),
-        batch_(batch),
-        kv_head_(kv_head),
-        first_(first),
-        rows_(round_up(std::min(kBlock, n.keys - first), kRows)) {}
+        batch_(task.batch),
+        kv_head_(task.head),
+        first_(task.first),
+        rows_(round_up(std::min(kBlock, n.keys - first_), kRows)) {}
 
-  void run() {
+  /// `next` is what the thread will do afterwards, if anything.
+  void run(const Task* next) {
     const int64_t count = pack_block(p_, n_, batch_, kv_head_, first_, keys_, values_);
     std::fill_n(grad_keys_, rows_ * n_.padded, 0.0F);
     std::fill_n(grad_values_, rows_ * n_.padded, 0.0F);
-    for (int64_t head = kv_head_ * n_.group(); head < (kv_head_ + 1) * n_.group(); ++head) {
-      for (int64_t query = 0; query < n_.queries; query += kQueries) add_strip(head, query);
+    const int64_t last_head = (kv_head_ + 1) * n_.group() - 1;
+    for (int64_t head = kv_head_ * n_.group(); head <= last_head; ++head) {
+      for (int64_t query = 0; query < n_.queries; query += kQueries) {
+        soon_.clear();
+        HeadRows(k_.grad_query, batch_, head, query)
+            .expect(std::min(kQueries, n_.queries - query), soon_);
+        if (query + kQueries < n_.queries) {
+          expect_strip({batch_, head, query + kQueries});
+        } else if (head < last_head) {
+          expect_strip({batch_, head + 1, 0});
+        } else {
+          for (const View* view : {&k_.grad_key, &k_.grad_value})
+            HeadRows(*view, batch_, kv_head_, first_).expect(count, soon_);
+          if (next != nullptr) {
+            expect_keys(p_, *next, soon_);
+            expect_strip({next->batch, next->head * n_.group(), 0});
+          }
+        }
+        add_strip(head, query);
+      }
     }
     unpack(grad_keys_, count, n_.padded, 1, false, {k_.grad_key, batch_, kv_head_, first_});
     unpack(grad_values_, count, n_.padded, 1, false, {k_.grad_value, batch_, kv_head_, first_});
   }
 
  private:
+  void expect_strip(const Task& strip) {
+    for (const View* view : {&k_.output, &k_.grad_output, &p_.query}) {
+      HeadRows(*view, strip.batch, strip.head, strip.first)
+          .expect(std::min(kQueries, n_.queries - strip.first), soon_);
+    }
+  }
+
   void add_strip(int64_t head, int64_t query) {
     const Visibility seen(p_, batch_, query);
     const int64_t count = std::min(kQueries, n_.queries - query);
@@ -267,23 +320,24 @@ class KeyBlockGrad {
     const int64_t offset = (tile - first_) * n_.padded;
     float* weights = weights_;
     float* grad_scores = grad_scores_;
-    dot_products(keys_ + offset, range, queries_t_, n_.width, n_.padded, weights);
-    seen.hide(weights, range, tile);
-    dot_products(values_ + offset, range, grads_t_, n_.width, n_.padded, grad_scores);
+    dot_products(keys_ + offset, range, queries_t_, n_.width, n_.padded, weights, soon_);
+    seen.hide(weights, tile);
+    dot_products(values_ + offset, range, grads_t_, n_.width, n_.padded, grad_scores, soon_);
     if (p_.dropout > 0) multiply_tiles(grad_scores, factors_, range, grad_scores);
     for (int64_t q = 0; q < kQueries; q += kLanes) {
       const Floats log_sum_exp = load(log_sum_exp_ + q);
       const Floats expected = load(expected_ + q);
-      for (int64_t i = range.begin * kQueries + q; i < range.end * kQueries; i += kQueries) {
+      const Range keys = seen.keys_for_lanes(q, tile);
+      for (int64_t i = keys.begin * kQueries + q; i < keys.end * kQueries; i += kQueries) {
         const Floats weight = exp_bounded(load(weights + i) - log_sum_exp);
         store(weight, weights + i);
         store(weight * (load(grad_scores + i) - expected), grad_scores + i);
       }
     }
     if (p_.dropout > 0) multiply_tiles(weights, factors_, range, weights);
-    add_over_queries(weights, seen, tile, grads_, n_.padded, grad_values_ + offset);
-    add_over_queries(grad_scores, seen, tile, queries_, n_.padded, grad_keys_ + offset);
-    add_over_keys(grad_scores, seen, tile, keys_ + offset, n_.padded, ones_, grad_queries_);
+    add_over_queries(weights, seen, tile, grads_, n_.padded, grad_values_ + offset, soon_);
+    add_over_queries(grad_scores, seen, tile, queries_, n_.padded, grad_keys_ + offset, soon_);
+    add_over_keys(grad_scores, seen, tile, keys_ + offset, n_.padded, ones_, grad_queries_, soon_);
   }
 
   const AttentionGrad& k_;
@@ -306,15 +360,21 @@ class KeyBlockGrad {
   float log_sum_exp_[kQueries];
   float expected_[kQueries];
   float ones_[kQueries];
+  PrefetchQueue soon_;
 };
 
 void attend_backward(const AttentionGrad& k) {
   const Sizes n(k.problem);
   parallel_for(k.output.shape[0] * n.kv_heads, 1, [&](int64_t begin, int64_t end) {
-    for (int64_t task = begin; task < end; ++task) {
-      for (int64_t first = 0; first < n.keys; first += kBlock) {
-        KeyBlockGrad(k, n, task / n.kv_heads, task % n.kv_heads, first).run();
-      }
+    // A head's blocks add to the same queries' gradients, so one thread takes them all, in order.
+    const int64_t blocks = (n.keys + kBlock - 1) / kBlock;
+    const auto task_at = [&](int64_t index) {
+      return Task{index / blocks / n.kv_heads, index / blocks % n.kv_heads,
+                  index % blocks * kBlock};
+    };
+    for (int64_t index = begin * blocks; index < end * blocks; ++index) {
+      const Task next = task_at(index + 1);
+      KeyBlockGrad(k, n, task_at(index)).run(index + 1 < end * blocks ? &next : nullptr);
     }
   });
 }

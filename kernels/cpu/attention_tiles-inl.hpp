@@ -9,6 +9,7 @@
 #endif
 
 #include "kernels/attention.hpp"
+#include "kernels/cpu/prefetch_queue.hpp"
 #include "kernels/cpu/random-inl.hpp"
 #include "kernels/cpu/rows.hpp"
 #include "runtime/fail.hpp"
@@ -39,6 +40,11 @@ struct HeadRows {
       : view(view),
         first(batch * view.strides[0] + head * view.strides[1] + row * view.strides[2]) {}
   int64_t offset(int64_t row) const { return first + row * view.strides[2]; }
+
+  void expect(int64_t rows, PrefetchQueue& queue) const {
+    const int64_t size = element_size(view.dtype);
+    queue.add(element_address(view, first), rows, view.shape[3] * size, view.strides[2] * size);
+  }
 };
 
 /// to[all_rows, padded] = factor × the first `rows` rows, and zeros around them.
@@ -148,9 +154,12 @@ class Visibility {
   // Keys are counted from `tile`, the first key of a tile.
 
   /// The keys of the tile that any query sees, widened to multiples of kRows.
-  Range keys(int64_t tile) const {
-    const Range seen = keys_up_to(kQueries - 1, tile);
-    if (seen.empty()) return seen;
+  Range keys(int64_t tile) const { return keys_for_lanes(kQueries - 1, tile); }
+  /// The same for the queries up to the end of this one's vector and register tile. The products
+  /// read no score beyond these.
+  Range keys_for_lanes(int64_t query, int64_t tile) const {
+    const Range seen = keys_up_to(query | (std::max(kLanes, kRows) - 1), tile);
+    if (seen.empty()) return {0, 0};
     return {seen.begin / kRows * kRows, round_up(seen.end, kRows)};
   }
   /// Covers the keys of the tile that the queries up to `query` see.
@@ -163,9 +172,11 @@ class Visibility {
   }
 
   /// Sets the scores of the keys not seen to minus infinity.
-  void hide(float* scores, Range keys, int64_t tile) const {
-    if (latest_start_ <= tile + keys.begin) keys.begin = queries_see_up_to(keys, tile);
+  void hide(float* scores, int64_t tile) const {
     for (int64_t q = 0; q < kQueries; q += kLanes) {
+      Range keys = keys_for_lanes(q, tile);
+      if (latest_start_ <= tile + keys.begin)
+        keys.begin = std::max(keys.begin, last_[q] + 1 - tile);
       const Ints first = hn::LoadU(kInts, first_ + q);
       const Ints last = hn::LoadU(kInts, last_ + q);
       for (int64_t key = keys.begin; key < keys.end; ++key) {
@@ -178,10 +189,6 @@ class Visibility {
   }
 
  private:
-  int64_t queries_see_up_to(Range keys, int64_t tile) const {
-    return std::max(keys.begin, last_[0] + 1 - tile);
-  }
-
   int32_t first_[kQueries];
   int32_t last_[kQueries];  // never falls, and rises by at most 1
   int64_t earliest_;
@@ -190,9 +197,11 @@ class Visibility {
 
 /// scores[keys, kQueries] = rows[keys, :width] · transposed[:width, kQueries]
 HWY_NOINLINE inline void dot_products(const float* rows, Range keys, const float* transposed,
-                                      int64_t width, int64_t padded, float* scores) {
+                                      int64_t width, int64_t padded, float* scores,
+                                      PrefetchQueue& soon) {
   for (int64_t key = keys.begin; key < keys.end; key += kRows) {
     for (int64_t q = 0; q < kQueries; q += kColumns) {
+      soon.fetch_some();
       multiply(rows + key * padded, padded, 1, transposed + q, scores + key * kQueries + q,
                kQueries, {0, width}, [](int, const float*) LOCKSTEP_INLINE { return splat(0); });
     }
@@ -202,9 +211,10 @@ HWY_NOINLINE inline void dot_products(const float* rows, Range keys, const float
 /// sums[kQueries, padded] = keep × sums + weightsᵀ · rows, with one `keep` for each query.
 HWY_NOINLINE inline void add_over_keys(const float* weights, const Visibility& seen, int64_t tile,
                                        const float* rows, int64_t padded, const float* keep,
-                                       float* sums) {
+                                       float* sums, PrefetchQueue& soon) {
   for (int64_t column = 0; column < padded; column += kColumns) {
     for (int64_t q = 0; q < kQueries; q += kRows) {
+      soon.fetch_some();
       multiply(weights + q, 1, kQueries, rows + column, sums + q * padded + column, padded,
                seen.keys_up_to(q + kRows - 1, tile), [&](int r, const float* sum) LOCKSTEP_INLINE {
                  return load(sum) * splat(keep[q + r]);
@@ -216,10 +226,11 @@ HWY_NOINLINE inline void add_over_keys(const float* weights, const Visibility& s
 /// sums[keys, padded] += weights · rows[kQueries, padded]
 HWY_NOINLINE inline void add_over_queries(const float* weights, const Visibility& seen,
                                           int64_t tile, const float* rows, int64_t padded,
-                                          float* sums) {
+                                          float* sums, PrefetchQueue& soon) {
   const Range keys = seen.keys(tile);
   for (int64_t key = keys.begin; key < keys.end; key += kRows) {
     for (int64_t column = 0; column < padded; column += kColumns) {
+      soon.fetch_some();
       multiply(weights + key * kQueries, kQueries, 1, rows + column, sums + key * padded + column,
                padded, seen.queries_from(key, tile),
                [](int, const float* sum) LOCKSTEP_INLINE { return load(sum); });
