@@ -1,3 +1,4 @@
+#include "dist/mpi/library.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/command.hpp"
 
@@ -89,7 +90,7 @@ TEST_CASE("bad overrides, options and data end with status 2") {
       {"data.train=one.txt", {"too short", "needs 9"}},
       {"data.train=latin.txt", {"latin.txt:2", "0xE9", "iconv"}},
       {"--ranks 0", {"--ranks", "an integer"}},
-      {"--ranks 2 data.train=empty.txt", {"empty"}},
+      {"--ranks 2 data.train=empty.txt", {dist::built_with_mpi() ? "empty" : "need MPI"}},
       {"--stop-after soon", {"--stop-after", "'soon'"}},
       {"--fast", {"--fast"}},
       {"--out text.txt", {"exists already"}},
@@ -99,8 +100,9 @@ TEST_CASE("bad overrides, options and data end with status 2") {
   space.write("empty.txt", "");
   space.write("one.txt", "a");
   space.write("latin.txt", "tea\ncaf\xE9\n");
-  for (const BadInput& input : inputs)
+  for (const BadInput& input : inputs) {
     check_refusal(space, "train base.yaml " + input.given, input);
+  }
 }
 
 TEST_CASE("a feature that this version lacks is refused by name") {
@@ -115,8 +117,9 @@ TEST_CASE("a feature that this version lacks is refused by name") {
       {"data.train=rows.jsonl", {"cannot read .jsonl"}},
   };
   const Workspace space;
-  for (const BadInput& input : inputs)
+  for (const BadInput& input : inputs) {
     check_refusal(space, "train base.yaml " + input.given, input);
+  }
 }
 
 TEST_CASE("bad usage ends with status 2") {

@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "dist/mpi/library.hpp"
 #include "lockstep/apps/language_modeling.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "tests/support/catch.hpp"
@@ -66,11 +67,13 @@ TEST_CASE("the layout changes no bit, and the recipe does") {
   const Workspace space;
   const Run plain = run_train(space, "base.yaml threads=1");
   for (const std::string layout :
-       {"threads=2", "threads=5 recompute=blocks", "recompute=h.*.mlp",
-        "--ranks 2 zero.stage=3 recompute=1",
+       {"threads=2", "threads=5 recompute=blocks", "recompute=h.*.mlp", "recompute=1",
         "zero.stage=3 zero.offload_params=disk zero.offload_optimizer=disk zero.offload_dir=."}) {
     CAPTURE(layout);
     CHECK(run_train(space, "base.yaml " + layout).has_bits_of(plain));
+  }
+  if (dist::built_with_mpi()) {
+    CHECK(run_train(space, "base.yaml --ranks 2 zero.stage=3").has_bits_of(plain));
   }
   const Run validated = run_train(space, "base.yaml eval.every=1");
   CHECK(validated.summary["weights_hash"] == plain.summary["weights_hash"]);
@@ -122,9 +125,11 @@ TEST_CASE("a run folder is never overwritten") {
 
 TEST_CASE("settings that do nothing are pointed out") {
   const Workspace space;
-  const Run run = run_train(space, "base.yaml optimizer.momentum=0.9 batch.micro=6 --ranks 2");
-  CHECK_THAT(run.outcome.err, mentions("optimizer.momentum has no effect"));
-  CHECK_THAT(run.outcome.err, mentions("batch.micro"));
+  CHECK_THAT(run_train(space, "base.yaml optimizer.momentum=0.9").outcome.err,
+             mentions("optimizer.momentum has no effect"));
+  if (!dist::built_with_mpi()) return;
+  CHECK_THAT(run_train(space, "base.yaml batch.micro=6 --ranks 2").outcome.err,
+             mentions("only 1 of 2 ranks") && mentions("batch.micro"));
 }
 
 TEST_CASE("a run that diverges ends with status 3, and its metrics stay valid JSON") {
