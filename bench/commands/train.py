@@ -12,7 +12,7 @@ from pathlib import Path
 from harness import ROOT, build, execute, fma_peak, peer_python, positive, print_table, progress
 
 # A few seconds of each. The first quarter of the steps is warm-up.
-STEPS = {"tiny": 200, "small": 12, "gpt2": 4}
+STEPS = {"tiny": 200, "small": 12, "gpt2": 6}
 MODES = ["eager", "compiled"]
 
 
