@@ -11,7 +11,6 @@
 #include "kernels/attention.hpp"
 #include "kernels/cpu/prefetch_queue.hpp"
 #include "kernels/cpu/random-inl.hpp"
-#include "kernels/cpu/rows.hpp"
 #include "runtime/fail.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -31,100 +30,27 @@ struct Range {
   bool empty() const { return begin >= end; }
 };
 
-/// Rows of one head of a [batch, heads, time, width] view.
-struct HeadRows {
-  const View& view;
-  int64_t first;
-
-  HeadRows(const View& view, int64_t batch, int64_t head, int64_t row)
-      : view(view),
-        first(batch * view.strides[0] + head * view.strides[1] + row * view.strides[2]) {}
-  int64_t offset(int64_t row) const { return first + row * view.strides[2]; }
-
-  void expect(int64_t rows, PrefetchQueue& queue) const {
-    const int64_t size = element_size(view.dtype);
-    queue.add(element_address(view, first), rows, view.shape[3] * size, view.strides[2] * size);
-  }
-};
-
-/// to[all_rows, padded] = factor × the first `rows` rows, and zeros around them.
-inline void pack(const HeadRows& from, int64_t rows, float factor, float* to, int64_t all_rows,
-                 int64_t padded) {
-  const int64_t width = from.view.shape[3];
-  const int64_t stride = from.view.strides[2];
-  if (from.view.dtype == DType::float32 && width == padded) {
-    const float* values = from.view.data<float>() + from.first;
-    for (int64_t row = 0; row < rows; ++row, values += stride, to += padded) {
-      for (int64_t i = 0; i < padded; i += kColumns) {
-        store(load(values + i) * splat(factor), to + i);
-        store(load(values + i + kLanes) * splat(factor), to + i + kLanes);
-      }
-    }
-  } else {
-    for (int64_t row = 0; row < rows; ++row, to += padded) {
-      const float* values = read_row(from.view, from.offset(row), width, to);
-      for (int64_t i = 0; i < padded; i += kLanes) {
-        const int64_t lanes = std::min(kLanes, width - i);
-        store(lanes > 0 ? load(values + i, lanes) * splat(factor) : splat(0), to + i);
-      }
-    }
-  }
-  std::fill_n(to, (all_rows - rows) * padded, 0.0F);
-}
-
-/// to[padded, kQueries] = from[kQueries, padded]ᵀ
-inline void transpose(const float* from, int64_t padded, float* to) {
-  for (int64_t row = 0; row < kQueries; row += kLanes) {
-    for (int64_t column = 0; column < padded; column += kLanes) {
-      Floats square[kLanes];
-#pragma GCC unroll 16
-      for (int i = 0; i < kLanes; ++i) square[i] = load(from + (row + i) * padded + column);
-#if HWY_TARGET != HWY_SCALAR
-        // Each round moves one bit of an element's column number into its row number.
-#pragma GCC unroll 4
-      for (int round = 0; (1 << round) < kLanes; ++round) {
-        Floats next[kLanes];
-#pragma GCC unroll 8
-        for (int i = 0; i < kLanes / 2; ++i) {
-          next[i] = hn::ConcatEven(kFloats, square[2 * i + 1], square[2 * i]);
-          next[kLanes / 2 + i] = hn::ConcatOdd(kFloats, square[2 * i + 1], square[2 * i]);
-        }
-#pragma GCC unroll 16
-        for (int i = 0; i < kLanes; ++i) square[i] = next[i];
-      }
-#endif
-#pragma GCC unroll 16
-      for (int i = 0; i < kLanes; ++i) store(square[i], to + (column + i) * kQueries + row);
-    }
-  }
-}
-
 /// c[r, :] = start(r, c's address) + Σ a[r × a_row + k × a_step] × b[k, :] over k in `depth`, for
-/// kRows × kColumns elements. Rows of `b` and `c` are `stride` apart.
-template <class Start>
+/// kRows rows of kVectors vectors. Rows of `b` and `c` are `stride` apart.
+template <int kVectors = 2, class Start>
 HWY_INLINE void multiply(const float* a, int64_t a_row, int64_t a_step, const float* b, float* c,
                          int64_t stride, Range depth, const Start& start) {
-  Floats left[kRows], right[kRows];
-#pragma GCC unroll 8
-  for (int r = 0; r < kRows; ++r) {
-    left[r] = start(r, c + r * stride);
-    right[r] = start(r, c + r * stride + kLanes);
-  }
+  constexpr int kSums = kRows * kVectors;
+  const auto address = [&](int i) LOCKSTEP_INLINE {
+    return c + i / kVectors * stride + i % kVectors * kLanes;
+  };
+  Floats sums[kSums];
+#pragma GCC unroll 16
+  for (int i = 0; i < kSums; ++i) sums[i] = start(i / kVectors, address(i));
   for (int64_t k = depth.begin; k < depth.end; ++k) {
-    const Floats b_left = load(b + k * stride);
-    const Floats b_right = load(b + k * stride + kLanes);
-#pragma GCC unroll 8
-    for (int r = 0; r < kRows; ++r) {
-      const Floats factor = splat(a[r * a_row + k * a_step]);
-      left[r] = hn::MulAdd(factor, b_left, left[r]);
-      right[r] = hn::MulAdd(factor, b_right, right[r]);
+#pragma GCC unroll 16
+    for (int i = 0; i < kSums; ++i) {
+      const Floats factor = splat(a[i / kVectors * a_row + k * a_step]);
+      sums[i] = hn::MulAdd(factor, load(b + k * stride + i % kVectors * kLanes), sums[i]);
     }
   }
-#pragma GCC unroll 8
-  for (int r = 0; r < kRows; ++r) {
-    store(left[r], c + r * stride);
-    store(right[r], c + r * stride + kLanes);
-  }
+#pragma GCC unroll 16
+  for (int i = 0; i < kSums; ++i) store(sums[i], address(i));
 }
 
 /// Which keys kQueries consecutive queries see. Those past the end see what the last one does.
@@ -195,15 +121,24 @@ class Visibility {
   int64_t latest_start_;
 };
 
-/// scores[keys, kQueries] = rows[keys, :width] · transposed[:width, kQueries]
-HWY_NOINLINE inline void dot_products(const float* rows, Range keys, const float* transposed,
-                                      int64_t width, int64_t padded, float* scores,
-                                      PrefetchQueue& soon) {
-  for (int64_t key = keys.begin; key < keys.end; key += kRows) {
-    for (int64_t q = 0; q < kQueries; q += kColumns) {
+/// scores[keys, kQueries] = rows[keys, :width] · transposed[:width, kQueries], at least where seen.
+HWY_NOINLINE inline void dot_products(const float* rows, const Visibility& seen, int64_t tile,
+                                      const float* transposed, int64_t width, int64_t padded,
+                                      float* scores, PrefetchQueue& soon) {
+  const auto zero = [](int, const float*) LOCKSTEP_INLINE { return splat(0); };
+  for (int64_t q = 0; q < kQueries; q += kColumns) {
+    const int64_t later = q + kLanes;
+    const Range keys = seen.keys_for_lanes(later, tile);
+    const int64_t end_of_both = seen.keys_for_lanes(q, tile).end;
+    for (int64_t key = keys.begin; key < keys.end; key += kRows) {
       soon.fetch_some();
-      multiply(rows + key * padded, padded, 1, transposed + q, scores + key * kQueries + q,
-               kQueries, {0, width}, [](int, const float*) LOCKSTEP_INLINE { return splat(0); });
+      const float* a = rows + key * padded;
+      float* c = scores + key * kQueries;
+      if (key < end_of_both) {
+        multiply(a, padded, 1, transposed + q, c + q, kQueries, {0, width}, zero);
+      } else {
+        multiply<1>(a, padded, 1, transposed + later, c + later, kQueries, {0, width}, zero);
+      }
     }
   }
 }
@@ -235,6 +170,12 @@ HWY_NOINLINE inline void add_over_queries(const float* weights, const Visibility
                padded, seen.queries_from(key, tile),
                [](int, const float* sum) LOCKSTEP_INLINE { return load(sum); });
     }
+  }
+}
+
+inline void multiply_tiles(const float* a, const float* b, Range keys, float* product) {
+  for (int64_t i = keys.begin * kQueries; i < keys.end * kQueries; i += kLanes) {
+    store(load(a + i) * load(b + i), product + i);
   }
 }
 

@@ -24,7 +24,7 @@ class PrefetchQueue {
     Run& run = runs_[next_];
     for (int64_t bytes = 0; bytes < kBytesAtOnce && run.done < run.rows; bytes += run.row_bytes) {
       const std::byte* row = run.first + run.done++ * run.stride_bytes;
-      for (int64_t i = 0; i < run.row_bytes; i += kLine) __builtin_prefetch(row + i, 0, 2);
+      for (int64_t i = 0; i < run.row_bytes; i += kLine) __builtin_prefetch(row + i);
     }
     if (run.done == run.rows) ++next_;
   }
