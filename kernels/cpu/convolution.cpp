@@ -4,8 +4,10 @@
 
 #include "kernels/cpu/gemm.hpp"
 #include "kernels/cpu/patches.hpp"
+#include "kernels/cpu/range.hpp"
 #include "kernels/cpu/rows.hpp"
 #include "kernels/cpu/targets.hpp"
+#include "kernels/cpu/winograd.hpp"
 #include "runtime/parallel.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -18,7 +20,9 @@ HWY_BEFORE_NAMESPACE();
 namespace lockstep::kernels::HWY_NAMESPACE {
 namespace {
 
+using cpu::ceil_div;
 using cpu::Matrix;
+using cpu::Range;
 using cpu::row_major;
 
 // A forward panel fits the first-level cache, where gemm() reads it without packing.
@@ -36,21 +40,11 @@ float* scratch(Slot slot, int64_t floats) {
   return reinterpret_cast<float*>(thread_scratch(slot, floats * 4));
 }
 
-int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
-struct Range {
-  int64_t first;
-  int64_t count;
-};
-
 /// `size` things in even blocks of at most `most`.
 struct Blocks {
   Blocks(int64_t size, int64_t most)
       : size(size), count(ceil_div(size, std::max<int64_t>(most, 1))) {}
-  Range operator[](int64_t block) const {
-    const int64_t first = size * block / count;
-    return {first, size * (block + 1) / count - first};
-  }
+  Range operator[](int64_t block) const { return cpu::even_part(size, count, block); }
   int64_t largest() const { return ceil_div(size, count); }
 
   int64_t size;
@@ -247,6 +241,7 @@ void add_partial_sums(const ConvWeightGrad& k) {
 }  // namespace
 
 void conv(const Conv& k) {
+  if (cpu::winograd_conv(k)) return;
   const Layer layer(k.input, k.weight, k.output, k.geometry);
   const Blocks filters(layer.filters, kMostFilters);
   for_each_band(layer, k.input, [&](const Band& band, const Patches& patches, int64_t group) {
@@ -263,6 +258,7 @@ void conv(const Conv& k) {
 
 // Windows overlap, so a thread owns whole planes.
 void conv_input_grad(const ConvInputGrad& k) {
+  if (cpu::winograd_input_grad(k)) return;
   const Layer layer(k.grad_input, k.weight, k.grad_output, k.geometry);
   const Blocks blocks(layer.channels, kBackwardRows / layer.taps);
   const int64_t per_set = k.geometry.groups * blocks.count;
@@ -289,8 +285,8 @@ void conv_input_grad(const ConvInputGrad& k) {
 }
 
 void conv_weight_grad(const ConvWeightGrad& k) {
+  if (cpu::winograd_weight_grad(k)) return add_partial_sums(k);
   const Layer layer(k.input, k.grad_weight, k.grad_output, k.geometry);
-  const int64_t size = k.grad_weight.numel();
   const int64_t chunks = k.partial_sums.shape[0] + 1;
   const Blocks channels(layer.channels, kBackwardRows / layer.taps);
   const Blocks filters(layer.filters, kMostFilters / 2);
@@ -300,10 +296,8 @@ void conv_weight_grad(const ConvWeightGrad& k) {
     Patches patches(layer, kLanes, cpu::planes_image_stride(k.input), Patches::Use::read);
     for (int64_t item = begin; item < end; ++item) {
       const int64_t chunk = item / per_chunk;
-      const int64_t first = layer.input[0] * chunk / chunks;
-      const Range images{first, layer.input[0] * (chunk + 1) / chunks - first};
-      float* result = chunk == 0 ? k.grad_weight.data<float>()
-                                 : k.partial_sums.data<float>() + (chunk - 1) * size;
+      const Range images = cpu::even_part(layer.input[0], chunks, chunk);
+      float* result = cpu::sums_of_chunk(k, chunk);
       weight_grad_block(k, layer, patches, images, item % per_chunk / per_group,
                         filters[item % per_group / channels.count], channels[item % channels.count],
                         result);

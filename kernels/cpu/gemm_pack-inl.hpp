@@ -92,6 +92,7 @@ inline void transpose_lanes(const float* from, int64_t stride, int64_t count, fl
     store(hn::InterleaveLower(kFloats, even_high, odd_high), to + (i + 2) * to_stride);
     store(hn::InterleaveUpper(kFloats, even_high, odd_high), to + (i + 3) * to_stride);
   }
+  if (count % 4 == 0) return;
 #endif
   for (; i < count; ++i) {
     for (int64_t lane = 0; lane < kLanes; ++lane)

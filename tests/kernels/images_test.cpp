@@ -107,6 +107,14 @@ TEST_CASE("convolution is right across the edges of its blocks") {
   check_conv({9, 4, 7, 7}, 4, 5, {.stride = 2, .padding = 2, .groups = 4}, random);
 }
 
+TEST_CASE("3×3 convolution of many channels is right, with whole and ragged tiles") {
+  std::mt19937 random(5);
+  check_conv({5, 16, 8, 8}, 16, 3, {.padding = 1}, random);
+  check_conv({2, 17, 13, 18}, 19, 3, {.padding = {0, 2}}, random);
+  check_conv({1, 16, 2, 135}, 16, 3, {.padding = {2, 0}}, random);
+  check_conv({13, 67, 4, 5}, 66, 3, {.padding = 1}, random);
+}
+
 TEST_CASE("convolution is right for random geometries") {
   std::mt19937 random(2);
   const auto from = [&](int64_t low, int64_t high) {
