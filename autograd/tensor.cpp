@@ -36,7 +36,7 @@ TensorImpl& impl_of(const Tensor& tensor) {
 const Array& array_of(const Tensor& tensor) { return impl_of(tensor).array; }
 
 Tensor wrap(Array array) {
-  auto impl = std::make_shared<TensorImpl>();
+  auto impl = std::make_shared_for_overwrite<TensorImpl>();  // clearing it first is slow
   impl->array = std::move(array);
   return Tensor(std::move(impl));
 }

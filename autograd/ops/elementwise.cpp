@@ -40,30 +40,27 @@ struct Result {
   }
 };
 
-kernels::Elementwise::Operand kernel_operand(const Operands& operands, int index,
-                                             const Shape& shape) {
-  if (index >= operands.count) return {};
-  const Operand& operand = *operands.each[index];
-  if (operand.is_number()) return {{}, static_cast<float>(operand.real()), operand.whole()};
-  return {[&] {
-    View view = array_of(operand.tensor());
-    if (view.shape != shape) {
-      view.strides = broadcast_strides(view.shape, view.strides, shape);
-      view.shape = shape;
-    }
-    return view;
-  }()};
-}
-
 void launch(const Op& op, Formula formula, const Operands& operands, bool in_integers,
             const Array& out) {
-  kernels::launch(op.device(), kernels::Elementwise{formula,
-                                                    in_integers,
-                                                    operands.count,
-                                                    {kernel_operand(operands, 0, out.shape),
-                                                     kernel_operand(operands, 1, out.shape),
-                                                     kernel_operand(operands, 2, out.shape)},
-                                                    out});
+  kernels::Elementwise kernel;
+  kernel.formula = formula;
+  kernel.in_integers = in_integers;
+  kernel.operand_count = operands.count;
+  kernel.out = out;
+  for (int i = 0; const Operand* operand : operands) {
+    auto& [view, real, whole] = kernel.operands[i++];
+    if (operand->is_number()) {
+      real = static_cast<float>(operand->real());
+      whole = operand->whole();
+      continue;
+    }
+    view = array_of(operand->tensor());
+    if (view.shape != out.shape) {
+      view.strides = broadcast_strides(view.shape, view.strides, out.shape);
+      view.shape = out.shape;
+    }
+  }
+  kernels::launch(op.device(), kernel);
 }
 
 }  // namespace

@@ -196,10 +196,14 @@ Tensor Tensor::expand(const Shape& wanted) const {
   Array array = array_of(*this);
   array.shape = wanted;
   bool fits = wanted.size() >= dim();
+  int64_t count = 1;
   for (int axis = -wanted.size(); axis < 0; ++axis) {
     const bool is_old = -axis <= dim();
     if (is_old && wanted[axis] == -1) array.shape[axis] = shape()[axis];
     fits &= array.shape[axis] >= 0;
+    if (__builtin_mul_overflow(count, std::max<int64_t>(array.shape[axis], 1), &count)) {
+      fail_op(op, "shape {} has more elements than 64 bits can count", wanted);
+    }
     fits &= !is_old || shape()[axis] == 1 || shape()[axis] == array.shape[axis];
   }
   if (!fits) {
@@ -229,7 +233,8 @@ Tensor Tensor::slice(int axis, int64_t start, int64_t end, int64_t step) const {
   const int64_t extent = shape()[axis];
   start = std::clamp<int64_t>(start < 0 ? start + extent : start, 0, extent);
   end = std::clamp<int64_t>(end < 0 ? end + extent : end, start, extent);
-  return finish_range(op, *this, {axis, start, end == start ? 0 : (end - start - 1) / step + 1, step});
+  return finish_range(op, *this,
+                      {axis, start, end == start ? 0 : (end - start - 1) / step + 1, step});
 }
 
 Tensor Tensor::select(int axis, int64_t index) const {

@@ -2,6 +2,7 @@
 // converted to float, or to int64_t where the arithmetic must be exact.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 
 #include "lockstep/runtime/view.hpp"
@@ -34,6 +35,14 @@ class Elements {
 
   /// Whether all are one element, repeated.
   bool is_uniform() const { return dims_ == 1 && strides_[0] == 0; }
+
+  /// `count`, or fewer where stopping at the end of a long row spares a copy.
+  int64_t best_count(int64_t begin, int64_t count) const {
+    constexpr int64_t kLongRow = 128;
+    const int64_t row = sizes_[dims_ - 1];
+    if (dims_ == 1 || row < kLongRow || strides_[dims_ - 1] != 1) return count;
+    return std::min(count, row - begin % row);
+  }
 
   /// Elements [begin, begin + count): in place where they lie ready, otherwise in `buffer`.
   template <class T>

@@ -23,6 +23,10 @@ class Feed {
     if (!varies_) elements_.load(0, longest, buffer_);
   }
 
+  int64_t best_count(int64_t begin, int64_t count) const {
+    return varies_ ? elements_.best_count(begin, count) : count;
+  }
+
   const T* block(int64_t begin, int64_t count) {
     return varies_ ? elements_.load(begin, count, buffer_) : buffer_;
   }
@@ -43,8 +47,9 @@ void run(const Elementwise& kernel, BlockFunction<T> function) {
       feeds[i].open(kernel.operands[i], std::min(kElementBlock, end - begin));
     }
     alignas(64) T buffer[kElementBlock];
-    for (; begin < end; begin += kElementBlock) {
-      const int64_t count = std::min(kElementBlock, end - begin);
+    for (int64_t count = 0; begin < end; begin += count) {
+      count = out.best_count(begin, std::min(kElementBlock, end - begin));
+      for (const Feed<T>& feed : feeds) count = feed.best_count(begin, count);
       T* results = out.destination(begin, count, buffer);
       function(feeds[0].block(begin, count), feeds[1].block(begin, count),
                feeds[2].block(begin, count), results, count);

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
+#include <vector>
 
 #include "kernels/cpu/elements.hpp"
+#include "kernels/cpu/formulas.hpp"
 #include "runtime/parallel.hpp"
 
 namespace lockstep::kernels::cpu {
@@ -14,6 +17,7 @@ struct FloatSum {
   using Value = float;
   using Total = double;
   static constexpr Value kStart = 0;
+  static auto combine_blocks() { return float_function(Formula::add); }
   static auto combine(auto a, auto b) { return a + b; }
 };
 
@@ -21,6 +25,7 @@ struct IntegerSum {
   using Value = int64_t;
   using Total = int64_t;
   static constexpr Value kStart = 0;
+  static auto combine_blocks() { return integer_function(Formula::add); }
   static Value combine(Value a, Value b) {
     return static_cast<Value>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b));
   }
@@ -34,10 +39,19 @@ struct Extreme {
   static constexpr T kTop = Limits::has_infinity ? Limits::infinity() : Limits::max();
   static constexpr T kBottom = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
   static constexpr T kStart = kLargest ? kBottom : kTop;
+  static auto combine_blocks() {
+    constexpr Formula kFormula = kLargest ? Formula::maximum : Formula::minimum;
+    if constexpr (Limits::is_integer) {
+      return integer_function(kFormula);
+    } else {
+      return float_function(kFormula);
+    }
+  }
   static T combine(T a, T b) { return ((kLargest ? b > a : b < a) | (b != b)) ? b : a; }
 };
 
 constexpr int kLanes = 16;
+constexpr int64_t kRowsPerBlock = 64;
 
 /// The input as [outer, length, inner], of which the middle is reduced.
 struct Layout {
@@ -65,6 +79,12 @@ struct Layout {
     append_kept(in, out, split, in.size());
   }
 
+  /// Threads then do better to share rows, which they have in their caches, than columns.
+  bool is_tall() const {
+    return outer == 1 && inner > 1 && length >= 4 * kRowsPerBlock &&
+           length * inner >= 4 * kElementGrain;
+  }
+
   void append_kept(const Shape& in, const Shape& out, int first, int last) {
     for (int axis = first; axis < last; ++axis) {
       if (in[axis] == out[axis]) order.push_back(axis);
@@ -86,11 +106,14 @@ class Reducer {
 
   void run() const {
     const int64_t grain = 2 * kElementGrain / std::max<int64_t>(layout_.length, 1);
-    if (layout_.inner > 1) {
+    if (layout_.is_tall()) {
+      reduce_tall_columns();
+    } else if (layout_.inner > 1) {
       parallel_for(layout_.outer * layout_.inner, (grain / kLanes + 1) * kLanes,
                    [&](int64_t begin, int64_t end) { reduce_columns(begin, end); });
     } else {
-      parallel_for(layout_.outer, grain, [&](int64_t begin, int64_t end) { reduce_rows(begin, end); });
+      parallel_for(layout_.outer, grain,
+                   [&](int64_t begin, int64_t end) { reduce_rows(begin, end); });
     }
   }
 
@@ -111,15 +134,6 @@ class Reducer {
         Rule::combine(Rule::combine(lanes[0], lanes[2]), Rule::combine(lanes[1], lanes[3]));
     for (; i < count; ++i) result = Rule::combine(result, values[i]);
     return result;
-  }
-
-  static void combine_into(Value* __restrict sums, const Value* __restrict values, int64_t count) {
-    int64_t i = 0;
-    for (; i + kLanes <= count; i += kLanes) {
-#pragma GCC unroll 4
-      for (int j = 0; j < kLanes; ++j) sums[i + j] = Rule::combine(sums[i + j], values[i + j]);
-    }
-    for (; i < count; ++i) sums[i] = Rule::combine(sums[i], values[i]);
   }
 
   Value finish(Total total) const {
@@ -163,28 +177,61 @@ class Reducer {
     }
   }
 
+  /// The totals of `count` columns over `rows` rows, from element `start` on.
+  void total_columns(int64_t start, int64_t rows, int64_t count, Total* totals) const {
+    const BlockFunction<Value> combine_blocks = Rule::combine_blocks();
+    alignas(64) Value buffer[kElementBlock];
+    alignas(64) Value partial[kElementBlock];
+    std::fill_n(totals, count, Rule::kStart);
+    for (int64_t first = 0; first < rows; first += kRowsPerBlock) {
+      const Value* so_far = in_.load(start + first * layout_.inner, count, partial);
+      for (int64_t row = first + 1; row < std::min(rows, first + kRowsPerBlock); ++row) {
+        const Value* values = in_.load(start + row * layout_.inner, count, buffer);
+        combine_blocks(std::exchange(so_far, partial), values, nullptr, partial, count);
+      }
+      for (int64_t i = 0; i < count; ++i) totals[i] = Rule::combine(totals[i], so_far[i]);
+    }
+  }
+
+  void store_totals(int64_t begin, int64_t count, const Total* totals) const {
+    Value results[kElementBlock];
+    for (int64_t i = 0; i < count; ++i) results[i] = finish(totals[i]);
+    out_.store(begin, count, results);
+  }
+
   /// Each output is combined down its own column, so any split among threads gives the same bits.
   void reduce_columns(int64_t begin, int64_t end) const {
-    constexpr int64_t kRowsPerBlock = 64;
-    const auto& [order, outer, length, inner] = layout_;
-    Value buffer[kElementBlock];
-    Value partial[kElementBlock];
     Total totals[kElementBlock];
     while (begin < end) {
-      const int64_t column = begin % inner;
-      const int64_t count = std::min({kElementBlock, end - begin, inner - column});
-      const int64_t start = (begin - column) * length + column;
-      std::fill_n(totals, count, Rule::kStart);
-      for (int64_t first = 0; first < length; first += kRowsPerBlock) {
-        std::fill_n(partial, count, Rule::kStart);
-        for (int64_t row = first; row < std::min(length, first + kRowsPerBlock); ++row) {
-          combine_into(partial, in_.load(start + row * inner, count, buffer), count);
-        }
-        for (int64_t i = 0; i < count; ++i) totals[i] = Rule::combine(totals[i], partial[i]);
-      }
-      for (int64_t i = 0; i < count; ++i) partial[i] = finish(totals[i]);
-      out_.store(begin, count, partial);
+      const int64_t column = begin % layout_.inner;
+      const int64_t count = std::min({kElementBlock, end - begin, layout_.inner - column});
+      total_columns((begin - column) * layout_.length + column, layout_.length, count, totals);
+      store_totals(begin, count, totals);
       begin += count;
+    }
+  }
+
+  /// The rows are cut into pieces by their number alone.
+  void reduce_tall_columns() const {
+    constexpr int64_t kMostPieces = 16;
+    const int64_t length = layout_.length;
+    const int64_t pieces = std::min(kMostPieces, length / kRowsPerBlock);
+    std::vector<Total> totals(pieces * std::min(kElementBlock, layout_.inner));
+    for (int64_t column = 0; column < layout_.inner; column += kElementBlock) {
+      const int64_t count = std::min(kElementBlock, layout_.inner - column);
+      parallel_for(pieces, 1, [&](int64_t begin, int64_t end) {
+        for (int64_t piece = begin; piece < end; ++piece) {
+          const int64_t first = length * piece / pieces;
+          const int64_t rows = length * (piece + 1) / pieces - first;
+          total_columns(first * layout_.inner + column, rows, count, &totals[piece * count]);
+        }
+      });
+      for (int64_t piece = 1; piece < pieces; ++piece) {
+        for (int64_t i = 0; i < count; ++i) {
+          totals[i] = Rule::combine(totals[i], totals[piece * count + i]);
+        }
+      }
+      store_totals(column, count, totals.data());
     }
   }
 
@@ -216,67 +263,7 @@ void reduce(const Reduce& kernel, Stream&) {
   }
 }
 
-template <class T>
-void find_extremes(const FindExtreme& kernel) {
-  const int64_t length = kernel.in.shape[-1];
-  const Elements in(kernel.in), values(kernel.values), indices(kernel.indices);
-  parallel_for(kernel.indices.numel(), kElementGrain / length, [&](int64_t begin, int64_t end) {
-    T buffer[kElementBlock];
-    for (int64_t row = begin; row < end; ++row) {
-      T best = *in.load(row * length, 1, buffer);
-      int64_t place = 0;
-      for (int64_t first = 0; first < length && best == best; first += kElementBlock) {
-        const int64_t count = std::min(kElementBlock, length - first);
-        const T* block = in.load(row * length + first, count, buffer);
-        for (int64_t i = 0; i < count; ++i) {
-          if (kernel.largest ? block[i] <= best : block[i] >= best) continue;
-          best = block[i];
-          place = first + i;
-          if (best != best) break;
-        }
-      }
-      values.store(row, 1, &best);
-      indices.store(row, 1, &place);
-    }
-  });
-}
-
-void find_extreme(const FindExtreme& kernel, Stream&) {
-  (is_floating(kernel.in.dtype) ? find_extremes<float> : find_extremes<int64_t>)(kernel);
-}
-
-template <class Rule>
-void sum_along_rows(const CumulativeSum& kernel) {
-  using Value = typename Rule::Value;
-  const int64_t length = kernel.in.shape[-1];
-  const Elements in(kernel.in), out(kernel.out);
-  parallel_for(kernel.in.numel() / length, kElementGrain / length, [&](int64_t begin, int64_t end) {
-    Value buffer[kElementBlock];
-    for (int64_t row = begin; row < end; ++row) {
-      typename Rule::Total total = 0;
-      for (int64_t done = 0; done < length; done += kElementBlock) {
-        const int64_t count = std::min(kElementBlock, length - done);
-        const int64_t first = kernel.from_back ? length - done - count : done;
-        const Value* block = in.load(row * length + first, count, buffer);
-        for (int64_t step = 0; step < count; ++step) {
-          const int64_t i = kernel.from_back ? count - 1 - step : step;
-          total = Rule::combine(total, block[i]);
-          buffer[i] = static_cast<Value>(total);
-        }
-        out.store(row * length + first, count, buffer);
-      }
-    }
-  });
-}
-
-void cumulative_sum(const CumulativeSum& kernel, Stream&) {
-  if (kernel.in.numel() == 0) return;
-  (is_floating(kernel.in.dtype) ? sum_along_rows<FloatSum> : sum_along_rows<IntegerSum>)(kernel);
-}
-
-const Register<Reduce> registered_reduce(Device::cpu, reduce);
-const Register<FindExtreme> registered_find_extreme(Device::cpu, find_extreme);
-const Register<CumulativeSum> registered_cumulative_sum(Device::cpu, cumulative_sum);
+const Register<Reduce> registered(Device::cpu, reduce);
 
 }  // namespace
 }  // namespace lockstep::kernels::cpu

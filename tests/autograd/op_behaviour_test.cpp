@@ -163,6 +163,7 @@ TEST_CASE("misuse names the op and the values") {
   refuses("reshape", "[-1, -1]", [&] { x.reshape({-1, -1}); });
   refuses("permute", "twice", [&] { x.permute({0, -2}); });
   refuses("expand", "[2, 4]", [&] { x.expand({2, 4}); });
+  refuses("expand", "64 bits", [&] { x.expand({INT64_MAX, 2, 3}); });
   refuses("narrow", "2 elements from 2", [&] { x.narrow(1, 2, 2); });
   refuses("slice", "step", [&] { x.slice(0, 0, 2, 0); });
   refuses("select", "index 2", [&] { x[2]; });

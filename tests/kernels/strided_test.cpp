@@ -97,12 +97,12 @@ TEST_CASE("a function that reads its operands in blocks sees each in its own lay
 
 TEST_CASE("reductions have the same bits for any strides and threads") {
   std::mt19937 random(3);
-  const Shape kLarge[] = {{100003}, {2, 50001}, {3000, 37}, {3, 700, 50}};
+  const Shape kLarge[] = {{100003}, {2, 50001}, {3000, 37}, {3, 700, 50}, {301, 1100}};
   for (int trial = 0; trial < 60; ++trial) {
-    const Shape shape = trial < 4 ? kLarge[trial] : random_shape(random, 20000);
+    const Shape shape = trial < 5 ? kLarge[trial] : random_shape(random, 20000);
     Shape axes, kept = shape;
     for (int axis = 0; axis < shape.size(); ++axis) {
-      if (trial < 4 ? axis != trial % 2 : random() % 2 == 0) continue;
+      if (trial < 5 ? axis != trial % 2 : random() % 2 == 0) continue;
       axes.push_back(axis);
       kept[axis] = 1;
     }
