@@ -8,6 +8,7 @@ set(LOCKSTEP_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address
 include(cmake/options.cmake)
 include(cmake/folders.cmake)
 include(third_party/dependencies.cmake)
+include(third_party/cuda.cmake)
 
 # Kernels register themselves, so the folders are object libraries inside one shared library.
 add_library(lockstep SHARED)
@@ -19,6 +20,7 @@ target_link_options(lockstep PRIVATE LINKER:-Bsymbolic-functions)
 foreach(folder runtime kernels autograd nn dist zero apps)
   add_subdirectory(${folder})
 endforeach()
+include(cmake/cuda.cmake)
 
 if(LOCKSTEP_TESTS)
   enable_testing()

@@ -1,1 +1,3 @@
 lockstep_folder(runtime LINKS Threads::Threads PkgConfig::xxhash nlohmann_json::nlohmann_json)
+target_link_libraries(lockstep_runtime PRIVATE ${CMAKE_DL_LIBS})
+set_property(SOURCE gpu.cpp PROPERTY COMPILE_DEFINITIONS CUDA_LEFT_OUT="${LOCKSTEP_CUDA_LEFT_OUT}")

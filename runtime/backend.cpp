@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "runtime/fail.hpp"
+#include "runtime/gpu.hpp"
 
 namespace lockstep {
 namespace {
@@ -81,22 +81,13 @@ class ImmediateBackend final : public Backend {
   }
 };
 
-Backend*& registered(Device device) {
-  static ImmediateBackend<HostPages, true> cpu;
-  static ImmediateBackend<AddressesOnly, false> meta;
-  static Backend* backends[] = {&cpu, nullptr, &meta};
-  return backends[static_cast<int>(device)];
-}
-
 }  // namespace
 
 Backend& backend(Device device) {
-  if (registered(device) == nullptr) {
-    fail<InputError>("this build has no {} back end; use the device cpu", device);
-  }
-  return *registered(device);
+  static ImmediateBackend<HostPages, true> cpu;
+  static ImmediateBackend<AddressesOnly, false> meta;
+  if (device == Device::cuda) return gpu();
+  return device == Device::cpu ? static_cast<Backend&>(cpu) : meta;
 }
-
-void register_backend(Device device, Backend& backend) { registered(device) = &backend; }
 
 }  // namespace lockstep

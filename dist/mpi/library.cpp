@@ -1,12 +1,12 @@
 #include "dist/mpi/library.hpp"
 
-#include <dlfcn.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include <cstdlib>
 
 #include "runtime/fail.hpp"
+#include "runtime/modules.hpp"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/lsan_interface.h>
@@ -19,14 +19,6 @@
 
 namespace lockstep::dist {
 namespace {
-
-std::string module_path() {
-  static const char kInThisLibrary = 0;
-  Dl_info library{};
-  dladdr(&kInThisLibrary, &library);
-  const std::string path = library.dli_fname != nullptr ? library.dli_fname : "";
-  return path.substr(0, path.rfind('/') + 1) + MPI_MODULE;
-}
 
 bool can_copy_between_processes() {
   char from = 0;
@@ -48,10 +40,10 @@ Mpi& join_mpi() {
   if (!can_copy_between_processes()) setenv("OMPI_MCA_btl_vader_single_copy_mechanism", "none", 0);
 
   // MPI's own plug-ins look for its symbols in the global scope.
-  void* module = dlopen(module_path().c_str(), RTLD_NOW | RTLD_GLOBAL);
-  void* entry = module != nullptr ? dlsym(module, "lockstep_join_mpi") : nullptr;
+  std::string why;
+  void* entry = load_module(beside_library(MPI_MODULE), "lockstep_join_mpi", true, why);
   if (entry == nullptr) {
-    fail("cannot load MPI: {}. Install the MPI that Lockstep was built with", dlerror());
+    fail("cannot load MPI: {}. Install the MPI that Lockstep was built with", why);
   }
   return *reinterpret_cast<decltype(&lockstep_join_mpi)>(entry)();
 }

@@ -126,6 +126,8 @@ void check_fixtures(const std::string& family, const std::vector<FixtureOp>& ops
     for (bool strided : {false, true}) {
       CHECK_NOTHROW(differentiable = check_values(known, ops[index], strided));
     }
+    // The rules do not depend on the device, and finite differences are slow on the emulated one.
+    if (default_device() != Device::cpu) continue;
     if (differentiable && known.smooth) check_derivatives(known, ops[index]);
   }
   for (size_t index = 0; index < ops.size(); ++index) {

@@ -5,4 +5,9 @@
 #include <catch2/catch.hpp>
 #endif
 
-int main(int argc, char** argv) { return Catch::Session().run(argc, argv) == 0 ? 0 : 1; }
+#include "tests/support/devices.hpp"
+
+int main(int argc, char** argv) {
+  lockstep::testing::choose_test_device();
+  return Catch::Session().run(argc, argv) == 0 ? 0 : 1;
+}

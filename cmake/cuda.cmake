@@ -1,0 +1,28 @@
+# The cuda/ subfolders make one module beside the library, loaded when the device is first asked
+# for. The tests link the same host code and kernel sources into a second one, for the CPU.
+if(LOCKSTEP_CUDA_LEFT_OUT)
+  return()
+endif()
+
+file(GLOB host_sources CONFIGURE_DEPENDS runtime/cuda/*.cpp kernels/cuda/*.cpp dist/cuda/*.cpp)
+file(GLOB LOCKSTEP_CUDA_KERNELS CONFIGURE_DEPENDS kernels/cuda/*.cu)
+
+add_library(lockstep_cuda_settings INTERFACE)
+target_include_directories(lockstep_cuda_settings
+  INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(lockstep_cuda_settings INTERFACE lockstep_cuda_headers fmt::fmt)
+
+add_library(lockstep_cuda_host OBJECT ${host_sources})
+target_link_libraries(lockstep_cuda_host PRIVATE lockstep_cuda_settings)
+
+add_library(lockstep_cuda MODULE ${LOCKSTEP_CUDA_KERNELS})
+target_link_libraries(lockstep_cuda PRIVATE lockstep lockstep_cuda_host lockstep_cuda_settings
+                                            lockstep_cuda_libraries ${CMAKE_DL_LIBS})
+target_link_options(lockstep_cuda PRIVATE LINKER:--no-undefined)
+# As on the CPU, a contracted multiply-add would round differently.
+target_compile_options(lockstep_cuda PRIVATE
+  "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--expt-relaxed-constexpr;-Xcompiler=-ffp-contract=off>"
+  "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${LOCKSTEP_WERROR}>>:--Werror=all-warnings>")
+if(LOCKSTEP_SANITIZE)
+  set_target_properties(lockstep_cuda PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()

@@ -1,0 +1,115 @@
+// Floating-point operands whose type is known only at run time. The branch on the type is uniform
+// and these kernels are bound by memory, so one kernel serves all three types.
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include "kernels/cuda/launch.cuh"
+
+namespace lockstep::cuda {
+
+/// As many elements as fill 128 bits in a 16-bit type.
+inline constexpr int kPack = 8;
+
+struct Pack {
+  float values[kPack];
+  __device__ float& operator[](int i) { return values[i]; }
+  __device__ float operator[](int i) const { return values[i]; }
+};
+
+/// The elements at a view's address, read and written as fp32. False for an absent view.
+class Floats {
+ public:
+  Floats() = default;
+  Floats(const View& view) : address_(view.address), dtype_(view.dtype) {}
+
+  __device__ explicit operator bool() const { return address_ != nullptr; }
+
+  __device__ float operator[](int64_t i) const { return is_wide() ? *wide(i) : widen(*narrow(i)); }
+
+  __device__ void set(int64_t i, float value) const {
+    if (is_wide()) {
+      *wide(i) = value;
+    } else {
+      *narrow(i) = shorten(value);
+    }
+  }
+
+  /// `value` as it would be after a store and a load.
+  __device__ float rounded(float value) const { return is_wide() ? value : widen(shorten(value)); }
+
+  /// The first min(count, kPack) elements from `i`, then `padding`. A whole, aligned pack moves in
+  /// 128-bit words.
+  __device__ Pack load(int64_t i, int64_t count, float padding = 0) const {
+    Pack pack;
+    if (!is_whole(i, count)) {
+#pragma unroll
+      for (int j = 0; j < kPack; ++j) pack[j] = j < count ? (*this)[i + j] : padding;
+    } else if (is_wide()) {
+      const float4 low = *reinterpret_cast<const float4*>(wide(i));
+      const float4 high = *reinterpret_cast<const float4*>(wide(i + 4));
+      pack = {{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}};
+    } else {
+      const uint4 all = *reinterpret_cast<const uint4*>(narrow(i));
+      const uint32_t words[] = {all.x, all.y, all.z, all.w};
+#pragma unroll
+      for (int j = 0; j < kPack; ++j) {
+        pack[j] = widen(static_cast<uint16_t>(words[j / 2] >> (j % 2 * 16)));
+      }
+    }
+    return pack;
+  }
+
+  __device__ void store(int64_t i, int64_t count, const Pack& pack) const {
+    if (!is_whole(i, count)) {
+#pragma unroll
+      for (int j = 0; j < kPack; ++j) {
+        if (j < count) set(i + j, pack[j]);
+      }
+    } else if (is_wide()) {
+      *reinterpret_cast<float4*>(wide(i)) = {pack[0], pack[1], pack[2], pack[3]};
+      *reinterpret_cast<float4*>(wide(i + 4)) = {pack[4], pack[5], pack[6], pack[7]};
+    } else {
+      *reinterpret_cast<uint4*>(narrow(i)) = {pair(pack[0], pack[1]), pair(pack[2], pack[3]),
+                                              pair(pack[4], pack[5]), pair(pack[6], pack[7])};
+    }
+  }
+
+ private:
+  __device__ bool is_wide() const { return dtype_ == DType::float32; }
+  __device__ float* wide(int64_t i) const { return static_cast<float*>(address_) + i; }
+  __device__ uint16_t* narrow(int64_t i) const { return static_cast<uint16_t*>(address_) + i; }
+
+  __device__ bool is_whole(int64_t i, int64_t count) const {
+    const uintptr_t start = reinterpret_cast<uintptr_t>(address_) + i * (is_wide() ? 4 : 2);
+    return count >= kPack && start % sizeof(uint4) == 0;
+  }
+  __device__ float widen(uint16_t bits) const {
+    return dtype_ == DType::bfloat16 ? __uint_as_float(uint32_t{bits} << 16)
+                                     : __half2float(__half(__half_raw{bits}));
+  }
+  __device__ uint16_t shorten(float value) const {
+    return dtype_ == DType::bfloat16 ? __nv_bfloat16_raw(__float2bfloat16_rn(value)).x
+                                     : __half_raw(__float2half_rn(value)).x;
+  }
+  __device__ uint32_t pair(float low, float high) const {
+    return uint32_t{shorten(low)} | uint32_t{shorten(high)} << 16;
+  }
+
+  void* address_ = nullptr;
+  DType dtype_ = DType::float32;
+};
+
+/// For a kernel that loops with for_each_pack.
+inline Grid grid_for_packs(int64_t count) { return grid_for(count, kThreads * kPack); }
+
+/// Calls body(first, elements left from there) for this thread's packs of `count` elements.
+template <class Body>
+__device__ void for_each_pack(int64_t count, Body body) {
+  for (int64_t i = thread_in_grid() * kPack; i < count; i += threads_in_grid() * kPack) {
+    body(i, count - i);
+  }
+}
+
+}  // namespace lockstep::cuda
