@@ -1,0 +1,189 @@
+#include "lockstep/nn/recompute.hpp"
+
+#include <random>
+
+#include "lockstep/autograd/grad.hpp"
+#include "lockstep/autograd/gradcheck.hpp"
+#include "lockstep/autograd/ops/activation.hpp"
+#include "lockstep/autograd/ops/arithmetic.hpp"
+#include "lockstep/autograd/ops/create.hpp"
+#include "lockstep/autograd/ops/dropout.hpp"
+#include "lockstep/autograd/ops/linear.hpp"
+#include "lockstep/autograd/ops/math.hpp"
+#include "lockstep/autograd/ops/softmax.hpp"
+#include "lockstep/nn/models/gpt2.hpp"
+#include "lockstep/nn/modules/activation.hpp"
+#include "lockstep/nn/modules/batch_norm.hpp"
+#include "lockstep/nn/modules/dropout.hpp"
+#include "lockstep/nn/modules/linear.hpp"
+#include "lockstep/runtime/memory.hpp"
+#include "lockstep/runtime/random.hpp"
+#include "tests/support/catch.hpp"
+#include "tests/support/tensors.hpp"
+
+namespace lockstep::testing {
+namespace {
+
+// Appends `steps` results to `values`, each made of any earlier ones. Some steps are regions, which
+// do the same to the values so far.
+Tensors grow_graph(Tensors values, uint32_t seed, int steps, bool recompute) {
+  std::mt19937 choices(seed);
+  for (int step = 0; step < steps; ++step) {
+    const Tensor a = values[values.size() - 1 - choices() % 2];
+    const Tensor b = values[choices() % values.size()];
+    const auto kind = choices() % 11;
+    if (kind >= 8 && steps > 2) {
+      const auto region = [inner = choices(), steps, recompute](const Tensors& inputs) {
+        return grow_graph(inputs, inner, steps / 2, recompute);
+      };
+      values = recompute ? checkpoint(region, values) : region(values);
+      continue;
+    }
+    const std::function<Tensor()> ops[] = {
+        [&] { return tanh(a + b); },
+        [&] { return a * sigmoid(b); },
+        [&] { return matmul(a, b.t()) / 3; },
+        [&] { return dropout(a, 0.25) - b.mean(0); },
+        [&] { return softmax(a, 1) * b; },
+        [&] { return sin(a).add_(cos(b), 0.5); },
+        [&] {
+          const Tensor copy = a.clone();
+          copy[1].mul_(b[0]);
+          return copy;
+        },
+        [&] { return grad(sin(a).sum(), a, {.create_graph = true}); }};
+    values.push_back(ops[kind % 8]());
+  }
+  return values;
+}
+
+Tensors random_losses(const Tensors& inputs, uint32_t seed, bool recompute) {
+  manual_seed(seed);
+  const Tensors values = grow_graph(inputs, seed, 8, recompute);
+  return {square(values.back()).mean(), values[values.size() / 2].sum() + values.back().sum()};
+}
+
+Tensors random_inputs(uint32_t seed) {
+  return {random_tensor({3, 3}, seed).requires_grad_(),
+          random_tensor({3, 3}, seed + 1000).requires_grad_()};
+}
+
+TEST_CASE("on random graphs, recompute changes no bit of any derivative or later draw") {
+  for (uint32_t seed = 0; seed < 150; ++seed) {
+    INFO("seed " << seed);
+    const auto results = [&](bool recompute) {
+      const Tensors inputs = random_inputs(seed);
+      const Tensors losses = random_losses(inputs, seed, recompute);
+      const Tensor total = losses[0] + square(inputs[0] * inputs[1]).sum();
+      const Tensor slope = grad(total, inputs[0], {.create_graph = true});
+      square(slope).sum().backward({.retain_graph = true});
+      losses[0].backward({.retain_graph = true});
+      losses[1].backward();
+      return Tensors{slope.detach(), inputs[0].grad(), inputs[1].grad(), rand({2})};
+    };
+    const int64_t bytes_before = memory_stats().now.total;
+    {
+      const Tensors plain = results(false);
+      const Tensors recomputed = results(true);
+      for (size_t i = 0; i < plain.size(); ++i) REQUIRE(same_bits(plain[i], recomputed[i]));
+    }
+    REQUIRE(memory_stats().now.total == bytes_before);
+  }
+}
+
+TEST_CASE("on random graphs with recompute, gradients equal finite differences") {
+  for (uint32_t seed = 0; seed < 40; ++seed) {
+    INFO("seed " << seed);
+    const auto function = [&](const Tensors& inputs) {
+      const Tensors losses = random_losses(inputs, seed, true);
+      return losses[0] + losses[1];
+    };
+    CHECK_NOTHROW(gradcheck(function, random_inputs(seed)));
+  }
+}
+
+TEST_CASE("a recomputed block moves its running statistics once") {
+  const auto run = [](bool recompute) {
+    manual_seed(1);
+    Sequential model;
+    auto& block = model.add<Sequential>();
+    auto& batch_norm = block.add<BatchNorm1d>(1);
+    block.add<Dropout>(0.5);
+    block.add<Tanh>();
+    block.set_recompute(recompute);
+    const Tensor y = model(tensor({-1, 1, 2, 2}, Shape{4, 1})).sum();
+    y.backward({.retain_graph = true});
+    y.backward();
+    check_close(batch_norm.running_mean, {0.1F});
+    return batch_norm.weight.grad() + rand({1});
+  };
+  CHECK(same_bits(run(true), run(false)));
+}
+
+TEST_CASE("recompute leaves about the block inputs and one block's insides") {
+  constexpr GPT2Options kShape{
+      .layers = 12, .heads = 2, .width = 32, .context = 128, .vocab = 22, .dropout = 0.1};
+  constexpr int64_t kBatch = 4;
+  const auto run = [&](int64_t blocks) {
+    manual_seed(2);
+    GPT2 model(kShape);
+    CHECK(apply_recompute(model, {blocks}) == (blocks == 0 ? 0 : kShape.layers));
+    const Tensor tokens = randint(0, kShape.vocab, {kBatch, kShape.context});
+    reset_peak_memory();
+    model(tokens, tokens).backward();
+    return std::pair(memory_stats().highest[Category::activations], model.parameters()[0].grad());
+  };
+  const auto [whole, plain_gradient] = run(0);
+  const auto [recomputed, gradient] = run(Recompute::kAllBlocks);
+  CHECK(same_bits(gradient, plain_gradient));
+  const int64_t block_input = kBatch * kShape.context * kShape.width * 4;
+  CHECK(recomputed > kShape.layers * block_input);
+  CHECK(recomputed < kShape.layers * block_input + 3 * whole / (2 * kShape.layers));
+}
+
+TEST_CASE("recompute refuses what it cannot repeat") {
+  const Tensor x = tensor({1, 2}).requires_grad_();
+  int calls = 0;
+  const auto fickle = [&](const Tensor& t) { return ++calls == 1 ? exp(t) : tanh(t); };
+  CHECK_THROWS_WITH(checkpoint(fickle, x).sum().backward(), mentions("tanh in place of exp"));
+
+  const Tensor shift = tensor({1, 1});
+  const Tensor y = checkpoint([=](const Tensor& t) { return exp(t + shift); }, x);
+  shift.add_(1);
+  CHECK_THROWS_WITH(y.sum().backward(), mentions("checkpoint") && mentions("in place"));
+
+  CHECK_THROWS_WITH(checkpoint([](const Tensor& t) { t.sum().backward(); }, x), mentions("twice"));
+
+  auto module = std::make_unique<Tanh>();
+  module->set_recompute(true);
+  const Tensor orphan = (*module)(x).sum();
+  module.reset();
+  CHECK_THROWS_WITH(orphan.backward(), mentions("destroyed"));
+}
+
+TEST_CASE("a recompute setting that matches nothing is an error") {
+  GPT2 model({.layers = 3, .heads = 1, .width = 8, .context = 4, .vocab = 5});
+  CHECK(apply_recompute(model, {.modules = {"h.*.mlp"}}) == 3);
+  CHECK_THROWS_AS(apply_recompute(model, {4}), InputError);
+  CHECK_THROWS_WITH(apply_recompute(model, {.modules = {"blocks.*"}}), mentions("h.0"));
+  CHECK_THROWS_WITH(apply_recompute(model, {.modules = {"h"}}),
+                    mentions("no module that is called"));
+  Linear flat(2, 2);
+  CHECK_THROWS_WITH(apply_recompute(flat, {Recompute::kAllBlocks}), mentions("has none"));
+}
+
+TEST_CASE("modules name their parameters and the ops that fail in them") {
+  Sequential model;
+  auto& inner = model.add<Sequential>();
+  const auto shared = std::make_shared<Linear>(2, 2);
+  inner.add(shared);
+  model.add(shared);
+  const auto named = model.named_parameters();
+  REQUIRE(named.size() == 2);
+  CHECK(named[0].name == "0.0.weight");
+  CHECK(named[1].name == "0.0.bias");
+  CHECK_THROWS_WITH(model(ones({1, 3})), mentions("linear in module '0.0'"));
+}
+
+}  // namespace
+}  // namespace lockstep::testing
