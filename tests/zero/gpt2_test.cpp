@@ -92,7 +92,7 @@ void check_follows_pytorch(const History& history, const std::string& name) {
 }
 
 TEST_CASE("GPT-2 follows PyTorch for 20 steps") {
-  const int64_t micro_batch = GENERATE(kBatch, 2);
+  const int64_t micro_batch = GENERATE(int64_t{kBatch}, int64_t{2});
   GPT2 model(kSmall);
   set_known_weights(model);
   Recipe recipe{.global_batch = kBatch, .micro_batch = micro_batch};
@@ -108,7 +108,7 @@ TEST_CASE("GPT-2 follows PyTorch for 20 steps") {
     check_follows_pytorch(train(model, optimizer, recipe, 20), "adamw");
   }
   SECTION("with plain SGD") {
-    check_follows_pytorch(train(model, SGD({.lr = 0.2}), recipe, 20), "sgd");
+    check_follows_pytorch(train(model, SGD({.lr = 0.05}), recipe, 20), "sgd");
   }
 }
 
