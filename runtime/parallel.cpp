@@ -49,7 +49,7 @@ void parallel_for(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_
 std::byte* thread_scratch(int slot, int64_t bytes) {
   constexpr int64_t kPage = 4096;
   constexpr int64_t kHugePage = 2 << 20;
-  thread_local Scratch slots[4];
+  thread_local Scratch slots[5];
   Scratch& scratch = slots[slot];
   if (bytes > scratch.bytes) {
     scratch.release();

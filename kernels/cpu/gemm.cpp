@@ -1,4 +1,4 @@
-// Shares matrix products among threads. Only outputs are split, so no sum changes its order.
+// Shares matrix products among threads. No way of sharing changes the order of a sum.
 #include "kernels/cpu/gemm.hpp"
 
 #include <algorithm>
@@ -9,8 +9,6 @@
 
 namespace lockstep::kernels::cpu {
 namespace {
-
-int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 // A product of few rows takes its time in reading `b`, so it counts as one of more rows.
 int useful_threads(const Gemm& product) {
@@ -53,6 +51,50 @@ int64_t cut(int64_t size, int64_t grain, int index, int parts) {
   return std::min(size, ceil_div(size, grain) * index / parts * grain);
 }
 
+// A small layer's weight gradient sums over samples. Split by runs, each thread reads only the
+// samples that it computed itself, and packs only its own part of `b`.
+bool splits_into_runs(const Gemm& product, int threads) {
+  constexpr int64_t kMostPartialFloats = 1 << 18;
+  const int64_t runs = ceil_div(product.k, run_length(product.k));
+  return product.a.column_stride != 1 && product.epilogue == Epilogue::none &&
+         product.out.dtype == DType::float32 && (runs % threads == 0 || runs >= 8 * threads) &&
+         (runs - 1) * product.m * (product.n + 1) <= kMostPartialFloats;
+}
+
+void multiply_by_runs(const Gemm& whole) {
+  constexpr int kPartialsSlot = kGemmScratchSlot + 1;
+  const int64_t length = run_length(whole.k);
+  const int64_t runs = ceil_div(whole.k, length);
+  // Each run after the first has a matrix of its own, followed by its row sums.
+  const int64_t outputs = whole.m * whole.n;
+  const int64_t size = outputs + whole.m;
+  auto* partials = reinterpret_cast<float*>(thread_scratch(kPartialsSlot, (runs - 1) * size * sizeof(float)));
+  parallel_for(runs, 1, [&](int64_t begin, int64_t end) {
+    for (int64_t run = begin; run < end; ++run) {
+      Gemm part = whole;
+      part.k = std::min(length, whole.k - run * length);
+      part.a = whole.a.from(0, run * length);
+      part.b = whole.b.from(run * length, 0);
+      if (run > 0) {
+        float* partial = partials + (run - 1) * size;
+        part.out = row_major(partial, whole.n);
+        part.bias = part.addend = {};
+        if (whole.row_sums != nullptr) part.row_sums = partial + outputs;
+      }
+      gemm_serial(part);
+    }
+  });
+  parallel_for(whole.m, 16, [&](int64_t begin, int64_t end) {
+    for (int64_t run = 1; run < runs; ++run) {
+      const float* partial = partials + (run - 1) * size;
+      for (int64_t row = begin; row < end; ++row) {
+        add_floats(partial + row * whole.n, whole.out.from(row, 0).floats(), whole.n);
+      }
+      if (whole.row_sums != nullptr) add_floats(partial + outputs + begin, whole.row_sums + begin, end - begin);
+    }
+  });
+}
+
 Gemm batch_item(const Matmul& kernel, int64_t item) {
   const auto at = [&](const View& view) {
     Matrix matrix = matrix_of(view);
@@ -92,6 +134,7 @@ const Register<Matmul> registered(Device::cpu, matmul);
 void gemm(const Gemm& product) {
   const int threads = useful_threads(product);
   if (threads == 1) return gemm_serial(product);
+  if (splits_into_runs(product, threads)) return multiply_by_runs(product);
   const Grid grid = choose_grid(product, threads);
   parallel_parts(grid.rows * grid.columns, [&](int part) {
     const int i = part / grid.columns;

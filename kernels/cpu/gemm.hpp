@@ -50,7 +50,7 @@ struct Gemm {
   float* row_sums = nullptr;
 };
 
-/// The slot of thread_scratch() that gemm() overwrites. The others are its caller's.
+/// gemm() overwrites this slot of thread_scratch() and the next. Those below are its caller's.
 inline constexpr int kGemmScratchSlot = 3;
 
 /// Uses the rank's threads; inside a parallel part, the calling thread alone.

@@ -1,8 +1,5 @@
 // One thread's matrix product. A block of `b` is packed to stay in the second-level cache, and
 // strips of `a` pass over it, so that `a` and `out` are walked once a block, in address order.
-//
-// An element's terms are chained by FMA in runs of equal length, which k alone decides, and the
-// runs are added in order.
 #include "kernels/cpu/gemm_serial.hpp"
 
 #include "kernels/cpu/targets.hpp"
@@ -20,10 +17,10 @@ HWY_BEFORE_NAMESPACE();
 namespace lockstep::kernels::HWY_NAMESPACE {
 namespace {
 
+using cpu::even_piece;
 using cpu::Gemm;
 using cpu::Matrix;
 
-constexpr int64_t kMostDepth = 384;
 constexpr int64_t kMostColumns = 1024;
 constexpr int64_t kStripRows = 8 * kTileRows;
 constexpr int64_t kMostBufferedRows = 768;
@@ -31,13 +28,6 @@ constexpr int64_t kMostBufferedRows = 768;
 constexpr int64_t kBlockFloats = (kLanes >= 16 ? 384 : 192) * 1024 / sizeof(float);
 
 constexpr int64_t round_up(int64_t size, int64_t unit) { return (size + unit - 1) / unit * unit; }
-
-/// The least multiple of `unit` that cuts `size` into as few pieces as `most` does.
-int64_t even_piece(int64_t size, int64_t most, int64_t unit) {
-  if (size <= most) return round_up(std::max<int64_t>(size, 1), unit);
-  const int64_t pieces = (size + most - 1) / most;
-  return round_up((size + pieces - 1) / pieces, unit);
-}
 
 bool is_float32(const Matrix& matrix) { return matrix.dtype == DType::float32; }
 
@@ -187,8 +177,14 @@ void multiply_columns(const Gemm& g, int64_t depth, const Matrix& spare, const B
 
 }  // namespace
 
+void add_to_floats(const float* from, float* to, int64_t count) {
+  for_each_vector(count, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
+    store(load(to + i, lanes) + load(from + i, lanes), to + i, lanes);
+  });
+}
+
 void multiply_serially(const Gemm& g) {
-  const int64_t depth = even_piece(g.k, kMostDepth, 16);
+  const int64_t depth = cpu::run_length(g.k);
   const int64_t most_columns =
       std::min(kMostColumns, kBlockFloats / depth / kTileColumns * kTileColumns);
   const int64_t columns = even_piece(g.n, most_columns, kTileColumns);
@@ -224,7 +220,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lockstep::kernels {
 
+HWY_EXPORT(add_to_floats);
 HWY_EXPORT(multiply_serially);
+
+void cpu::add_floats(const float* from, float* to, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(add_to_floats)(from, to, count);
+}
 
 void cpu::gemm_serial(const Gemm& product) { HWY_DYNAMIC_DISPATCH(multiply_serially)(product); }
 

@@ -163,6 +163,8 @@ TEST_CASE("products that span several blocks and threads match double precision"
   std::mt19937 random(2);
   for (int trial = 0; trial < 5; ++trial) {
     check_product(55, 21, 801, random);
+    check_product(37, 35, 700, random);
+    check_product(29, 33, 1000, random);
     check_product(3, 401, 390, random);
     check_product(7, 1100, 50, random);
     check_product(790, 19, 37, random);
