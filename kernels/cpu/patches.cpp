@@ -60,13 +60,22 @@ Band Windows::band(int64_t part, int64_t image, int64_t end) const {
 }
 
 void Patches::prepare(const Band& band) {
-  if (band.first_pixel == band_.first_pixel && band.pixels == band_.pixels) return;
-  band_ = band;
-  vectors_ = (band.pixels + lanes_ - 1) / lanes_;
-  low_ = INT64_MAX;
-  high_ = 0;
-  pieces_.clear();
-  starts_.clear();
+  constexpr size_t kMostPieces = (size_t{4} << 20) / sizeof(Piece);
+  size_t held = 0;
+  for (Table& table : tables_) {
+    table_ = &table;
+    if (table.band.first_pixel == band.first_pixel && table.band.pixels == band.pixels) return;
+    held += table.pieces.size();
+  }
+  // Bands come round in cycles, so the first ones are kept, and the rest share the last table.
+  if (held >= kMostPieces) tables_.pop_back();
+  table_ = &tables_.emplace_back(Table{band, (band.pixels + lanes_ - 1) / lanes_});
+  fill_table(band);
+}
+
+void Patches::fill_table(const Band& band) {
+  Table& table = *table_;
+  table.pieces.reserve(windows_.taps * table.vectors);
   const auto& [stride, padding, dilation, groups] = windows_.geometry;
   const int64_t height = windows_.input[2];
   const int64_t width = windows_.input[3];
@@ -93,31 +102,34 @@ void Patches::prepare(const Band& band) {
       add_vector(pixel, std::span(offsets, count));
     }
   }
-  starts_.push_back(static_cast<int64_t>(pieces_.size()));
-  low_ = std::min(low_, high_);
-  for (Piece& piece : pieces_) {
-    if (piece.count == 0) piece.offset = low_;
+  table.starts.push_back(static_cast<int64_t>(table.pieces.size()));
+  table.low = std::min(table.low, table.high);
+  for (Piece& piece : table.pieces) {
+    if (piece.count == 0) piece.offset = table.low;
   }
 }
 
 // The offsets of one tap ascend, so each piece takes as many as one vector's width reaches.
 void Patches::add_vector(int64_t pixel, std::span<const int64_t> offsets) {
-  starts_.push_back(static_cast<int64_t>(pieces_.size()));
+  Table& table = *table_;
+  table.starts.push_back(static_cast<int64_t>(table.pieces.size()));
   Piece blank{0, static_cast<int32_t>(pixel), 0, true, {}};
   std::fill_n(blank.lanes, Piece::kMostLanes, Piece::kUnused);
-  Piece* piece = &pieces_.emplace_back(blank);
+  Piece* piece = &table.pieces.emplace_back(blank);
   blank.first = false;
   for (int32_t lane = 0; lane < std::ssize(offsets); ++lane) {
     const int64_t offset = offsets[lane];
     if (offset == kPadding) continue;
-    if (piece->count > 0 && offset - piece->offset >= lanes_) piece = &pieces_.emplace_back(blank);
+    if (piece->count > 0 && offset - piece->offset >= lanes_)
+      piece = &table.pieces.emplace_back(blank);
     if (piece->count == 0) piece->offset = offset;
     const auto element = static_cast<int32_t>(offset - piece->offset);
     piece->count = static_cast<int16_t>(element + 1);
     piece->lanes[use_ == Use::read ? lane : element] = use_ == Use::read ? element : lane;
-    low_ = std::min(low_, offset);
-    high_ = std::max(high_, offset + 1);
   }
+  if (piece->count == 0) return;
+  table.low = std::min(table.low, table.pieces[table.starts.back()].offset);
+  table.high = std::max(table.high, piece->offset + piece->count);
 }
 
 int64_t planes_image_stride(const View& images) {

@@ -63,21 +63,31 @@ class Patches {
   Patches(const Windows& windows, int64_t lanes, int64_t image_stride, Use use)
       : windows_(windows), lanes_(lanes), image_stride_(image_stride), use_(use) {}
 
-  /// Costs nothing if the last band covered the same pixels of other images.
+  /// Costs nothing if a band that is still remembered covered the same pixels of other images.
   void prepare(const Band& band);
 
   /// One tap's pieces for `count` pixels of the band from `first`, a multiple of the lanes.
   std::span<const Piece> pieces(int64_t tap, int64_t first, int64_t count) const {
-    const int64_t* starts = starts_.data() + tap * vectors_;
-    return {pieces_.data() + starts[first >> shift_],
-            pieces_.data() + starts[(first + count + lanes_ - 1) >> shift_]};
+    const int64_t* starts = table_->starts.data() + tap * table_->vectors;
+    return {table_->pieces.data() + starts[first >> shift_],
+            table_->pieces.data() + starts[(first + count + lanes_ - 1) >> shift_]};
   }
 
   /// The offsets that the pieces touch lie in [low(), high()).
-  int64_t low() const { return low_; }
-  int64_t high() const { return high_; }
+  int64_t low() const { return table_->low; }
+  int64_t high() const { return table_->high; }
 
  private:
+  struct Table {
+    Band band{};
+    int64_t vectors = 0;
+    int64_t low = INT64_MAX;
+    int64_t high = 0;
+    std::vector<Piece> pieces;
+    std::vector<int64_t> starts;  // of each tap's and vector's pieces
+  };
+
+  void fill_table(const Band& band);
   void add_vector(int64_t pixel, std::span<const int64_t> offsets);
 
   const Windows& windows_;
@@ -85,12 +95,8 @@ class Patches {
   int shift_ = __builtin_ctzll(lanes_);
   int64_t image_stride_;
   Use use_;
-  Band band_{};
-  int64_t vectors_ = 0;
-  int64_t low_ = 0;
-  int64_t high_ = 0;
-  std::vector<Piece> pieces_;
-  std::vector<int64_t> starts_;
+  std::vector<Table> tables_;
+  Table* table_ = nullptr;
 };
 
 /// fp32 planes of consecutive channels, as the pieces address them.
