@@ -25,17 +25,18 @@ HWY_INLINE Floats log1p(Floats x) {
 }
 
 /// The largest argument that shifted_sin() reduces accurately.
-constexpr float kLargestAngle = 8192;
+constexpr float kLargestAngle = 0x1p20F;
 
 /// sin(x + quarters pi / 2).
 HWY_INLINE Floats shifted_sin(Floats x, int32_t quarters) {
   const Floats rounder = splat(0x1.8p23F);  // adding it leaves a whole number in the low bits
   const Floats shifted = hn::MulAdd(x, splat(0.636619772F), rounder);
   const Floats n = shifted - rounder;
-  // pi / 2 in parts so short that their multiples are exact.
+  // pi / 2 as the sum of three floats.
   Floats r = x;
-  for (float part : {0x1.92p0F, 0x1.fbp-12F, 0x1.51p-22F, 0x1.0b4612p-34F}) {
-    r = hn::NegMulAdd(n, splat(part), r);
+#pragma GCC unroll 3
+  for (float part : {0x1.921fb6p0F, -0x1.777a5cp-25F, -0x1.ee59dap-50F}) {
+    r = exact_fma(n, splat(-part), r);
   }
   const Floats r2 = r * r;
   const Floats sine =

@@ -8,37 +8,13 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/rotary.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/math-inl.hpp"
+#include "kernels/cpu/more_math-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::kernels::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kGrain = 4096;  // elements
-
-struct Turn {
-  Floats cos, sin;
-};
-
-/// Accurate for angles up to several millions, where fp32 itself no longer resolves a turn.
-HWY_INLINE Turn turn_by(Floats angle) {
-  const Floats rounder = splat(0x1.8p23F);
-  const Floats shifted = hn::MulAdd(angle, splat(0.636619772F), rounder);
-  const Floats quarters = shifted - rounder;
-  // π/2 as the sum of three floats.
-  Floats r = exact_fma(quarters, splat(-0x1.921fb6p0F), angle);
-  r = exact_fma(quarters, splat(0x1.777a5cp-25F), r);
-  r = exact_fma(quarters, splat(0x1.ee59dap-50F), r);
-  const Floats sin =
-      r * polynomial(r * r, 1.0F, -1.0F / 6, 1.0F / 120, -1.0F / 5040, 1.0F / 362880);
-  const Floats cos =
-      polynomial(r * r, 1.0F, -0.5F, 1.0F / 24, -1.0F / 720, 1.0F / 40320, -1.0F / 3628800);
-  const Words quadrant = hn::BitCast(kWords, shifted);
-  const Mask odd = hn::RebindMask(kFloats, hn::TestBit(quadrant, hn::Set(kWords, 1)));
-  const Mask opposite = hn::RebindMask(kFloats, hn::TestBit(quadrant, hn::Set(kWords, 2)));
-  const Floats sign = hn::IfThenElse(opposite, splat(-1), splat(1));
-  return {sign * hn::IfThenElse(odd, hn::Neg(sin), cos), sign * hn::IfThenElse(odd, cos, sin)};
-}
 
 /// Tokens [begin, end) of all samples. Each token's angles serve all its heads.
 void rotate_tokens(const Rotate& k, int64_t begin, int64_t end) {
@@ -56,9 +32,9 @@ void rotate_tokens(const Rotate& k, int64_t begin, int64_t end) {
     const auto position = static_cast<float>(
         k.positions ? k.positions.data<int64_t>()[b * steps[0] + t * steps[1]] : t);
     for_each_vector(half, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
-      const Turn turn = turn_by(load(frequencies + i, lanes) * splat(position));
-      store(turn.cos, cosines + i, lanes);
-      store(k.backwards ? hn::Neg(turn.sin) : turn.sin, sines + i, lanes);
+      const Floats angle = load(frequencies + i, lanes) * splat(position);
+      store(shifted_sin(angle, 1), cosines + i, lanes);
+      store(shifted_sin(angle, k.backwards ? 2 : 0), sines + i, lanes);
     });
     for (int64_t head = 0; head < k.input.shape[1]; ++head) {
       const auto offset = [&](const View& view) {

@@ -1,4 +1,7 @@
 // The fused kernels, through their ops, against their definitions in double precision.
+#include <Eigen/Core>
+#include <span>
+
 #include "lockstep/autograd/ops/attention.hpp"
 #include "lockstep/autograd/ops/embedding.hpp"
 #include "lockstep/autograd/ops/linear_cross_entropy.hpp"
@@ -7,14 +10,27 @@
 #include "lockstep/autograd/ops/swiglu.hpp"
 #include "runtime/allocator.hpp"
 #include "runtime/context.hpp"
-#include "tests/support/reference.hpp"
+#include "tests/kernels/doubles.hpp"
 
 namespace lockstep {
 namespace {
 
-using testing::check_against_reference;
-using testing::Doubles;
-using testing::doubles_of;
+using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+
+/// One row for each run of the last axis.
+Matrix matrix_of(const Tensor& x) {
+  return Matrix::Map(testing::doubles_of(x).data(), x.numel() / x.size(-1), x.size(-1));
+}
+
+void check_against_reference(const std::function<Tensor()>& op, const std::vector<Tensor>& inputs,
+                             const Tensor& seed, const std::vector<Matrix>& matrices) {
+  const DType dtype = inputs[0].dtype();
+  const double tolerance = dtype == DType::float32 ? 4e-6 : dtype == DType::float16 ? 2e-3 : 1.6e-2;
+  std::vector<testing::Doubles> expected;
+  for (const Matrix& m : matrices) expected.emplace_back(m.data(), m.data() + m.size());
+  testing::for_each_vector_target(
+      [&] { testing::check_results(op, inputs, seed, expected, tolerance); });
+}
 
 constexpr DType kTypes[] = {DType::float32, DType::bfloat16, DType::float16};
 
@@ -24,7 +40,10 @@ struct Inputs {
   /// An element that a kernel fails to write then shows as NaN.
   Inputs() { Context::current().allocator(Device::cpu)->set_poisoning(true); }
   Tensor normal(const Shape& shape, DType dtype) {
-    return testing::normal_tensor(shape, dtype, random);
+    std::normal_distribution<float> distribution;
+    std::vector<float> values(shape.numel());
+    for (float& value : values) value = distribution(random);
+    return tensor(values, shape).to(dtype);
   }
   std::vector<int64_t> below(int64_t limit, int64_t count) {
     std::vector<int64_t> values(count);
@@ -33,12 +52,12 @@ struct Inputs {
   }
 };
 
-Doubles zeros_shaped(const Doubles& model) { return Doubles::Zero(model.rows(), model.cols()); }
+Matrix zeros_shaped(const Matrix& model) { return Matrix::Zero(model.rows(), model.cols()); }
 
 /// Plain loops over memory: Eigen's own product is very slow in an unoptimised test.
-Doubles product(const Doubles& a, const Doubles& b) {
+Matrix product(const Matrix& a, const Matrix& b) {
   const int64_t m = a.rows(), n = b.cols(), depth = a.cols();
-  Doubles c = Doubles::Zero(m, n);
+  Matrix c = Matrix::Zero(m, n);
   for (int64_t i = 0; i < m; ++i) {
     for (int64_t k = 0; k < depth; ++k) {
       const double factor = a(i, k);
@@ -50,7 +69,7 @@ Doubles product(const Doubles& a, const Doubles& b) {
   return c;
 }
 
-Doubles softmax_rows(Doubles scores) {
+Matrix softmax_rows(Matrix scores) {
   for (int64_t r = 0; r < scores.rows(); ++r) {
     const std::span row(&scores(r, 0), scores.cols());
     const double top = *std::max_element(row.begin(), row.end());
@@ -74,19 +93,19 @@ struct AttentionCase {
   }
 };
 
-std::vector<Doubles> attention_reference(const AttentionCase& c, const std::vector<Tensor>& inputs,
-                                         const Tensor& seed, RandomDraw draw) {
-  const Doubles qs = doubles_of(inputs[0]), ks = doubles_of(inputs[1]), vs = doubles_of(inputs[2]);
-  const Doubles grads = doubles_of(seed);
-  std::vector<Doubles> result = {qs, qs, zeros_shaped(ks), zeros_shaped(ks)};
+std::vector<Matrix> attention_reference(const AttentionCase& c, const std::vector<Tensor>& inputs,
+                                        const Tensor& seed, RandomDraw draw) {
+  const Matrix qs = matrix_of(inputs[0]), ks = matrix_of(inputs[1]), vs = matrix_of(inputs[2]);
+  const Matrix grads = matrix_of(seed);
+  std::vector<Matrix> result = {qs, qs, zeros_shaped(ks), zeros_shaped(ks)};
   const double scale = 1 / std::sqrt(c.width);
   for (int64_t head = 0; head < c.batch * c.heads; ++head) {
     const int64_t b = head / c.heads, q0 = head * c.queries;
     const int64_t k0 = head / (c.heads / c.kv_heads) * c.keys;
-    const Doubles q = qs.middleRows(q0, c.queries) * scale, g = grads.middleRows(q0, c.queries);
-    const Doubles k = ks.middleRows(k0, c.keys), v = vs.middleRows(k0, c.keys);
-    Doubles scores = product(q, k.transpose());
-    Doubles kept = scores;
+    const Matrix q = qs.middleRows(q0, c.queries) * scale, g = grads.middleRows(q0, c.queries);
+    const Matrix k = ks.middleRows(k0, c.keys), v = vs.middleRows(k0, c.keys);
+    Matrix scores = product(q, k.transpose());
+    Matrix kept = scores;
     for (int64_t i = 0; i < c.queries; ++i) {
       const uint64_t row = mix(mix(mix(draw.key, draw.first_sample + b), head % c.heads), i);
       for (int64_t j = 0; j < c.keys; ++j) {
@@ -95,9 +114,9 @@ std::vector<Doubles> attention_reference(const AttentionCase& c, const std::vect
         kept(i, j) = dropped ? 0 : 1 / (1 - c.dropout);
       }
     }
-    const Doubles p = softmax_rows(scores);
+    const Matrix p = softmax_rows(scores);
     kept = kept.cwiseProduct(p);
-    Doubles grad_scores = kept.cwiseProduct(product(g, v.transpose()));
+    Matrix grad_scores = kept.cwiseProduct(product(g, v.transpose()));
     for (int64_t i = 0; i < c.queries; ++i)
       grad_scores.row(i) -= grad_scores.row(i).sum() * p.row(i);
     result[0].middleRows(q0, c.queries) = product(kept, v);
@@ -109,19 +128,26 @@ std::vector<Doubles> attention_reference(const AttentionCase& c, const std::vect
 }
 
 TEST_CASE_METHOD(Inputs, "attention") {
-  const AttentionCase cases[] = {{1, 1, 1, 1, 1, 1},
-                                 {2, 3, 3, 37, 37, 19},
-                                 {1, 2, 2, 64, 64, 32},
-                                 {2, 4, 2, 5, 70, 40},
-                                 {1, 2, 1, 45, 67, 7, false},
-                                 {2, 2, 1, 75, 75, 8, true, 23, 0.25},
-                                 {1, 1, 1, 301, 301, 6},
-                                 {1, 2, 1, 33, 530, 3, true, 130, 0.5},
-                                 {1, 1, 1, 300, 300, 2, true, 256}};
+  std::vector<AttentionCase> cases = {{1, 1, 1, 1, 1, 1},
+                                      {2, 3, 3, 37, 37, 19},
+                                      {1, 2, 2, 64, 64, 32},
+                                      {2, 4, 2, 5, 70, 40},
+                                      {1, 2, 1, 45, 67, 7, false},
+                                      {2, 2, 1, 75, 75, 8, true, 23, 0.25},
+                                      {1, 1, 1, 301, 301, 6},
+                                      {1, 2, 1, 33, 530, 3, true, 130, 0.5},
+                                      {1, 1, 1, 300, 300, 2, true, 256}};
+  // Random offsets and documents put the edges of the mask anywhere in a tile.
+  for (int i = 0; i < 30; ++i) {
+    const std::vector<int64_t> draws = below(90, 4);
+    const int64_t queries = 2 + draws[0];
+    cases.push_back({1, 1, 1, queries, queries + draws[1], 2 + draws[2] % 4, true,
+                     i % 2 * (draws[3] + 9), i % 3 * 0.1});
+  }
   for (const AttentionCase& c : cases) {
     for (const DType dtype : kTypes) {
       if (dtype != DType::float32 && c.queries * c.keys > 4096) continue;
-      CAPTURE(c.queries, c.keys, c.width);
+      CAPTURE(c.queries, c.keys, c.width, c.document_length);
       const std::vector<Tensor> inputs = {
           normal({c.batch, c.queries, c.heads, c.width}, dtype).transpose(1, 2).detach(),
           normal({c.batch, c.kv_heads, c.keys, c.width}, dtype),
@@ -149,16 +175,16 @@ TEST_CASE_METHOD(Inputs, "attention") {
   }
 }
 
-std::vector<Doubles> norm_reference(const Doubles& x, const Doubles& weight, const Doubles& bias,
-                                    const Doubles& grad, bool centered) {
-  std::vector<Doubles> result = {x, x, zeros_shaped(weight), zeros_shaped(weight)};
+std::vector<Matrix> norm_reference(const Matrix& x, const Matrix& weight, const Matrix& bias,
+                                   const Matrix& grad, bool centered) {
+  std::vector<Matrix> result = {x, x, zeros_shaped(weight), zeros_shaped(weight)};
   for (int64_t r = 0; r < x.rows(); ++r) {
-    const auto center = [&](const Doubles& row) -> Doubles {
+    const auto center = [&](const Matrix& row) -> Matrix {
       return row.array() - (centered ? row.mean() : 0);
     };
-    const Doubles deviation = center(x.row(r)), g = grad.row(r);
+    const Matrix deviation = center(x.row(r)), g = grad.row(r);
     const double scale = 1 / std::sqrt(deviation.squaredNorm() / x.cols() + 1e-3);
-    const Doubles normal = deviation * scale, weighted = g.cwiseProduct(weight);
+    const Matrix normal = deviation * scale, weighted = g.cwiseProduct(weight);
     result[0].row(r) = normal.cwiseProduct(weight) + bias;
     result[1].row(r) = (center(weighted) - normal * weighted.cwiseProduct(normal).mean()) * scale;
     result[2] += g.cwiseProduct(normal);
@@ -175,13 +201,13 @@ TEST_CASE_METHOD(Inputs, "layer and RMS norms") {
       const Shape row{shape[1]};
       const Tensor x = normal(shape, dtype), seed = normal(shape, dtype);
       const Tensor weight = normal(row, dtype), bias = normal(row, dtype);
-      const Doubles w = doubles_of(weight);
+      const Matrix w = matrix_of(weight);
       check_against_reference(
           [&] { return layer_norm(x, row, weight, bias, 1e-3); }, {x, weight, bias}, seed,
-          norm_reference(doubles_of(x), w, doubles_of(bias), doubles_of(seed), true));
+          norm_reference(matrix_of(x), w, matrix_of(bias), matrix_of(seed), true));
       check_against_reference(
           [&] { return rms_norm(x, row, weight, 1e-3); }, {x, weight}, seed,
-          norm_reference(doubles_of(x), w, zeros_shaped(w), doubles_of(seed), false));
+          norm_reference(matrix_of(x), w, zeros_shaped(w), matrix_of(seed), false));
     }
   }
 }
@@ -190,8 +216,8 @@ TEST_CASE_METHOD(Inputs, "embedding") {
   for (const DType dtype : kTypes) {
     const std::vector<int64_t> ids = below(11, 90);
     const Tensor table = normal({13, 149}, dtype), seed = normal({9, 10, 149}, dtype);
-    const Doubles rows = doubles_of(table), grad = doubles_of(seed);
-    std::vector<Doubles> expected = {grad, zeros_shaped(rows)};
+    const Matrix rows = matrix_of(table), grad = matrix_of(seed);
+    std::vector<Matrix> expected = {grad, zeros_shaped(rows)};
     for (int64_t i = 0; i < grad.rows(); ++i) {
       expected[0].row(i) = rows.row(ids[i]);
       expected[1].row(ids[i]) += grad.row(i);
@@ -214,9 +240,9 @@ TEST_CASE_METHOD(Inputs, "the output layer with cross-entropy") {
       std::vector<int64_t> targets = below(n[1], n[0]);
       for (int64_t r = 1; r < n[0]; r += 3) targets[r] = -100;
       const double share = 1.0 / (n[0] - std::count(targets.begin(), targets.end(), -100));
-      const Doubles h = doubles_of(hidden), w = doubles_of(weight);
-      Doubles grad = softmax_rows(product(h, w.transpose()));
-      Doubles loss = Doubles::Zero(1, 1);
+      const Matrix h = matrix_of(hidden), w = matrix_of(weight);
+      Matrix grad = softmax_rows(product(h, w.transpose()));
+      Matrix loss = Matrix::Zero(1, 1);
       for (int64_t r = 0; r < n[0]; ++r) {
         if (targets[r] < 0) {
           grad.row(r).setZero();
@@ -240,7 +266,7 @@ TEST_CASE_METHOD(Inputs, "rotary positions, up to a million") {
   for (int i = 0; i < kHalf; ++i) frequencies[i] = std::pow(1e4, -1.0 * i / kHalf);
   const std::vector<int64_t> positions = below(1'000'000, 2 * kTime);
   const auto turned = [&](const Tensor& x, double direction) {
-    Doubles rows = doubles_of(x);
+    Matrix rows = matrix_of(x);
     for (int64_t r = 0; r < rows.rows(); ++r) {
       const auto position = static_cast<float>(positions[r / (kHeads * kTime) * kTime + r % kTime]);
       for (int i = 0; i < kHalf; ++i) {
@@ -265,8 +291,8 @@ TEST_CASE_METHOD(Inputs, "SwiGLU") {
     const Shape shape{67, 151};
     const Tensor gate = normal(shape, dtype), up = normal(shape, dtype),
                  seed = normal(shape, dtype);
-    const Doubles x = doubles_of(gate), u = doubles_of(up), g = doubles_of(seed);
-    std::vector<Doubles> expected(3, x);
+    const Matrix x = matrix_of(gate), u = matrix_of(up), g = matrix_of(seed);
+    std::vector<Matrix> expected(3, x);
     for (int64_t i = 0; i < x.size(); ++i) {
       const double s = 1 / (1 + std::exp(-x(i)));
       expected[0](i) = x(i) * s * u(i);
