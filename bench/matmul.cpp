@@ -81,7 +81,8 @@ double best_rate(double seconds, FunctionRef<double()> run) {
 }
 
 double measure_peak() {
-  return best_rate(0.1, [] {
+  // Long enough for the system to move new threads to cores of their own.
+  return best_rate(0.5, [] {
     std::vector<double> operations(num_threads());
     parallel_parts(num_threads(),
                    [&](int part) { operations[part] = HWY_DYNAMIC_DISPATCH(run_fmas)(1 << 20); });

@@ -7,8 +7,8 @@
 #endif
 
 #include "kernels/cpu/gemm.hpp"
+#include "kernels/cpu/half-inl.hpp"
 #include "kernels/cpu/rows.hpp"
-#include "kernels/cpu/simd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::kernels::HWY_NAMESPACE {
@@ -29,31 +29,43 @@ inline void read_floats(const cpu::Matrix& from, int64_t count, float* to) {
   for (int64_t i = 0; i < count; ++i) to_floats(from.from(0, i).data, from.dtype, to + i, 1);
 }
 
-inline void pack_rows(const cpu::Matrix from, int64_t columns, const Panels to) {
-  constexpr int64_t kRowsAhead = 8;
-  const bool plain = from.dtype == DType::float32 && from.column_stride == 1;
-  // A few rows at a time, so that memory is read in long runs and the loops stay simple.
-  for (int64_t top = 0; top < to.rows; top += kRowsAhead) {
-    const int64_t rows = std::min(kRowsAhead, to.rows - top);
+/// Copies whole vectors from dense rows. It takes a few rows at a time, so that memory is read in
+/// long runs and the loops stay simple.
+template <class Element>
+void pack_vectors(const cpu::Matrix& from, int64_t columns, const Panels to) {
+  constexpr int64_t kRows = 8;
+  const int64_t stride = from.row_stride;
+  for (int64_t top = 0; top < to.rows; top += kRows) {
+    const int64_t rows = std::min(kRows, to.rows - top);
+    const Element* source = static_cast<const Element*>(from.data) + top * stride;
     float* panel = to.data + top * to.width;
     for (int64_t first = 0; first < columns; first += to.width, panel += to.rows * to.width) {
       const int64_t count = std::min(to.width, columns - first);
-      if (!plain) {
-        for (int64_t row = 0; row < rows; ++row) {
-          store(splat(0), panel + row * to.width + (count - 1) / kLanes * kLanes);
-          read_floats(from.from(top + row, first), count, panel + row * to.width);
-        }
-        continue;
-      }
-      const float* source = from.floats() + top * from.row_stride + first;
-      for_each_vector(count, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
+      for (int64_t i = 0; i < count; i += kLanes, source += kLanes) {
 #pragma GCC unroll 8
-        for (int64_t row = 0; row < kRowsAhead; ++row) {
+        for (int64_t row = 0; row < kRows; ++row) {
           if (row == rows) break;
-          __builtin_prefetch(source + (row + kRowsAhead) * from.row_stride + i, 0, 2);
-          store(load(source + row * from.row_stride + i, lanes), panel + row * to.width + i);
+          __builtin_prefetch(source + (row + kRows) * stride, 0, 2);
+          store(load(source + row * stride), panel + row * to.width + i);
         }
-      });
+      }
+    }
+  }
+}
+
+inline void pack_rows(const cpu::Matrix& from, int64_t columns, const Panels& to) {
+  int64_t done = 0;
+  if (from.column_stride == 1 && (from.dtype != DType::float16 || kNativeFloat16)) {
+    done = columns / kLanes * kLanes;
+    if (from.dtype == DType::float32) pack_vectors<float>(from, done, to);
+    if (from.dtype == DType::bfloat16) pack_vectors<BFloat16>(from, done, to);
+    if (from.dtype == DType::float16) pack_vectors<Float16>(from, done, to);
+  }
+  for (; done < columns; done += kLanes) {
+    float* target = to.column(done);
+    for (int64_t row = 0; row < to.rows; ++row, target += to.width) {
+      store(splat(0), target);
+      read_floats(from.from(row, done), std::min(kLanes, columns - done), target);
     }
   }
 }

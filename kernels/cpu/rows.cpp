@@ -9,28 +9,21 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/rows.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/simd-inl.hpp"
+#include "kernels/cpu/half-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::kernels::HWY_NAMESPACE {
-
-constexpr hn::Rebind<uint16_t, hn::ScalableTag<float>> kHalfWords;
-constexpr hn::Rebind<hwy::float16_t, hn::ScalableTag<float>> kHalves;
-// Highway's emulation of fp16 neither rounds to the nearest nor knows infinity.
-constexpr bool kNativeFloat16 = HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128;
 
 void widen(const void* from, DType dtype, float* to, int64_t count) {
   int64_t i = 0;
   if (dtype == DType::bfloat16) {
     for (; i + kLanes <= count; i += kLanes) {
-      const auto bits = hn::LoadU(kHalfWords, static_cast<const uint16_t*>(from) + i);
-      store(hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::PromoteTo(kWords, bits))), to + i);
+      store(load(static_cast<const BFloat16*>(from) + i), to + i);
     }
     for (; i < count; ++i) to[i] = static_cast<float>(static_cast<const BFloat16*>(from)[i]);
   } else {
     for (; kNativeFloat16 && i + kLanes <= count; i += kLanes) {
-      const auto halves = hn::LoadU(kHalves, static_cast<const hwy::float16_t*>(from) + i);
-      store(hn::PromoteTo(kFloats, halves), to + i);
+      store(load(static_cast<const Float16*>(from) + i), to + i);
     }
     for (; i < count; ++i) to[i] = static_cast<float>(static_cast<const Float16*>(from)[i]);
   }
