@@ -11,11 +11,11 @@
 
 namespace lockstep::testing {
 
-void Outcome::add(const Tensor& tensor) {
+void Observed::add(const Tensor& tensor) {
   for (double value : tensor.to_vector<double>()) add(value);
 }
 
-void Outcome::add_error_of(const std::function<void()>& call) {
+void Observed::add_error_of(const std::function<void()>& call) {
   try {
     call();
     add("no error");
@@ -33,11 +33,11 @@ std::string Setting::describe() const {
       layout.recompute.blocks, disturbance);
 }
 
-Outcome run_in(const Setting& setting, const RankBody& body) {
+Observed run_in(const Setting& setting, const RankBody& body) {
   INFO(setting.describe());
   Layout layout = setting.layout;
   layout.offload_dir = std::filesystem::temp_directory_path();
-  std::vector<Outcome> outcomes(setting.ranks);
+  std::vector<Observed> outcomes(setting.ranks);
   const auto rank_body = [&] {
     set_num_threads(setting.threads);
     set_default_device(layout.device);
@@ -49,12 +49,12 @@ Outcome run_in(const Setting& setting, const RankBody& body) {
   } else {
     REQUIRE_NOTHROW(dist::run_ranks_disturbed(options, setting.disturbance, rank_body));
   }
-  for (const Outcome& outcome : outcomes) check_same(outcome, outcomes[0]);
+  for (const Observed& outcome : outcomes) check_same(outcome, outcomes[0]);
   return outcomes[0];
 }
 
-Outcome everywhere(const RankBody& body, const std::vector<int>& rank_counts, bool has_blocks) {
-  Outcome expected = run_in({}, body);
+Observed everywhere(const RankBody& body, const std::vector<int>& rank_counts, bool has_blocks) {
+  Observed expected = run_in({}, body);
   for (int ranks : rank_counts) {
     for (int stage = 0; stage <= 3; ++stage) {
       for (Offload offload : {Offload::none, Offload::cpu, Offload::disk}) {
@@ -90,7 +90,7 @@ Setting draw_setting(uint64_t seed, int blocks) {
   return setting;
 }
 
-void check_same(const Outcome& actual, const Outcome& expected) {
+void check_same(const Observed& actual, const Observed& expected) {
   REQUIRE(actual.texts == expected.texts);
   REQUIRE(actual.numbers.size() == expected.numbers.size());
   for (size_t i = 0; i < actual.numbers.size(); ++i) {
@@ -102,7 +102,7 @@ void check_same(const Outcome& actual, const Outcome& expected) {
   }
 }
 
-void check_numbers(const Outcome& outcome, const std::vector<double>& expected, double tolerance) {
+void check_numbers(const Observed& outcome, const std::vector<double>& expected, double tolerance) {
   REQUIRE(outcome.numbers.size() == expected.size());
   for (size_t i = 0; i < expected.size(); ++i) {
     INFO("number " << i);

@@ -40,11 +40,11 @@ std::shared_ptr<Sequential> make_mlp(int layers, int64_t width) {
 }
 
 TEST_CASE("two losses on one retained graph add up, and a third pass is refused by name") {
-  const Outcome outcome = everywhere([](const Layout& layout, Outcome& seen) {
+  const Observed outcome = everywhere([](const Layout& layout, Observed& seen) {
     Bag model;
     const Tensor w = model.add("w", {2});
     Engine engine(model, SGD({.lr = 0.01}), micro_batches(2), layout);
-    Outcome refusals;
+    Observed refusals;
     for (MicroBatch micro : engine.micro_batches()) {
       const Tensor y = times(model, w, tensor({micro.index == 0 ? 1.F : 3.F}));
       y.backward({.retain_graph = true});
@@ -63,7 +63,7 @@ TEST_CASE("two losses on one retained graph add up, and a third pass is refused 
 TEST_CASE("zero_grad between two passes keeps only the second") {
   const auto gradients = [](bool first, bool clear, bool second) {
     return everywhere(
-        [=](const Layout& layout, Outcome& seen) {
+        [=](const Layout& layout, Observed& seen) {
           const auto mlp = make_mlp(8, 40);
           Engine engine(*mlp, SGD({.lr = 1}), micro_batches(3), layout);
           for (MicroBatch micro : engine.micro_batches()) {
@@ -78,8 +78,8 @@ TEST_CASE("zero_grad between two passes keeps only the second") {
         },
         first && second ? std::vector{1, 2, 3} : std::vector<int>{});
   };
-  const Outcome g1 = gradients(true, false, false);
-  const Outcome g2 = gradients(false, false, true);
+  const Observed g1 = gradients(true, false, false);
+  const Observed g2 = gradients(false, false, true);
   check_same(gradients(true, true, true), g2);
   std::vector<double> sum;
   for (size_t i = 0; i < g1.numbers.size(); ++i) sum.push_back(g1.numbers[i] + g2.numbers[i]);
@@ -88,7 +88,7 @@ TEST_CASE("zero_grad between two passes keeps only the second") {
 
 TEST_CASE("a retained graph keeps no parameter gathered") {
   const auto gathered = [](int passes) {
-    return run_in({2, 1, {.stage = 3}}, [=](const Layout& layout, Outcome& seen) {
+    return run_in({2, 1, {.stage = 3}}, [=](const Layout& layout, Observed& seen) {
       const auto mlp = make_mlp(8, 64);
       Engine engine(*mlp, SGD({.lr = 1}), micro_batches(2), layout);
       for (MicroBatch micro : engine.micro_batches()) {
@@ -105,7 +105,7 @@ TEST_CASE("a retained graph keeps no parameter gathered") {
 }
 
 TEST_CASE("a gradient penalty") {
-  check_numbers(everywhere([](const Layout& layout, Outcome& seen) {
+  check_numbers(everywhere([](const Layout& layout, Observed& seen) {
                   Bag model;
                   const Tensor w = model.add("w", {3, 4});
                   Engine engine(model, SGD({.lr = 1}), micro_batches(2), layout);
@@ -121,7 +121,7 @@ TEST_CASE("a gradient penalty") {
 }
 
 TEST_CASE("a graph from before the step is refused, naming the parameter") {
-  const Outcome outcome = everywhere([](const Layout& layout, Outcome& seen) {
+  const Observed outcome = everywhere([](const Layout& layout, Observed& seen) {
     Bag model;
     const Tensor w = model.add("w", {3});
     Engine engine(model, SGD({.lr = 0.1}), {}, layout);
@@ -137,7 +137,7 @@ TEST_CASE("a graph from before the step is refused, naming the parameter") {
 
 TEST_CASE("two passes through a fused layer give exactly twice the gradient") {
   const auto gradient = [](int passes) {
-    return everywhere([=](const Layout& layout, Outcome& seen) {
+    return everywhere([=](const Layout& layout, Observed& seen) {
       const auto mlp = make_mlp(2, 8);
       Engine engine(*mlp, SGD({.lr = 1}), micro_batches(3), layout);
       for (MicroBatch micro : engine.micro_batches()) {
@@ -151,7 +151,7 @@ TEST_CASE("two passes through a fused layer give exactly twice the gradient") {
 }
 
 TEST_CASE("running statistics move once for each micro-batch, in order, however often recomputed") {
-  const Outcome outcome = everywhere([](const Layout& layout, Outcome& seen) {
+  const Observed outcome = everywhere([](const Layout& layout, Observed& seen) {
     Sequential model;
     auto& block = model.add<Sequential>();
     auto& batch_norm = block.add<BatchNorm1d>(1);
@@ -172,7 +172,7 @@ TEST_CASE("running statistics move once for each micro-batch, in order, however 
 }
 
 TEST_CASE("an adapter behind a frozen layer learns, and the frozen layer holds no state") {
-  const Outcome outcome = everywhere([](const Layout& layout, Outcome& seen) {
+  const Observed outcome = everywhere([](const Layout& layout, Observed& seen) {
     Bag model;
     const Tensor frozen = model.add("frozen", std::vector<float>(100000, 1e-5F));
     const Tensor adapter = model.add("adapter", {2});
@@ -194,7 +194,7 @@ TEST_CASE("an adapter behind a frozen layer learns, and the frozen layer holds n
 TEST_CASE("a generator and a discriminator with an engine each") {
   enum class Way { freeze, clear, one_loss };
   const auto train = [](Way way) {
-    return everywhere([=](const Layout& layout, Outcome& seen) {
+    return everywhere([=](const Layout& layout, Observed& seen) {
       Bag generator;
       Bag discriminator;
       const Tensor g = generator.add("g", {2});
@@ -228,7 +228,7 @@ TEST_CASE("a generator and a discriminator with an engine each") {
 }
 
 TEST_CASE("the number of passes may change from step to step") {
-  check_numbers(everywhere([](const Layout& layout, Outcome& seen) {
+  check_numbers(everywhere([](const Layout& layout, Observed& seen) {
                   Bag model;
                   const Tensor w = model.add("w", {1});
                   Engine engine(model, SGD({.lr = 0.01}), micro_batches(2), layout);
@@ -252,7 +252,7 @@ struct TwoHeads : Module<TwoHeads> {
 };
 
 TEST_CASE("micro-batches may take different heads") {
-  const Outcome sharded = everywhere([](const Layout& layout, Outcome& seen) {
+  const Observed sharded = everywhere([](const Layout& layout, Observed& seen) {
     TwoHeads model;
     Engine engine(model, SGD({.lr = 0.1}), micro_batches(2), layout);
     for (MicroBatch micro : engine.micro_batches()) {
@@ -266,14 +266,14 @@ TEST_CASE("micro-batches may take different heads") {
   SGD optimizer(model.parameters(), {.lr = 0.1});
   for (int head : {0, 1}) (square(model(random_tensor({1, 48}, head), head)).mean() / 2).backward();
   optimizer.step();
-  Outcome plain;
+  Observed plain;
   for (const Tensor& parameter : model.parameters()) plain.add(parameter);
   check_numbers(sharded, plain.numbers);
 }
 
 TEST_CASE("a head that is no longer used stands still, moments and step count too") {
   const auto head_after = [](const std::vector<int>& heads) {
-    return everywhere([=](const Layout& layout, Outcome& seen) {
+    return everywhere([=](const Layout& layout, Observed& seen) {
       Bag model;
       const Tensor both[] = {model.add("a", {1}), model.add("b", {1})};
       Engine engine(model, AdamW({.lr = 0.1, .weight_decay = 0.5}), micro_batches(2), layout);
@@ -297,7 +297,7 @@ struct Scale : Module<Scale> {
 };
 
 TEST_CASE("a tied weight has one gradient, and counts once in the norm") {
-  check_numbers(everywhere([](const Layout& layout, Outcome& seen) {
+  check_numbers(everywhere([](const Layout& layout, Observed& seen) {
                   Sequential model;
                   auto& first = model.add<Scale>(tensor({3}));
                   auto& second = model.add<Scale>(first.weight);
@@ -312,8 +312,8 @@ TEST_CASE("a tied weight has one gradient, and counts once in the norm") {
 }
 
 TEST_CASE("parameters of any shape, on more ranks than micro-batches") {
-  const Outcome outcome = everywhere(
-      [](const Layout& layout, Outcome& seen) {
+  const Observed outcome = everywhere(
+      [](const Layout& layout, Observed& seen) {
         Bag model;
         for (const Shape& shape :
              {Shape{}, Shape{0}, Shape{1}, Shape{7}, Shape{5, 3}, Shape{3073}}) {
@@ -333,7 +333,7 @@ TEST_CASE("parameters of any shape, on more ranks than micro-batches") {
 }
 
 TEST_CASE("a parameter may be frozen for part of a forward pass") {
-  check_numbers(everywhere([](const Layout& layout, Outcome& seen) {
+  check_numbers(everywhere([](const Layout& layout, Observed& seen) {
                   Bag model;
                   const Tensor w = model.add("w", {3});
                   Engine engine(model, SGD({.lr = 1}), micro_batches(2), layout);
@@ -354,7 +354,7 @@ TEST_CASE("a parameter may be frozen for part of a forward pass") {
 }
 
 TEST_CASE("one rank alone may read sharded weights, also after their engine is gone") {
-  check_numbers(everywhere([](const Layout& layout, Outcome& seen) {
+  check_numbers(everywhere([](const Layout& layout, Observed& seen) {
                   double sum = 0;
                   {
                     Bag model;

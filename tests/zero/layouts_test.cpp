@@ -28,7 +28,7 @@ Tensor gpt_loss(GPT2& model, const MicroBatch& micro) {
 }
 
 RankBody train_gpt(const Recipe& recipe, bool plain_sgd) {
-  return [=](const Layout& layout, Outcome& seen) {
+  return [=](const Layout& layout, Observed& seen) {
     GPT2 model(kGpt);
     Engine engine(model, plain_sgd ? Optimizer(SGD({.lr = 0.1})) : AdamW({.lr = 1e-2}), recipe,
                   layout);
@@ -44,7 +44,7 @@ RankBody train_gpt(const Recipe& recipe, bool plain_sgd) {
 }
 
 void check_layouts(const RankBody& body, int blocks, uint64_t first_seed, int count) {
-  const Outcome expected = run_in({}, body);
+  const Observed expected = run_in({}, body);
   for (uint64_t seed = first_seed; seed < first_seed + count; ++seed) {
     const Setting setting = draw_setting(seed, blocks);
     INFO(setting.describe());
@@ -74,9 +74,9 @@ TEST_CASE("16-bit training follows fp32, and each recipe has its own hash") {
   const auto run = [](DType precision) {
     return run_in({}, train_gpt({.global_batch = 4, .precision = precision}, true));
   };
-  const Outcome exact = run(DType::float32);
+  const Observed exact = run(DType::float32);
   for (DType precision : {DType::bfloat16, DType::float16}) {
-    const Outcome rounded = run(precision);
+    const Observed rounded = run(precision);
     check_numbers(rounded, exact.numbers, precision == DType::bfloat16 ? 2e-2 : 3e-3);
     CHECK(rounded.texts != exact.texts);
   }
@@ -93,7 +93,7 @@ struct Maze : Module<Maze> {
 };
 
 RankBody wander(int64_t presum) {
-  return [=](const Layout& layout, Outcome& seen) {
+  return [=](const Layout& layout, Observed& seen) {
     Maze mazes[2];
     const Recipe recipe{.global_batch = 11, .micro_batch = 1, .presum = presum};
     Engine first(mazes[0], SGD({.lr = 0.1, .momentum = 0.5}), recipe, layout);
@@ -131,7 +131,7 @@ TEST_CASE("at stage 3 a rank's state falls as 1/W, and the model is never whole"
   const auto bytes = [](int ranks) {
     return run_in(
                {ranks, 1, {.stage = 3}},
-               [](const Layout& layout, Outcome& seen) {
+               [](const Layout& layout, Observed& seen) {
                  GPT2 model({.layers = 12, .heads = 2, .width = 64, .context = 16, .vocab = 67});
                  Engine engine(model, AdamW(), {.global_batch = 8, .micro_batch = 1}, layout);
                  const int64_t at_start = memory_stats().highest.total;

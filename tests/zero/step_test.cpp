@@ -18,7 +18,7 @@ Recipe micro_batches(int64_t count, DType precision = DType::float32) {
   return {.global_batch = count, .micro_batch = 1, .precision = precision};
 }
 
-Outcome without_recompute(const RankBody& body) { return everywhere(body, {1, 2, 3}, false); }
+Observed without_recompute(const RankBody& body) { return everywhere(body, {1, 2, 3}, false); }
 
 // One step in which every micro-batch has the loss sum(w * slopes).
 StepResult step_along(Engine& engine, const Tensor& w, const std::vector<float>& slopes) {
@@ -29,7 +29,7 @@ StepResult step_along(Engine& engine, const Tensor& w, const std::vector<float>&
 }
 
 std::string error_on_two_ranks(const std::function<void(Engine&, const Tensor&)>& body) {
-  Outcome outcome;
+  Observed outcome;
   outcome.add_error_of([&] {
     run_ranks_as_threads({.ranks = 2, .timeout_seconds = 60}, [&] {
       Bag model;
@@ -42,7 +42,7 @@ std::string error_on_two_ranks(const std::function<void(Engine&, const Tensor&)>
 }
 
 TEST_CASE("micro-batches count by their weight") {
-  check_numbers(without_recompute([](const Layout& layout, Outcome& seen) {
+  check_numbers(without_recompute([](const Layout& layout, Observed& seen) {
                   Bag model;
                   const Tensor w = model.add("w", {5});
                   Engine engine(model, SGD({.lr = 1}), micro_batches(2), layout);
@@ -61,7 +61,7 @@ TEST_CASE("many bf16 contributions add up exactly, and a penalty does not depend
   for (int64_t count : {16, 128, 512}) {
     for (DType reduce_dtype : {DType::float32, DType::bfloat16}) {
       check_numbers(everywhere(
-                        [=](const Layout& layout, Outcome& seen) {
+                        [=](const Layout& layout, Observed& seen) {
                           Bag model;
                           const Tensor w = model.add("w", {1});
                           Recipe recipe = micro_batches(count, DType::bfloat16);
@@ -83,7 +83,7 @@ TEST_CASE("contributions are added in global order") {
   // In fp32, ((2^24 + 1) + 1) - 2^24 is 0; most other orders give 1 or 2.
   const std::vector<float> slopes = {0x1p24F, 1, 1, -0x1p24F};
   const auto gradient = [&](int64_t presum) {
-    return without_recompute([&](const Layout& layout, Outcome& seen) {
+    return without_recompute([&](const Layout& layout, Observed& seen) {
       Bag model;
       const Tensor w = model.add("w", {1});
       Recipe recipe = micro_batches(4);
@@ -100,7 +100,7 @@ TEST_CASE("contributions are added in global order") {
 
 TEST_CASE("the loss scale reaches neither the norm nor the update") {
   for (DType precision : {DType::float32, DType::float16}) {
-    check_numbers(without_recompute([=](const Layout& layout, Outcome& seen) {
+    check_numbers(without_recompute([=](const Layout& layout, Observed& seen) {
                     Bag model;
                     const Tensor w = model.add("w", {0, 0});
                     Recipe recipe = micro_batches(2, precision);
@@ -115,7 +115,7 @@ TEST_CASE("the loss scale reaches neither the norm nor the update") {
 }
 
 TEST_CASE("the loss scale falls until fp16 stops overflowing, and grows again") {
-  const Outcome outcome = without_recompute([](const Layout& layout, Outcome& seen) {
+  const Observed outcome = without_recompute([](const Layout& layout, Observed& seen) {
     Bag model;
     const Tensor w = model.add("w", {1});
     Recipe recipe = micro_batches(2, DType::float16);
@@ -133,7 +133,7 @@ TEST_CASE("the loss scale falls until fp16 stops overflowing, and grows again") 
 }
 
 TEST_CASE("small updates of a bf16 weight add up in its master copy") {
-  const Outcome outcome = without_recompute([](const Layout& layout, Outcome& seen) {
+  const Observed outcome = without_recompute([](const Layout& layout, Observed& seen) {
     Bag model;
     const Tensor w = model.add("w", {1});
     Engine engine(model, SGD({.lr = 1e-4}), micro_batches(1, DType::bfloat16), layout);
@@ -148,7 +148,7 @@ TEST_CASE("small updates of a bf16 weight add up in its master copy") {
 }
 
 TEST_CASE("a placed bf16 weight can be read and set") {
-  const Outcome outcome = without_recompute([](const Layout& layout, Outcome& seen) {
+  const Observed outcome = without_recompute([](const Layout& layout, Observed& seen) {
     Bag model;
     const Tensor w = model.add("w", std::vector<float>(3000, 1.001F), Shape{2, 1500});
     Engine engine(model, SGD({.lr = 1}), micro_batches(1, DType::bfloat16), layout);
@@ -167,7 +167,7 @@ TEST_CASE("a placed bf16 weight can be read and set") {
 }
 
 TEST_CASE("a step with a non-finite gradient changes nothing, and many in a row are an error") {
-  const Outcome outcome = without_recompute([](const Layout& layout, Outcome& seen) {
+  const Observed outcome = without_recompute([](const Layout& layout, Observed& seen) {
     Bag model;
     const Tensor all[] = {model.add("a", {1}), model.add("b", {1}), model.add("c", {1})};
     Recipe recipe = micro_batches(3);
@@ -200,7 +200,7 @@ TEST_CASE("an overflow in an fp16 forward pass is reported as that") {
 }
 
 TEST_CASE("the logged rate is the one used") {
-  check_numbers(without_recompute([](const Layout& layout, Outcome& seen) {
+  check_numbers(without_recompute([](const Layout& layout, Observed& seen) {
                   Bag model;
                   const Tensor w = model.add("w", {0});
                   Recipe recipe = micro_batches(3);
@@ -213,7 +213,7 @@ TEST_CASE("the logged rate is the one used") {
 }
 
 TEST_CASE("a micro-batch without targets counts for nothing, and a step without any says so") {
-  const Outcome outcome = without_recompute([](const Layout& layout, Outcome& seen) {
+  const Observed outcome = without_recompute([](const Layout& layout, Observed& seen) {
     Bag model;
     const Tensor w = model.add("w", {1});
     Engine engine(model, AdamW({.lr = 0.5, .weight_decay = 0}), micro_batches(3), layout);
@@ -234,7 +234,7 @@ TEST_CASE("a micro-batch without targets counts for nothing, and a step without 
 }
 
 TEST_CASE("two loops and a pass outside them add up in one step") {
-  check_numbers(without_recompute([](const Layout& layout, Outcome& seen) {
+  check_numbers(without_recompute([](const Layout& layout, Observed& seen) {
                   Bag model;
                   const Tensor w = model.add("w", {1});
                   Engine engine(model, SGD({.lr = 1}), micro_batches(3), layout);
@@ -248,7 +248,7 @@ TEST_CASE("two loops and a pass outside them add up in one step") {
 
 TEST_CASE("evaluation counts every sample once, and leaves the random numbers alone") {
   const auto run = [](bool evaluates) {
-    return without_recompute([=](const Layout& layout, Outcome& seen) {
+    return without_recompute([=](const Layout& layout, Observed& seen) {
       Bag model;
       const Tensor w = model.add("w", {2});
       Engine engine(model, SGD({.lr = 1}), {.global_batch = 6, .micro_batch = 3}, layout);
