@@ -86,37 +86,42 @@ struct Layer : Windows {
   int64_t filters;
 };
 
-// Channels go in pairs, which share the work of decoding a piece.
-void unfold(const Patches& patches, int64_t taps, const Planes planes, Range channels, Range pixels,
-            float* panel, int64_t stride) {
-  for (int64_t c = 0; c < channels.count; c += 2) {
-    const int64_t next = std::min(c + 1, channels.count - 1);
+// Calls move(shuffle, first element, vector of the panel) for each piece of each channel. A few
+// channels at a time share the work of decoding a piece.
+template <class Move>
+HWY_INLINE void for_each_piece(const Patches& patches, int64_t taps, const Planes planes,
+                               Range channels, Range pixels, float* panel, int64_t stride,
+                               const Move& move) {
+  constexpr int64_t kTogether = 8;
+  for (int64_t c = 0; c < channels.count; c += kTogether) {
+    const int64_t count = std::min(kTogether, channels.count - c);
     for (int64_t tap = 0; tap < taps; ++tap) {
-      float* row = panel + (c * taps + tap) * stride;
-      float* next_row = panel + (next * taps + tap) * stride;
-      Floats values = splat(0);
-      Floats next_values = splat(0);
       for (const Piece& piece : patches.pieces(tap, pixels.first, pixels.count)) {
-        if (piece.first) values = next_values = splat(0);
-        values = hn::Or(values, read_piece(piece, planes, channels.first + c));
-        next_values = hn::Or(next_values, read_piece(piece, planes, channels.first + next));
-        const int64_t column = piece.pixel - pixels.first;
-        store(values, row + column);
-        store(next_values, next_row + column);
+        const Shuffle shuffle(piece);
+        float* elements = planes.at(channels.first + c, piece.offset);
+        float* vector = panel + (c * taps + tap) * stride + (piece.pixel - pixels.first);
+        for (int64_t i = 0; i < count; ++i) {
+          move(shuffle, elements + i * planes.channel_stride, vector + i * taps * stride);
+        }
       }
     }
   }
 }
 
-void fold_back(const Patches& patches, int64_t taps, const Planes planes, int64_t channels,
-               Range pixels, const float* panel) {
-  for (int64_t c = 0; c < channels; ++c) {
-    for (int64_t tap = 0; tap < taps; ++tap, panel += kBackwardStride) {
-      for (const Piece& piece : patches.pieces(tap, pixels.first, pixels.count)) {
-        add_piece(piece, load(panel + (piece.pixel - pixels.first)), planes, c);
-      }
-    }
-  }
+void unfold(const Patches& patches, int64_t taps, const Planes& planes, Range channels,
+            Range pixels, float* panel, int64_t stride) {
+  for_each_piece(patches, taps, planes, channels, pixels, panel, stride,
+                 [](const Shuffle& shuffle, const float* from, float* to) LOCKSTEP_INLINE {
+                   store(shuffle.first ? shuffle.read(from) : hn::Or(load(to), shuffle.read(from)),
+                         to);
+                 });
+}
+
+void fold_back(const Patches& patches, int64_t taps, const Planes& planes, int64_t channels,
+               Range pixels, float* panel) {
+  for_each_piece(patches, taps, planes, {0, channels}, pixels, panel, kBackwardStride,
+                 [](const Shuffle& shuffle, float* to, const float* from)
+                     LOCKSTEP_INLINE { shuffle.add(load(from), to); });
 }
 
 template <class Work>

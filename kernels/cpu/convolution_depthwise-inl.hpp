@@ -37,7 +37,7 @@ inline void depthwise_forward(const Conv& k, int64_t taps, const Band& band, con
     const Floats weight = splat_element(k.weight, channel * taps + tap);
     for (const Piece& piece : patches.pieces(tap, 0, band.pixels)) {
       float* sum = sums + piece.pixel;
-      store(hn::MulAdd(weight, read_piece(piece, planes, 0), load(sum)), sum);
+      store(hn::MulAdd(weight, read_piece(piece, planes), load(sum)), sum);
     }
   }
   cpu::write_pixels(k.output, band, channel, 0, band.pixels, sums);
@@ -49,7 +49,7 @@ inline void depthwise_input_grad(const ConvInputGrad& k, int64_t taps, const Ban
   for (int64_t tap = 0; tap < taps; ++tap) {
     const Floats weight = splat_element(k.weight, channel * taps + tap);
     for (const Piece& piece : patches.pieces(tap, 0, band.pixels)) {
-      add_piece(piece, weight * load(grad.values + piece.pixel), planes, 0);
+      Shuffle(piece).add(weight * load(grad.values + piece.pixel), planes.at(0, piece.offset));
     }
   }
 }
@@ -61,7 +61,7 @@ inline void depthwise_weight_grad(const ConvWeightGrad& k, int64_t taps, const B
   for (int64_t tap = 0; tap < taps; ++tap) {
     Floats sum = splat(0);
     for (const Piece& piece : patches.pieces(tap, 0, band.pixels)) {
-      sum += read_piece(piece, planes, 0) * load(grad.values + piece.pixel);
+      sum += read_piece(piece, planes) * load(grad.values + piece.pixel);
     }
     sums[tap] += sum_of_lanes(sum);
   }

@@ -25,22 +25,32 @@ HWY_INLINE Mask used_lanes(const Piece& piece) {
   return hn::RebindMask(kFloats, hn::Gt(lanes_of(piece), hn::Set(kInts, Piece::kUnused)));
 }
 
-/// `values` in the order of the piece's lanes; unused lanes are zero.
-HWY_INLINE Floats rearranged(const Piece& piece, Floats values) {
-  const Ints order = hn::And(lanes_of(piece), hn::Set(kInts, kLanes - 1));
-  return hn::IfThenElseZero(used_lanes(piece),
-                            hn::TableLookupLanes(values, hn::IndicesFromVec(kFloats, order)));
-}
+/// A piece's order, held in registers.
+struct Shuffle {
+  HWY_INLINE explicit Shuffle(const Piece& piece)
+      : order(hn::And(lanes_of(piece), hn::Set(kInts, kLanes - 1))),
+        used(used_lanes(piece)),
+        count(piece.count),
+        first(piece.first) {}
 
-HWY_INLINE Floats read_piece(const Piece& piece, const Planes& planes, int64_t channel) {
-  return rearranged(piece, load(planes.at(channel, piece.offset), piece.count));
-}
+  /// Unused lanes are zero.
+  HWY_INLINE Floats apply(Floats values) const {
+    return hn::IfThenElseZero(used,
+                              hn::TableLookupLanes(values, hn::IndicesFromVec(kFloats, order)));
+  }
+  HWY_INLINE Floats read(const float* from) const { return apply(load(from, count)); }
+  HWY_INLINE void add(Floats values, float* to) const {
+    store(load(to, count) + apply(values), to, count);
+  }
 
-HWY_INLINE void add_piece(const Piece& piece, Floats values, const Planes& planes,
-                          int64_t channel) {
-  float* to = planes.at(channel, piece.offset);
-  const int64_t count = piece.count;
-  store(load(to, count) + rearranged(piece, values), to, count);
+  Ints order;
+  Mask used;
+  int64_t count;
+  bool first;
+};
+
+HWY_INLINE Floats read_piece(const Piece& piece, const Planes& planes) {
+  return Shuffle(piece).read(planes.at(0, piece.offset));
 }
 
 /// Calls work(band, patches, group) on the rank's threads for each band of each group, with

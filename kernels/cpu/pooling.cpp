@@ -110,7 +110,7 @@ void max_of_band(const Windows& windows, const Band& band, const Patches& patche
     Ints chosen = none;
     for (int64_t tap = 0; tap < windows.taps; ++tap) {
       for (const Piece& piece : patches.pieces(tap, i, 1)) {
-        const Floats values = read_piece(piece, planes, 0);
+        const Floats values = read_piece(piece, planes);
         const Mask is_first = hn::RebindMask(kFloats, hn::Eq(chosen, none));
         const Mask wins =
             hn::And(used_lanes(piece),

@@ -14,10 +14,12 @@
 #include "lockstep/nn/modules/pooling.hpp"
 #include "lockstep/nn/modules/shapes.hpp"
 #include "lockstep/nn/modules/softmax.hpp"
+#include "lockstep/nn/optimizers/sgd.hpp"
 #include "lockstep/runtime/memory.hpp"
 #include "lockstep/runtime/random.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/fixtures.hpp"
+#include "tests/support/layouts.hpp"
 
 using namespace lockstep;
 using namespace lockstep::testing;
@@ -134,6 +136,20 @@ TEST_CASE("recompute changes no bit of a convolutional net") {
   };
   const Tensors plain = run(false), recomputed = run(true);
   for (size_t i = 0; i < plain.size(); ++i) CHECK(same_bits(plain[i], recomputed[i]));
+}
+
+TEST_CASE("a convolutional net trains to the same bits under every layout") {
+  const Outcome outcome = everywhere([](const Layout& layout, Outcome& seen) {
+    Net net;
+    Engine engine(net, SGD({.lr = 0.05}), {.global_batch = 12, .micro_batch = 4}, layout);
+    for (int step = 0; step < 3; ++step) {
+      for (MicroBatch micro : engine.micro_batches())
+        net(random_tensor({4, 2, 8, 8}, micro.index)).backward();
+      seen.add(engine.step().loss);
+    }
+    seen.add(engine.weights_hash());
+  });
+  CHECK(outcome.numbers[2] < outcome.numbers[0]);
 }
 
 TEST_CASE("the meta device counts the same peak for a convolutional net") {
