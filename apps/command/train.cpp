@@ -25,9 +25,11 @@ int run(const Arguments& arguments) {
   const TrainOptions options{.out = arguments.text("--out"),
                              .name = std::filesystem::path(arguments.text("CONFIG")).stem(),
                              .resume = arguments.has("--resume"),
+                             .accept_changes = arguments.has("--accept-changes"),
                              .stop_after = arguments.integer("--stop-after")};
   const JobOptions job = job_options(config, static_cast<int>(arguments.integer("--ranks")));
   return run_job(arguments.argc, arguments.argv, job, [&] {
+    catch_stop_signals();
     const TrainSummary summary = train(config, language_modeling_task, options);
     if (rank() == 0) print_result(describe(summary));
     return 0;
@@ -43,6 +45,7 @@ const RegisterCommand registration({
       ValueType::integer(1, kMaxRanks)},
      {"--out", Use::optional, "The run folder (default: a new one under runs/)"},
      {"--resume", Use::flag, "Continue the run in --out"},
+     {"--accept-changes", Use::flag, "Resume although the recipe or the data has changed"},
      {"--stop-after", Use::optional, "Stop once this step is done", ValueType::integer(1)}},
     run,
 });

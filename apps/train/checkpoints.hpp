@@ -1,21 +1,31 @@
-// Where a run meets its checkpoints. This version writes none.
+// Where a run meets its checkpoints. Every rank makes these calls.
 #pragma once
 
-#include <string>
-
+#include "apps/train/step_record.hpp"
 #include "lockstep/apps/trainer.hpp"
-#include "lockstep/zero/engine.hpp"
+#include "lockstep/zero/checkpoint.hpp"
 
 namespace lockstep::apps {
 
-/// Every rank calls it before the first step. It returns whether `engine` now continues the run in
-/// `options.out`.
-bool resume_run(const TrainOptions& options, const Config& config, const Task& task,
-                Engine& engine);
+class RunCheckpoints {
+ public:
+  RunCheckpoints(const std::string& folder, const Config& config, const Task& task, Engine& engine);
 
-/// Every rank calls it after each step, once that step's metrics are written.
-void save_if_due(const std::string& folder, const Config& config, Engine& engine,
-                 bool is_last_step);
+  /// Restores the engine, and returns the record of its last step; nothing if none was saved.
+  std::optional<StepRecord> resume();
+
+  bool is_due(int64_t step, bool is_last_step) const;
+  void save(const StepRecord& record);
+  void wait() { checkpoints_.wait(); }
+
+ private:
+  const Config& config_;
+  Engine& engine_;
+  Checkpoints checkpoints_;
+};
+
+/// Whether a run with this config may have been killed after `steps` with nothing saved yet.
+bool may_precede_first_checkpoint(const Config& config, int64_t steps);
 
 /// Gives `model` the latest weights of the run in `folder`.
 void load_run_weights(const std::string& folder, ModuleBase& model);

@@ -2,21 +2,25 @@
 
 #include <sys/utsname.h>
 
-#include <cerrno>
 #include <cmath>
-#include <cstring>
 #include <fstream>
-#include <nlohmann/json.hpp>
+#include <thread>
 
+#include "apps/train/checkpoints.hpp"
 #include "lockstep/apps/version.hpp"
-#include "lockstep/nn/text.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/json.hpp"
+#include "zero/checkpoint/settings.hpp"
 
 namespace lockstep::apps {
 namespace {
 
 namespace fs = std::filesystem;
 using Json = nlohmann::ordered_json;
+
+constexpr const char* kMetrics = "metrics.jsonl";
+constexpr const char* kRunFile = "run.json";
+constexpr const char* kSummary = "summary.json";
 
 /// JSON has no literal for these, and null would not tell them apart.
 Json json_number(double value) {
@@ -50,19 +54,55 @@ Json provenance(const std::string& data_hash) {
           {"data_hash", data_hash}};
 }
 
-[[noreturn]] void fail_to_write(const fs::path& path) {
-  fail("cannot write {}: {}. Check the disk's free space and permissions.", path.string(),
-       std::strerror(errno));
+nlohmann::json read_run_file(const fs::path& folder) {
+  constexpr int64_t kMaxBytes = 1 << 20;
+  const std::string file = folder / kRunFile;
+  std::error_code error;
+  if (!fs::exists(file, error)) {
+    fail<InputError>(
+        "{} is no run folder: it has no run.json. Give one that `lockstep train` made.",
+        folder.string());
+  }
+  auto json = nlohmann::json::parse(File::open(file).read_all(kMaxBytes), nullptr, false);
+  if (!json.contains("format_version") || !json["format_version"].is_number_integer()) {
+    fail<InputError>("{} is damaged: it has no format_version. Restore it from a copy.", file);
+  }
+  if (json["format_version"] != RunFolder::kFormatVersion) {
+    fail<InputError>("{} has format version {}, but Lockstep {} reads version {}. Update Lockstep.",
+                     file, json["format_version"].dump(), version(), RunFolder::kFormatVersion);
+  }
+  return json;
 }
 
-/// A reader sees the whole file or none of it.
-void write_file(const fs::path& path, const std::string& content) {
-  const fs::path partial = path.string() + ".partial";
-  std::ofstream file(partial, std::ios::binary);
-  file << content;
-  file.close();
-  if (!file || std::rename(partial.c_str(), path.c_str()) != 0) fail_to_write(path);
+void write_run_file(const fs::path& folder, const Config& config, const Task& task, Json changes) {
+  if (task.save) task.save(folder);
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    if (entry.is_regular_file()) sync_path(entry.path());
+  }
+  Json json = provenance(task.data_hash);
+  json["recipe"] = recipe_with_data(config, task);
+  json["changes"] = std::move(changes);
+  replace_file(folder / kRunFile, dump(json, 2));
 }
+
+/// The part of metrics.jsonl that ends with the last whole line of a step up to `most`.
+struct MetricsPrefix {
+  int64_t step = 0;
+  int64_t bytes = 0;
+
+  MetricsPrefix(const std::string& path, int64_t most) {
+    std::ifstream file(path, std::ios::binary);
+    int64_t end = 0;
+    for (std::string line; step < most && std::getline(file, line) && !file.eof();) {
+      end += std::ssize(line) + 1;
+      auto json = nlohmann::json::parse(line, nullptr, false);
+      if (!json.contains("step") || !json["step"].is_number_integer()) continue;
+      if (json["step"] > most) break;
+      step = json["step"];
+      bytes = end;
+    }
+  }
+};
 
 [[noreturn]] void fail_taken(const fs::path& folder) {
   fail<InputError>(
@@ -74,10 +114,14 @@ void write_file(const fs::path& path, const std::string& content) {
 fs::path make_folder(const TrainOptions& options) {
   try {
     if (!options.out.empty()) {
-      const bool is_free =
-          !fs::exists(options.out) || (fs::is_directory(options.out) && fs::is_empty(options.out));
-      if (!is_free) fail_taken(options.out);
-      fs::create_directories(options.out);
+      const fs::path out = options.out;
+      const bool is_free = !fs::exists(out) || (fs::is_directory(out) && fs::is_empty(out));
+      if (!is_free && !options.resume) fail_taken(out);
+      if (!is_free && !fs::exists(out / kMetrics) && !fs::exists(out / kRunFile)) {
+        fail<InputError>("{} is not empty, but holds no run to resume. Give another --out.",
+                         options.out);
+      }
+      fs::create_directories(out);
       return options.out;
     }
     fs::create_directories("runs");
@@ -91,24 +135,126 @@ fs::path make_folder(const TrainOptions& options) {
   }
 }
 
+File open_and_lock(const fs::path& folder) {
+  File metrics = [&] {
+    try {
+      return File::open_log(folder / kMetrics);
+    } catch (const Error& error) {
+      fail<InputError>("cannot write in the run folder {}. Give another --out. ({})",
+                       folder.string(), error.what());
+    }
+  }();
+  // The ranks of a run that was just killed may take a moment to end.
+  constexpr int kTries = 100;
+  for (int tries = 0; !metrics.try_lock(); ++tries) {
+    if (tries == kTries) {
+      fail<InputError>("{} is in use by another run. Stop that one, or give another --out.",
+                       folder.string());
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  return metrics;
+}
+
 }  // namespace
 
-RunFolder::RunFolder(fs::path path, std::string data_hash)
-    : path_(std::move(path)), data_hash_(std::move(data_hash)) {}
+std::map<std::string, std::string> recipe_with_data(const Config& config, const Task& task) {
+  std::map<std::string, std::string> recipe = config.recipe();
+  recipe["data hash"] = task.data_hash;
+  return recipe;
+}
 
-RunFolder RunFolder::create(const TrainOptions& options, const Config& config, const Task& task) {
-  RunFolder run(make_folder(options), task.data_hash);
-  // Of two runs that found the same folder empty, only one can create this file.
-  run.metrics_.reset(std::fopen((run.path_ / "metrics.jsonl").c_str(), "wx"));
-  if (!run.metrics_ && errno == EEXIST) fail_taken(run.path_);
-  if (!run.metrics_) {
-    fail<InputError>("cannot write in the run folder {}: {}. Give another --out.",
-                     run.path_.string(), std::strerror(errno));
+RunFolder::RunFolder(fs::path path, std::string data_hash)
+    : path_(std::move(path)), data_hash_(std::move(data_hash)), metrics_(open_and_lock(path_)) {}
+
+RunFolder RunFolder::open(const TrainOptions& options, const Config& config, const Task& task) {
+  if (options.resume && options.out.empty()) {
+    fail<InputError>("--resume needs --out, the folder of the run to continue.");
   }
-  write_file(run.path_ / "config.yaml", config.to_yaml());
-  if (task.save) task.save(run.path_);
-  write_file(run.path_ / "run.json", dump(provenance(task.data_hash), 2));
+  if (options.accept_changes && !options.resume) {
+    fail<InputError>("--accept-changes has no meaning without --resume. Add that, or drop it.");
+  }
+  RunFolder run(make_folder(options), task.data_hash);
+  // run.json is written last, so a run that was killed before that has not begun.
+  run.is_resumed_ = fs::exists(run.path_ / kRunFile) || run.metrics_.size() > 0 ||
+                    fs::exists(run.path_ / "checkpoints");
+  if (run.is_resumed_) {
+    if (!options.resume) fail_taken(run.path_);
+    run.compare_with_earlier(options, config, task);
+    return run;
+  }
+  if (options.resume) {
+    fmt::print(stderr, "{} holds no run yet, so this one starts afresh\n", run.path_.string());
+  }
+  run.start(config, task);
   return run;
+}
+
+void RunFolder::start(const Config& config, const Task& task) const {
+  sync_path(path_ / "..");
+  replace_file(path_ / "config.yaml", config.to_yaml());
+  write_run_file(path_, config, task, Json::array());
+}
+
+void RunFolder::compare_with_earlier(const TrainOptions& options, const Config& config,
+                                     const Task& task) {
+  const nlohmann::json json = read_run_file(path_);
+  const JsonField earlier(json, path_ / kRunFile);
+  zero::Settings before;
+  for (const auto& [key, value] : earlier["recipe"].members()) before[key] = value.text();
+  zero::Settings now = recipe_with_data(config, task);
+  // A key that an older version lacked is no change until somebody sets it.
+  for (const auto& [key, value] : config.recipe()) {
+    if (!before.contains(key) && (!config.is_set(key) || config.is_default(key))) now.erase(key);
+  }
+  accepted_changes_ = zero::list_changes(before, now);
+  if (!accepted_changes_.empty() && !options.accept_changes) {
+    fail<InputError>(
+        "the run in {} has another recipe or other data:{}\nUndo that, or add --accept-changes to "
+        "go on with the new values.",
+        path_.string(), accepted_changes_);
+  }
+  for (const auto& [key, here] : {std::pair<std::string, std::string>{"version", version()},
+                                  {"hardware", processor_name()}}) {
+    if (earlier[key].text() == here) continue;
+    fmt::print(stderr,
+               "note: the {} was {} and is {}, so the bits may differ from an unbroken run\n", key,
+               earlier[key].text(), here);
+  }
+}
+
+void RunFolder::continue_after(int64_t step, int64_t last_step, const Config& config,
+                               const Task& task) {
+  if (!is_resumed_) return;
+  if (step > 0) {
+    fmt::print(stderr, "resuming after step {}\n", step);
+  } else {
+    const int64_t reached = MetricsPrefix(metrics_.path(), INT64_MAX).step;
+    if (fs::exists(path_ / kSummary) ||
+        !may_precede_first_checkpoint(read_run_config(path_), reached)) {
+      fail<InputError>(
+          "the run in {} reached step {}, but has no checkpoint to resume from. Restore its "
+          "checkpoints from a copy, or start again with another --out.",
+          path_.string(), reached);
+    }
+    fmt::print(stderr,
+               "warning: the run ended after step {}, before its first checkpoint; repeating it "
+               "from step 1\n",
+               reached);
+  }
+  const MetricsPrefix kept(metrics_.path(), step);
+  if (kept.step < step) {
+    fmt::print(stderr, "warning: {} lacks steps {} to {}\n", metrics_.path(), kept.step + 1, step);
+  }
+  if (step < last_step || kept.bytes < metrics_.size()) remove_path(path_ / kSummary);
+  metrics_.truncate(kept.bytes);
+  replace_file(path_ / "config.yaml", config.to_yaml());
+  if (accepted_changes_.empty()) return;
+  fmt::print(stderr, "accepting these changes:{}\n", accepted_changes_);
+  Json changes = read_run_file(path_)["changes"];
+  if (!changes.is_array()) changes = Json::array();
+  changes.push_back({{"after_step", step}, {"differences", accepted_changes_.substr(1)}});
+  write_run_file(path_, config, task, std::move(changes));
 }
 
 void RunFolder::append(const StepRecord& record) {
@@ -119,12 +265,12 @@ void RunFolder::append(const StepRecord& record) {
             {"tokens_per_s", json_number(record.weight / record.seconds)}};
   if (record.validation_loss) json["validation_loss"] = json_number(*record.validation_loss);
   if (!record.skipped.empty()) json["skipped"] = record.skipped;
-  if (std::fputs(dump(json).c_str(), metrics_.get()) < 0 || std::fflush(metrics_.get()) != 0) {
-    fail_to_write(path_ / "metrics.jsonl");
-  }
+  metrics_.append(dump(json));
+  took_steps_ = true;
 }
 
 void RunFolder::write_summary(const TrainSummary& summary) const {
+  if (!took_steps_ && fs::exists(path_ / kSummary)) return;
   const auto& validation_loss = summary.validation_loss;
   Json json{{"steps", summary.steps},
             {"final_loss", json_number(summary.final_loss)},
@@ -134,26 +280,11 @@ void RunFolder::write_summary(const TrainSummary& summary) const {
             {"peak_tensor_bytes", summary.peak_tensor_bytes},
             {"peak_rss_bytes", summary.peak_rss_bytes}};
   json.update(provenance(data_hash_));
-  write_file(path_ / "summary.json", dump(json, 2));
+  replace_file(path_ / kSummary, dump(json, 2));
 }
 
 Config read_run_config(const fs::path& folder) {
-  constexpr int64_t kMaxBytes = 1 << 20;
-  const std::string file = folder / "run.json";
-  std::error_code error;
-  if (!fs::exists(file, error)) {
-    fail<InputError>(
-        "{} is no run folder: it has no run.json. Give one that `lockstep train` made.",
-        folder.string());
-  }
-  const Json json = Json::parse(read_text(file, kMaxBytes), nullptr, false);
-  if (!json.contains("format_version") || !json["format_version"].is_number_integer()) {
-    fail<InputError>("{} is damaged: it has no format_version. Restore it from a copy.", file);
-  }
-  if (json["format_version"] != RunFolder::kFormatVersion) {
-    fail<InputError>("{} has format version {}, but Lockstep {} reads version {}. Update Lockstep.",
-                     file, json["format_version"].dump(), version(), RunFolder::kFormatVersion);
-  }
+  read_run_file(folder);
   return Config(folder / "config.yaml");
 }
 

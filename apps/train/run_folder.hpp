@@ -1,11 +1,10 @@
 #pragma once
 
-#include <cstdio>
 #include <filesystem>
-#include <memory>
 
 #include "apps/train/step_record.hpp"
 #include "lockstep/apps/trainer.hpp"
+#include "runtime/file.hpp"
 
 namespace lockstep::apps {
 
@@ -14,25 +13,37 @@ class RunFolder {
  public:
   static constexpr int kFormatVersion = 1;
 
-  /// Claims a new or empty folder, and writes all that is known before the first step.
-  static RunFolder create(const TrainOptions& options, const Config& config, const Task& task);
+  /// Claims a new or empty folder, and writes all that is known before the first step. To resume,
+  /// it also takes one that holds a run of this recipe, and changes nothing yet. No other run can
+  /// open the folder while this object lives.
+  static RunFolder open(const TrainOptions& options, const Config& config, const Task& task);
+
+  /// Makes the files those of a run that has just taken `step`, and will go on to `last_step`.
+  void continue_after(int64_t step, int64_t last_step, const Config& config, const Task& task);
 
   const std::filesystem::path& path() const { return path_; }
 
   void append(const StepRecord& record);
+  void sync_metrics() const { metrics_.sync(); }
+  /// If no step was taken, one that exists stays.
   void write_summary(const TrainSummary& summary) const;
 
  private:
-  struct Close {
-    void operator()(std::FILE* file) const { std::fclose(file); }
-  };
-
   RunFolder(std::filesystem::path path, std::string data_hash);
+
+  void start(const Config& config, const Task& task) const;
+  void compare_with_earlier(const TrainOptions& options, const Config& config, const Task& task);
 
   std::filesystem::path path_;
   std::string data_hash_;
-  std::unique_ptr<std::FILE, Close> metrics_;
+  File metrics_;  // also the lock
+  bool is_resumed_ = false;
+  bool took_steps_ = false;
+  std::string accepted_changes_;
 };
+
+/// All that a resumed run must share with its beginning.
+std::map<std::string, std::string> recipe_with_data(const Config& config, const Task& task);
 
 /// The config of the run in `folder`. Throws InputError if that is no run of a known format.
 Config read_run_config(const std::filesystem::path& folder);

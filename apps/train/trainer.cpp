@@ -66,9 +66,17 @@ class Trainer {
   using Clock = std::chrono::steady_clock;
 
   void open_folder() {
-    const bool resumed = resume_run(options_, config_, task_, engine_);
-    if (rank() == 0 && !resumed) files_ = RunFolder::create(options_, config_, task_);
+    if (rank() == 0) files_ = RunFolder::open(options_, config_, task_);
     folder_ = all_gather("open the run folder", files_ ? files_->path().string() : "")[0];
+    checkpoints_.emplace(folder_, config_, task_, engine_);
+    if (!options_.resume) return;
+    latest_ = checkpoints_->resume().value_or(StepRecord());
+    if (files_) files_->continue_after(latest_.step, last_step(), config_, task_);
+  }
+
+  int64_t last_step() const {
+    const int64_t steps = config_.integer("steps");
+    return options_.stop_after > 0 ? std::min(options_.stop_after, steps) : steps;
   }
 
   void announce() const {
@@ -79,13 +87,11 @@ class Trainer {
 
   void take_steps() {
     const int64_t steps = config_.integer("steps");
-    const int64_t last_step =
-        options_.stop_after > 0 ? std::min(options_.stop_after, steps) : steps;
     const int64_t eval_every = config_.integer("eval.every");
     std::optional<Progress> progress;
-    if (rank() == 0) progress.emplace(engine_.steps_taken(), last_step);
+    if (rank() == 0) progress.emplace(engine_.steps_taken(), last_step());
 
-    for (int64_t step = engine_.steps_taken() + 1; step <= last_step; ++step) {
+    for (int64_t step = engine_.steps_taken() + 1; step <= last_step(); ++step) {
       latest_ = take_step();
       tokens_ += latest_.weight;
       seconds_ += latest_.seconds;
@@ -95,8 +101,21 @@ class Trainer {
       }
       if (files_) files_->append(latest_);
       if (progress) progress->update(latest_);
-      save_if_due(folder_, config_, engine_, step == last_step);
+      const bool stops = largest_of_ranks("look for a stop signal", stop_requested()) > 0;
+      const bool saves = checkpoints_->is_due(step, stops || step == last_step());
+      if (saves) {
+        if (files_) files_->sync_metrics();  // a checkpoint is never ahead of them
+        checkpoints_->save(latest_);
+      }
+      if (!stops) continue;
+      if (progress) {
+        progress->say(fmt::format("stopping after step {} on a signal; {}", step,
+                                  saves ? "--resume continues from there"
+                                        : "nothing is saved, since checkpoint.every is none"));
+      }
+      break;
     }
+    checkpoints_->wait();
   }
 
   StepRecord take_step() {
@@ -130,6 +149,7 @@ class Trainer {
 
   std::string folder_;
   std::optional<RunFolder> files_;  // on rank 0
+  std::optional<RunCheckpoints> checkpoints_;
   StepRecord latest_;
   double tokens_ = 0;
   double seconds_ = 0;

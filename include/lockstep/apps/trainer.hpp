@@ -39,7 +39,10 @@ struct TrainOptions {
   /// The run folder, which must be new or empty. By default the first free runs/NAME-1, -2, ...
   std::string out;
   std::string name = "run";
+  /// Continue the run in `out`, if it holds one.
   bool resume = false;
+  /// Continue although the recipe or the data has changed.
+  bool accept_changes = false;
   int64_t stop_after = 0;  // the last step to take now; 0 for the config's
 };
 
@@ -59,7 +62,8 @@ struct TrainSummary {
 JobOptions job_options(const Config& config, int ranks = 0);
 
 /// Trains as `config` says. Every rank calls it; rank 0 writes the run folder, and reports progress
-/// on standard error. Bad input throws InputError before the folder is made.
+/// on standard error. Bad input throws InputError before the folder is made. Once
+/// stop_requested() on any rank, it finishes the step, saves and returns.
 TrainSummary train(Config config, const TaskFactory& make_task, const TrainOptions& options = {});
 
 }  // namespace lockstep

@@ -1,0 +1,84 @@
+#include "autograd/arrays.hpp"
+#include "lockstep/autograd/grad.hpp"
+#include "lockstep/dist/job.hpp"
+#include "zero/checkpoint/contents.hpp"
+
+namespace lockstep::zero {
+namespace {
+
+// `shelf` holds the parameter's elements from `first` on.
+Source from_shelf(std::string name, const Parameter& parameter, const Shelf& shelf, int64_t first) {
+  const Arena arena = shelf.is_in(Arena::compute) ? Arena::compute : Arena::host;
+  return {std::move(name), shelf.dtype(), parameter.tensor.shape(), parameter.weights().partition,
+          [&shelf, first, arena](Range range) {
+            return shelf.borrow({range.begin - first, range.count}, arena);
+          }};
+}
+
+// Rank 0 writes all of it.
+Source from_tensor(std::string name, const Tensor& tensor) {
+  if (!tensor.defined()) fail("cannot save '{}': the tensor is undefined", name);
+  const NoGrad no_grad;
+  return {std::move(name), tensor.dtype(), tensor.shape(),
+          Partition(tensor.numel(), world_size(), 0, 1),
+          [values = array_of(tensor.contiguous())](Range range) {
+            return values.flat(range.begin, range.count);
+          }};
+}
+
+void capture_parameter(const std::string& name, const Parameter& parameter,
+                       std::vector<Source>& sources) {
+  const Weights& weights = parameter.weights();
+  const std::string key = weights_key(name, parameter.name);
+  sources.push_back(weights.master
+                        ? from_shelf(key, parameter, weights.master, weights.updated.begin)
+                        : from_shelf(key, parameter, weights.working, weights.held.begin));
+  if (parameter.updates == 0) return;
+  const std::vector<std::string> states =
+      parameter.engine.optimizer.param_groups().at(parameter.group).rule->state_names();
+  for (size_t i = 0; i < states.size(); ++i) {
+    sources.push_back(from_shelf(optimizer_key(name, parameter.name, states[i]), parameter,
+                                 parameter.optimizer_state.at(i), weights.updated.begin));
+  }
+}
+
+}  // namespace
+
+SavedEngine capture_engine(const std::string& name, const EngineState& engine, bool omit_frozen,
+                           std::vector<Source>& sources) {
+  if (engine.layout.device == Device::meta) {
+    fail("cannot save the engine '{}': the meta device holds no values", name);
+  }
+  SavedEngine saved{engine.progress, engine.tally.loops, settings_of(engine.recipe)};
+  for (const ParamGroup& group : engine.optimizer.param_groups()) saved.rates.push_back(group.lr);
+  for (const auto& parameter : engine.parameters) {
+    if (parameter->sum) {
+      fail(
+          "cannot save while '{}' of the engine '{}' has a gradient, which a checkpoint does not "
+          "hold; call step() or zero_grad() first",
+          parameter->name, name);
+    }
+    saved.updates[parameter->name] = parameter->updates;
+    if (omit_frozen && parameter->updates == 0 && !parameter->tensor.requires_grad()) {
+      saved.omitted.push_back(parameter->name);
+    } else {
+      capture_parameter(name, *parameter, sources);
+    }
+  }
+  for (const auto& [buffer, tensor] : engine.buffers) {
+    sources.push_back(from_tensor(buffer_key(name, buffer), tensor));
+  }
+  return saved;
+}
+
+void capture_user_state(const UserState& user, std::vector<Source>& sources) {
+  for (const auto& [name, bytes] : user.values) {
+    const Tensor tensor = from_memory(bytes.data(), {std::ssize(bytes)}, DType::uint8, Device::cpu);
+    sources.push_back(from_tensor(user_value_key(name), tensor));
+  }
+  for (const auto& [name, tensor] : user.tensors) {
+    sources.push_back(from_tensor(user_tensor_key(name), tensor));
+  }
+}
+
+}  // namespace lockstep::zero

@@ -1,0 +1,30 @@
+// Between an engine or a model and the named tensors of a checkpoint.
+#pragma once
+
+#include "lockstep/zero/checkpoint.hpp"
+#include "zero/checkpoint/tensor_files.hpp"
+
+namespace lockstep::zero {
+
+/// Adds the engine's tensors to `sources`, and returns the rest of its state.
+SavedEngine capture_engine(const std::string& name, const EngineState& engine, bool omit_frozen,
+                           std::vector<Source>& sources);
+/// On rank 0 only.
+void capture_user_state(const UserState& user, std::vector<Source>& sources);
+
+/// The parts of a Recipe that can be compared.
+Settings settings_of(const Recipe& recipe);
+
+/// These throw InputError with the differences, unless the checkpoint holds exactly the tensors of
+/// the model, or of the engine's optimizer.
+void require_same_model(const TensorReader& reader, const std::string& name,
+                        const ModuleBase& model);
+void require_same_optimizer(const TensorReader& reader, const std::string& name,
+                            const EngineState& engine);
+
+/// Sets all of this rank's state. EngineState::publish must follow.
+void restore_engine(TensorReader& reader, const std::string& name, EngineState& engine);
+void restore_buffers(TensorReader& reader, const std::string& name, const ModuleBase& model);
+UserState read_user_state(TensorReader& reader);
+
+}  // namespace lockstep::zero

@@ -1,0 +1,120 @@
+#include "zero/checkpoint/load.hpp"
+
+#include <filesystem>
+
+#include "dist/wire.hpp"
+#include "runtime/fail.hpp"
+#include "zero/checkpoint/folder.hpp"
+#include "zero/checkpoint/together.hpp"
+
+namespace lockstep {
+namespace zero {
+namespace {
+
+// Rank 0 looks, since the others may see a shared folder late.
+std::vector<std::string> candidates(const std::string& path) {
+  const std::string bytes = on_first_rank("listing checkpoints", [&] {
+    std::vector<std::string> paths;
+    for (const SavedStep& saved : saved_steps(path)) paths.push_back(saved.path);
+    std::error_code error;
+    if (std::filesystem::exists(path + "/" + Manifest::kFileName, error)) paths = {path};
+    return dist::Writer().put(paths).bytes();
+  });
+  return dist::Reader(bytes).get<std::vector<std::string>>();
+}
+
+// The damage that `work` reports, or nothing.
+std::optional<std::string> damage_in(const std::function<void()>& work) {
+  try {
+    work();
+    return {};
+  } catch (const NewerFormat&) {
+    throw;
+  } catch (const InputError& error) {
+    return error.what();
+  }
+}
+
+std::optional<std::string> try_to_load(const std::string& path, const Loading& loading,
+                                       Loaded& loaded) {
+  const auto open = [&] {
+    const std::string file = path + "/" + Manifest::kFileName;
+    const std::string text = on_first_rank(
+        "reading a manifest", [&] { return File::open(file).read_all(Manifest::kMaxBytes); });
+    loaded.reader = std::make_shared<TensorReader>(path, parse_manifest(text, file));
+  };
+  if (auto damage = damage_in(open)) return damage;
+  loading.check(*loaded.reader);
+  return damage_in([&] {
+    together("loading a checkpoint", [&] {
+      loaded.checkpoint.user = read_user_state(*loaded.reader);
+      loading.read(*loaded.reader);
+      return "";
+    });
+  });
+}
+
+// The ranks share the work of finding damage now, while an earlier checkpoint can still be chosen.
+void verify_weights(TensorReader& reader, const std::string& name) {
+  Dealer dealer(world_size());
+  std::vector<float> values(kTransferElements);
+  for (const auto& entry : reader.manifest().tensors) {
+    const std::string& key = entry.first;
+    if (!key.starts_with(weights_key(name, ""))) continue;
+    const Range mine = dealer.keep_whole(entry.second.shape.numel()).of(rank());
+    for_each_piece(mine.count, kTransferElements,
+                   [&](Range piece) { reader.read(key, piece, values.data()); });
+  }
+}
+
+}  // namespace
+
+std::optional<Loaded> load_newest(const std::string& path, const Loading& loading) {
+  Loaded loaded;
+  std::string all_damage;
+  for (const std::string& candidate : candidates(path)) {
+    if (const std::optional<std::string> damage = try_to_load(candidate, loading, loaded)) {
+      loaded.checkpoint.damage.push_back(*damage);
+      loaded.damaged_paths.push_back(candidate);
+      all_damage += "\n  " + *damage;
+      continue;
+    }
+    if (!all_damage.empty() && rank() == 0) {
+      fmt::print(stderr, "warning: going back to {}, since what is newer is damaged:{}\n",
+                 candidate, all_damage);
+    }
+    loaded.checkpoint.step = loaded.reader->manifest().step;
+    loaded.checkpoint.path = candidate;
+    return loaded;
+  }
+  if (all_damage.empty()) return {};
+  fail<InputError>(
+      "{} holds no whole checkpoint:{}\nRestore the files from a copy, or start again in another "
+      "folder.",
+      path, all_damage);
+}
+
+}  // namespace zero
+
+LoadedCheckpoint load_weights(const std::string& path, ModuleBase& model, const std::string& name) {
+  using zero::TensorReader;
+  const std::optional<zero::Loaded> loaded = zero::load_newest(
+      path, {.check = [&](const TensorReader& reader) { require_same_model(reader, name, model); },
+             .read =
+                 [&](TensorReader& reader) {
+                   zero::verify_weights(reader, name);
+                   restore_buffers(reader, name, model);
+                 }});
+  if (!loaded) fail<InputError>("{} holds no checkpoint. Give a folder that has one.", path);
+  for (const auto& [parameter, tensor] : model.named_parameters()) {
+    const std::string key = zero::weights_key(name, parameter);
+    if (!loaded->reader->manifest().tensors.contains(key)) continue;  // omitted
+    initialize(tensor, Init([reader = loaded->reader, key](float* values, int64_t first,
+                                                           int64_t count, uint64_t) {
+                 reader->read_floats(key, {first, count}, values);
+               }));
+  }
+  return loaded->checkpoint;
+}
+
+}  // namespace lockstep
