@@ -1,5 +1,6 @@
 // The tokenizers that need no training: bytes and characters.
 #include <algorithm>
+#include <filesystem>
 
 #include "lockstep/nn/tokenizer.hpp"
 #include "nn/tokenizers/utf8.hpp"
@@ -106,7 +107,41 @@ class CharTokenizer : public Tokenizer {
   std::vector<Token> token_of_;  // by code point
 };
 
+class AbsentTokenizer : public Tokenizer {
+ public:
+  explicit AbsentTokenizer(int64_t vocab_size) : vocab_size_(vocab_size) {}
+
+  int64_t vocab_size() const override { return vocab_size_; }
+  std::vector<Token> encode(std::string_view) const override { refuse(); }
+  std::string decode(std::span<const Token>) const override { refuse(); }
+  void save(const std::string&) const override {}
+
+ private:
+  [[noreturn]] static void refuse() {
+    fail<InputError>(
+        "the model has no tokenizer, so it takes token files (.bin) and no text. Put a "
+        "tokenizer.json in its folder, or train with data.tokenizer.");
+  }
+
+  int64_t vocab_size_;
+};
+
 }  // namespace
+
+std::vector<Token> Tokenizer::encode_parts(const std::vector<TextPart>& parts) const {
+  std::string text;
+  for (const TextPart& part : parts) text += part.text;
+  return encode(text);
+}
+
+std::shared_ptr<Tokenizer> absent_tokenizer(int64_t vocab_size) {
+  return std::make_shared<AbsentTokenizer>(vocab_size);
+}
+
+bool has_tokenizer(const std::string& folder) {
+  return std::filesystem::exists(folder + "/vocabulary.json") ||
+         std::filesystem::exists(folder + "/tokenizer.json");
+}
 
 std::shared_ptr<Tokenizer> byte_tokenizer() { return std::make_shared<ByteTokenizer>(); }
 

@@ -15,6 +15,8 @@ struct TokenBatch {
   Tensor inputs;      // int64 [samples, length]
   Tensor targets;     // the same shape; kNoTarget where nothing is predicted
   double weight = 0;  // the number of targets, for MicroBatch::set_weight
+  /// The same shape: where each token's document starts. Undefined if no sample holds several.
+  Tensor document_starts;
 };
 
 /// Numbered samples of tokens. A sample depends on its number alone, never on earlier calls, so
