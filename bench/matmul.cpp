@@ -42,6 +42,8 @@ HWY_AFTER_NAMESPACE();
 
 #include <chrono>
 #include <cstdlib>
+#include <ctime>
+#include <numeric>
 #include <string_view>
 
 #include "kernels/cpu/gemm.hpp"
@@ -80,14 +82,25 @@ double best_rate(double seconds, FunctionRef<double()> run) {
   return best;
 }
 
+double thread_seconds() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return static_cast<double>(now.tv_sec) + static_cast<double>(now.tv_nsec) / 1e9;
+}
+
+/// Each thread is timed only while it runs, so other processes cannot lower the peak.
 double measure_peak() {
-  // Long enough for the system to move new threads to cores of their own.
-  return best_rate(0.5, [] {
-    std::vector<double> operations(num_threads());
-    parallel_parts(num_threads(),
-                   [&](int part) { operations[part] = HWY_DYNAMIC_DISPATCH(run_fmas)(1 << 20); });
-    return operations[0] * num_threads();
-  });
+  double best = 0;
+  std::vector<double> rates(num_threads());
+  for (int round = 0; round < 10; ++round) {
+    parallel_parts(num_threads(), [&](int part) {
+      const double start = thread_seconds();
+      const double operations = HWY_DYNAMIC_DISPATCH(run_fmas)(1 << 23);
+      rates[part] = operations / (thread_seconds() - start) / 1e9;
+    });
+    best = std::max(best, std::accumulate(rates.begin(), rates.end(), 0.0));
+  }
+  return best;
 }
 
 View filled(int64_t rows, int64_t columns) {
