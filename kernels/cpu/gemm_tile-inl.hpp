@@ -121,6 +121,7 @@ void multiply_tile(Tile& tile) {
 #pragma GCC unroll 4
         for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::MulAdd(element, right[j], sums[i][j]);
       }
+      __builtin_prefetch(rows[kRows - 1] + at + 6 * a_step);  // for a transposed `a`
       at += a_step;
       b += b_step;
     } while (--steps > 0);
