@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> None:
         "Lockstep": [arguments.build / "bin" / "bench_recompute", *numbers],
         "PyTorch": [peer_python(arguments), ROOT / "bench" / "peer" / "recompute.py", *numbers],
     }
-    commands = {}
+    commands: dict[str, list[object]] = {}
     for side, command in sides.items():
         commands |= {side: command, f"{side} with recompute": [*command, "--recompute"]}
     turns = fastest_turns(commands, arguments.rounds)
