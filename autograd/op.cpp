@@ -27,19 +27,13 @@ std::shared_ptr<Node> make_node(const char* name, const char* module,
   for (size_t i = 0; i < inputs.size(); ++i) any |= needs_grad(i);
   if (!any) return nullptr;
 
-  std::vector<Node::Input> recorded;
-  recorded.reserve(inputs.size());
+  std::vector<Node::Input> recorded(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    Node::Input input;
-    if (inputs[i].defined()) {
-      const Array& array = inputs[i].impl()->array;
-      input.type.shape = array.shape;
-      input.type.dtype = array.dtype;
-      input.type.device = array.device();
-      input.needs_grad = needs_grad(i);
-      if (input.needs_grad) input.edge = edge_of(inputs[i]);
-    }
-    recorded.push_back(std::move(input));
+    if (!inputs[i].defined()) continue;
+    const Array& array = inputs[i].impl()->array;
+    recorded[i].type = {array.shape, array.dtype, array.device()};
+    recorded[i].needs_grad = needs_grad(i);
+    if (recorded[i].needs_grad) recorded[i].edge = edge_of(inputs[i]);
   }
   auto node = std::make_shared<Node>(name, module);  // after its inputs' nodes, which may be new
   node->inputs = std::move(recorded);

@@ -21,6 +21,11 @@ GradientSink* sink_of(const Node& node) {
   return leaf ? leaf->sink : nullptr;
 }
 
+[[noreturn, gnu::cold, gnu::noinline]] void fail_no_such_input(const Node& node, int input) {
+  fail("the backward rule of {} asked for input {}, but the op has {}", node.description(), input,
+       node.inputs.size());
+}
+
 // Sums a gradient over the axes along which its tensor was broadcast.
 Tensor sum_to_shape(const Tensor& grad, const Shape& shape) {
   const int extra = grad.dim() - shape.size();
@@ -252,10 +257,7 @@ void Pass::add_grad(size_t position, int output, const TensorType& type, Tensor 
 
 size_t Pass::input_entry(size_t position, int input) const {
   const Entry& entry = entries_[position];
-  if (input < 0 || input >= entry.node->inputs.size()) {
-    fail("the backward rule of {} asked for input {}, but the op has {}", entry.node->description(),
-         input, entry.node->inputs.size());
-  }
+  if (input < 0 || input >= entry.node->inputs.size()) fail_no_such_input(*entry.node, input);
   return input_entries_[entry.first_input + input];
 }
 

@@ -15,6 +15,17 @@ std::string running_op_prefix() {
   return describe(*label.op == '\0' ? "an op" : label.op, label.module) + ": ";
 }
 
+// Apart from their callers, so that those are small enough to be inlined.
+[[noreturn, gnu::cold, gnu::noinline]] void fail_undefined() {
+  fail("{}a tensor is undefined; it was never assigned, or is a grad() that no pass has reached",
+       running_op_prefix());
+}
+
+[[noreturn, gnu::cold, gnu::noinline]] void fail_axis(int64_t axis, int dims) {
+  fail("{}axis {} is out of range for {} axes; count from 0, or back from -1", running_op_prefix(),
+       axis, dims);
+}
+
 template <class Stored>
 std::vector<Stored> download_as(const Tensor& tensor, DType dtype) {
   const NoGrad no_grad;
@@ -26,26 +37,20 @@ std::vector<Stored> download_as(const Tensor& tensor, DType dtype) {
 }  // namespace
 
 TensorImpl& impl_of(const Tensor& tensor) {
-  if (!tensor.defined()) {
-    fail("{}a tensor is undefined; it was never assigned, or is a grad() that no pass has reached",
-         running_op_prefix());
-  }
+  if (!tensor.defined()) fail_undefined();
   return *tensor.impl();
 }
 
 const Array& array_of(const Tensor& tensor) { return impl_of(tensor).array; }
 
 Tensor wrap(Array array) {
-  auto impl = std::make_shared_for_overwrite<TensorImpl>();  // clearing it first is slow
+  auto impl = std::make_shared<TensorImpl>();
   impl->array = std::move(array);
   return Tensor(std::move(impl));
 }
 
 int wrap_axis(int64_t axis, int dims) {
-  if (axis < -dims || axis >= dims) {
-    fail("{}axis {} is out of range for {} axes; count from 0, or back from -1",
-         running_op_prefix(), axis, dims);
-  }
+  if (axis < -dims || axis >= dims) fail_axis(axis, dims);
   return static_cast<int>(axis < 0 ? axis + dims : axis);
 }
 

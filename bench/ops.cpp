@@ -19,7 +19,7 @@ using Step = Tensor (*)(In x, In weight);
 constexpr int kChain = 20;
 constexpr std::chrono::milliseconds kTimePerCase(100);
 
-/// Of the fastest chain, after one that warms up.
+/// Of the fastest chain.
 double seconds_per_op(Step step, int64_t side) {
   const Tensor x = (rand({side, side}) + 0.5).requires_grad_();
   const Tensor weight = (rand({side, side}) + 0.5).requires_grad_();
@@ -58,6 +58,7 @@ int main(int argc, char** argv) {
   };
   // Larger products would overflow, and have a benchmark of their own.
   if (side <= 32) cases.emplace_back("matmul(x, w)", [](In x, In w) { return matmul(x, w); });
+  seconds_per_op(cases[0].second, side);  // new threads take a while to settle on their cores
   const char* separator = "{";
   for (const auto& [name, step] : cases) {
     fmt::print("{}\"{}\": {}", separator, name, seconds_per_op(step, side));

@@ -35,3 +35,10 @@ if(LOCKSTEP_SANITIZE)
     "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${LOCKSTEP_SANITIZE};-fno-sanitize-recover=all;-O1;-g1>")
   add_link_options(-fsanitize=${LOCKSTEP_SANITIZE})
 endif()
+
+# For code that makes many tensors and views. By default GCC clears them with `rep stos`, which is
+# slow to start. Tuning for this CPU makes it use plain stores, and needs no newer instructions.
+set(LOCKSTEP_BOOKKEEPING_OPTIONS "")
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  set(LOCKSTEP_BOOKKEEPING_OPTIONS -mtune=skylake)
+endif()

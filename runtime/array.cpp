@@ -48,12 +48,7 @@ Array Array::empty(const Shape& shape, DType dtype, Device device, Arena arena) 
 }
 
 Array Array::over(std::shared_ptr<Storage> storage, const Shape& shape, DType dtype) {
-  Array array;  // braces would clear it first, which costs a tiny op several percent
-  array.storage = std::move(storage);
-  array.shape = shape;
-  array.strides = contiguous_strides(shape);
-  array.dtype = dtype;
-  return array;
+  return {std::move(storage), shape, contiguous_strides(shape), 0, dtype};
 }
 
 Array::operator View() const {

@@ -5,19 +5,18 @@
 namespace lockstep {
 namespace {
 
-Tensor with_dense_rows(const Tensor& x, DType dtype) {
+View with_dense_rows(const Tensor& x, DType dtype) {
   if (!x.defined()) return x;
-  const Tensor converted = x.to(dtype);
-  const Shape& strides = converted.strides();
-  const bool dense = strides[-1] == 1 && (x.dim() == 1 || strides[-2] >= x.size(-1));
-  return dense ? converted : converted.contiguous();
+  if (x.dtype() != dtype) return x.to(dtype);
+  const Shape& strides = x.strides();
+  if (strides[-1] == 1 && (x.dim() == 1 || strides[-2] >= x.size(-1))) return x;
+  return x.contiguous();
 }
 
-Tensor with_dense_rows_or_columns(const Tensor& x, DType dtype) {
-  const Tensor converted = x.to(dtype);
-  const Shape& strides = converted.strides();
-  const bool dense_columns = strides[-2] == 1 && strides[-1] >= x.size(-2);
-  return dense_columns ? converted : with_dense_rows(converted, dtype);
+View with_dense_rows_or_columns(const Tensor& x, DType dtype) {
+  const Shape& strides = x.strides();
+  if (x.dtype() == dtype && strides[-2] == 1 && strides[-1] >= x.size(-2)) return x;
+  return with_dense_rows(x, dtype);
 }
 
 }  // namespace

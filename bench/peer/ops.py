@@ -52,6 +52,7 @@ def main() -> None:
     parser.add_argument("side", type=int)
     arguments = parser.parse_args()
     torch.set_num_threads(arguments.threads)
+    seconds_per_op(CASES["x + w"], arguments.side)  # lets new threads settle
     cases = CASES | ({"matmul(x, w)": torch.matmul} if arguments.side <= 32 else {})
     print(json.dumps({name: seconds_per_op(step, arguments.side) for name, step in cases.items()}))
 
