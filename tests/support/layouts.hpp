@@ -8,7 +8,7 @@
 namespace lockstep::testing {
 
 /// What a rank saw. Catch's checks are not for threads, so ranks report and the test checks.
-struct Outcome {
+struct Observed {
   std::vector<double> numbers;
   std::vector<std::string> texts;
 
@@ -29,21 +29,21 @@ struct Setting {
   std::string describe() const;
 };
 
-using RankBody = std::function<void(const Layout& layout, Outcome& outcome)>;
+using RankBody = std::function<void(const Layout& layout, Observed& outcome)>;
 
 /// Checks that all ranks saw the same bits, and returns them.
-Outcome run_in(const Setting& setting, const RankBody& body);
+Observed run_in(const Setting& setting, const RankBody& body);
 
 /// Checks that stages 0 to 3, with and without offload and recompute, on each count of ranks, all
 /// give the same bits, and returns them. Without `has_blocks`, nothing is recomputed.
-Outcome everywhere(const RankBody& body, const std::vector<int>& rank_counts = {1, 2, 3},
-                   bool has_blocks = true);
+Observed everywhere(const RankBody& body, const std::vector<int>& rank_counts = {1, 2, 3},
+                    bool has_blocks = true);
 
 /// A random setting for a model with `blocks` blocks.
 Setting draw_setting(uint64_t seed, int blocks);
 
-void check_same(const Outcome& actual, const Outcome& expected);
-void check_numbers(const Outcome& outcome, const std::vector<double>& expected,
+void check_same(const Observed& actual, const Observed& expected);
+void check_numbers(const Observed& outcome, const std::vector<double>& expected,
                    double tolerance = 1e-6);
 
 /// One block that holds parameters with the given first values, for cases worked out on paper.
