@@ -78,7 +78,9 @@ void walk(const Operands& k, const Move& move) {
           constexpr int kRun = 8;
           T* slice = indexed + at.indexed + checked(at.index);
           for (; i + kRun <= width; i += kRun) {
+#ifndef __clang__
 #pragma GCC ivdep
+#endif
             for (int r = 0; r < kRun; ++r) move(slice[i + r], direct[at.direct + i + r]);
           }
         }

@@ -139,7 +139,7 @@ TEST_CASE("recompute changes no bit of a convolutional net") {
 }
 
 TEST_CASE("a convolutional net trains to the same bits under every layout") {
-  const Outcome outcome = everywhere([](const Layout& layout, Outcome& seen) {
+  const Observed outcome = everywhere([](const Layout& layout, Observed& seen) {
     Net net;
     Engine engine(net, SGD({.lr = 0.05}), {.global_batch = 12, .micro_batch = 4}, layout);
     for (int step = 0; step < 3; ++step) {
