@@ -41,7 +41,8 @@ RunCheckpoints::RunCheckpoints(const std::string& folder, const Config& config, 
       checkpoints_(checkpoints_in(folder), engine,
                    {.keep = config.integer("checkpoint.keep"),
                     .recipe = recipe_with_data(config, task),
-                    .accept_changes = true}) {}
+                    .accept_changes = true,
+                    .omit_frozen = task.omit_frozen}) {}
 
 std::optional<StepRecord> RunCheckpoints::resume() {
   const std::vector<ParamGroup> configured = engine_.param_groups();

@@ -22,7 +22,9 @@ struct Checkpoints::State {
     const zero::Manifest& manifest = reader.manifest();
     std::string changes = zero::list_changes(manifest.recipe, options.recipe);
     for (const auto& [name, engine] : engines) {
-      require_same_model(reader, name, engine->model);
+      std::vector<NamedTensor> parameters;  // another engine may hold the rest of the model
+      for (const auto& each : engine->parameters) parameters.push_back({each->name, each->tensor});
+      require_same_model(reader, name, parameters, engine->buffers);
       require_same_optimizer(reader, name, *engine);
       changes += zero::list_changes(manifest.engines.at(name).recipe,
                                     zero::settings_of(engine->recipe), name + ".");
@@ -46,6 +48,7 @@ Checkpoints::Checkpoints(const std::string& folder, const std::vector<NamedEngin
     : state_(std::make_unique<State>(State{folder, options})) {
   if (folder.empty()) fail<InputError>("checkpoints need a folder; its name is empty");
   if (options.keep < 0) fail<InputError>("keep is {}; give a count, or 0 for all", options.keep);
+  zero::format_manifest({.recipe = options.recipe});  // better to fail now than at the first save
   for (const auto& [name, engine] : engines) {
     if (name.empty() || name == "user" || name.find('/') != std::string::npos ||
         !state_->engines.emplace(name, &engine.state()).second) {

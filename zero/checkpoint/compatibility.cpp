@@ -92,11 +92,12 @@ std::string list_changes(const Settings& before, const Settings& now, const std:
 }
 
 void require_same_model(const TensorReader& reader, const std::string& name,
-                        const ModuleBase& model) {
+                        const std::vector<NamedTensor>& parameters,
+                        const std::vector<NamedTensor>& buffers) {
   const SavedEngine& saved = saved_engine(reader, name);
   std::set omitted(saved.omitted.begin(), saved.omitted.end());
   Comparison comparison(reader, {weights_key(name, ""), buffer_key(name, "")});
-  for (const auto& [parameter, tensor] : model.named_parameters()) {
+  for (const auto& [parameter, tensor] : parameters) {
     if (omitted.erase(parameter) == 0) {
       comparison.expect(weights_key(name, parameter), tensor.shape());
     }
@@ -104,7 +105,7 @@ void require_same_model(const TensorReader& reader, const std::string& name,
   for (const std::string& parameter : omitted) {
     comparison.note(weights_key(name, parameter) + " was in the model that was saved");
   }
-  for (const auto& [buffer, tensor] : model.named_buffers()) {
+  for (const auto& [buffer, tensor] : buffers) {
     comparison.expect(buffer_key(name, buffer), tensor.shape(), tensor.dtype());
   }
   comparison.conclude("model");
@@ -123,6 +124,9 @@ void require_same_optimizer(const TensorReader& reader, const std::string& name,
     const auto updates = saved.updates.find(parameter->name);
     if (updates == saved.updates.end()) {
       comparison.note(parameter->name + " has no count of updates");
+    } else if (parameter->updates > 0 &&
+               !reader.manifest().tensors.contains(weights_key(name, parameter->name))) {
+      comparison.note(parameter->name + " was left out as frozen, but has been trained since");
     } else if (updates->second > 0 && parameter->group < 0) {
       comparison.note(parameter->name + " was trained, but is in no parameter group");
     } else if (updates->second > 0) {

@@ -16,9 +16,10 @@ void capture_user_state(const UserState& user, std::vector<Source>& sources);
 Settings settings_of(const Recipe& recipe);
 
 /// These throw InputError with the differences, unless the checkpoint holds exactly the tensors of
-/// the model, or of the engine's optimizer.
+/// the model that an engine holds, or of the engine's optimizer.
 void require_same_model(const TensorReader& reader, const std::string& name,
-                        const ModuleBase& model);
+                        const std::vector<NamedTensor>& parameters,
+                        const std::vector<NamedTensor>& buffers);
 void require_same_optimizer(const TensorReader& reader, const std::string& name,
                             const EngineState& engine);
 

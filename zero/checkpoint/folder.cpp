@@ -90,8 +90,11 @@ bool Commit::finish() const {
 }
 
 void Commit::abandon() const {
-  std::error_code ignored;  // the first failure is the one to report, and the next save tidies up
-  fs::remove_all(partial_path(), ignored);
+  try {
+    remove_path(partial_path());
+  } catch (const Error&) {
+    return;  // the first failure is the one to report, and the next save tidies up
+  }
 }
 
 }  // namespace lockstep::zero

@@ -67,6 +67,30 @@ void verify_weights(TensorReader& reader, const std::string& name) {
   }
 }
 
+// The model's parameters by the engine that held them. The first engine stands in for none.
+std::map<std::string, std::vector<NamedTensor>> by_engine(const Manifest& manifest,
+                                                          const ModuleBase& model,
+                                                          const std::vector<std::string>& engines) {
+  std::map<std::string, std::vector<NamedTensor>> parameters;
+  for (const std::string& name : engines) parameters[name];
+  for (const NamedTensor& parameter : model.named_parameters()) {
+    const auto holder = std::ranges::find_if(engines, [&](const std::string& name) {
+      const auto saved = manifest.engines.find(name);
+      return saved != manifest.engines.end() && saved->second.updates.contains(parameter.name);
+    });
+    parameters[holder == engines.end() ? engines[0] : *holder].push_back(parameter);
+  }
+  return parameters;
+}
+
+void load_lazily(const Tensor& parameter, const std::shared_ptr<TensorReader>& reader,
+                 const std::string& key) {
+  if (!reader->manifest().tensors.contains(key)) return;  // omitted
+  initialize(parameter, Init([reader, key](float* values, int64_t first, int64_t count, uint64_t) {
+               reader->read_floats(key, {first, count}, values);
+             }));
+}
+
 }  // namespace
 
 std::optional<Loaded> load_newest(const std::string& path, const Loading& loading) {
@@ -96,23 +120,26 @@ std::optional<Loaded> load_newest(const std::string& path, const Loading& loadin
 
 }  // namespace zero
 
-LoadedCheckpoint load_weights(const std::string& path, ModuleBase& model, const std::string& name) {
-  using zero::TensorReader;
-  const std::optional<zero::Loaded> loaded = zero::load_newest(
-      path, {.check = [&](const TensorReader& reader) { require_same_model(reader, name, model); },
-             .read =
-                 [&](TensorReader& reader) {
-                   zero::verify_weights(reader, name);
-                   restore_buffers(reader, name, model);
-                 }});
+LoadedCheckpoint load_weights(const std::string& path, ModuleBase& model,
+                              const std::vector<std::string>& engines) {
+  if (engines.empty()) fail<InputError>("load_weights needs the name of at least one engine");
+  std::map<std::string, std::vector<NamedTensor>> parameters;
+  const auto check = [&](const zero::TensorReader& reader) {
+    parameters = zero::by_engine(reader.manifest(), model, engines);
+    for (const auto& [name, held] : parameters) {
+      require_same_model(reader, name, held, model.named_buffers());
+    }
+  };
+  const auto read = [&](zero::TensorReader& reader) {
+    for (const std::string& name : engines) zero::verify_weights(reader, name);
+    restore_buffers(reader, engines[0], model);
+  };
+  const std::optional<zero::Loaded> loaded = zero::load_newest(path, {check, read});
   if (!loaded) fail<InputError>("{} holds no checkpoint. Give a folder that has one.", path);
-  for (const auto& [parameter, tensor] : model.named_parameters()) {
-    const std::string key = zero::weights_key(name, parameter);
-    if (!loaded->reader->manifest().tensors.contains(key)) continue;  // omitted
-    initialize(tensor, Init([reader = loaded->reader, key](float* values, int64_t first,
-                                                           int64_t count, uint64_t) {
-                 reader->read_floats(key, {first, count}, values);
-               }));
+  for (const auto& [name, held] : parameters) {
+    for (const auto& [parameter, tensor] : held) {
+      zero::load_lazily(tensor, loaded->reader, zero::weights_key(name, parameter));
+    }
   }
   return loaded->checkpoint;
 }

@@ -26,6 +26,8 @@ struct Task {
 
   /// Of the data's content. It is recorded with the run, and all ranks must agree on it.
   std::string data_hash;
+  /// Leaves parameters that stay frozen out of checkpoints. `data_hash` must then cover them.
+  bool omit_frozen = false;
   /// Whole lines for the start of the run.
   std::string description;
   /// Optional: writes files that belong with the run, such as a tokenizer, into its folder.

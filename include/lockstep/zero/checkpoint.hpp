@@ -80,10 +80,11 @@ class Checkpoints {
   std::unique_ptr<State> state_;
 };
 
-/// Gives a model the parameters and buffers that engine `name` had. `path` is one checkpoint, or a
-/// folder whose newest whole one is taken. All ranks call it. Parameters that have not been used
-/// yet are read when they are, so an engine made afterwards reads only this rank's shards.
+/// Gives a model the parameters and buffers that its engine had, or the engines that shared it.
+/// `path` is one checkpoint, or a folder whose newest whole one is taken. All ranks call it.
+/// Parameters that have not been used yet are read when they are, so an engine made afterwards
+/// holds only this rank's shards.
 LoadedCheckpoint load_weights(const std::string& path, ModuleBase& model,
-                              const std::string& name = "model");
+                              const std::vector<std::string>& engines = {"model"});
 
 }  // namespace lockstep
