@@ -4,6 +4,7 @@
 
 namespace lockstep {
 
+struct Generation;
 struct Slot;
 
 /// Where a tensor's gradient goes.
@@ -65,6 +66,7 @@ class Node {
   BackwardRule rule;
   std::vector<Hook> hooks;
   bool freed = false;
+  std::shared_ptr<Generation> generation;  // of a recorded op
 
   bool is_leaf = false;
   std::weak_ptr<TensorImpl> leaf;

@@ -6,12 +6,25 @@
 #include "autograd/tape_state.hpp"
 #include "autograd/tensor_impl.hpp"
 #include "runtime/context.hpp"
+#include "autograd/generations.hpp"
 
 namespace lockstep {
 
 thread_local constinit TapeState tape;
 
 namespace {
+
+void join_generation(Node& node) {
+  node.generation = current_generation();
+  node.generation->last_op = node.op;
+  node.generation->last_module = node.module;
+  for (const Node::Input& input : node.inputs) {
+    Generation* other = input.edge.node ? input.edge.node->generation.get() : nullptr;
+    if (other == nullptr || other == node.generation.get() || other->holding_op != nullptr) continue;
+    other->holding_op = node.op;
+    other->holding_module = node.module;
+  }
+}
 
 std::shared_ptr<Node> make_node(const char* name, const char* module,
                                 std::span<const Tensor> inputs) {
@@ -37,6 +50,7 @@ std::shared_ptr<Node> make_node(const char* name, const char* module,
   }
   auto node = std::make_shared<Node>(name, module);  // after its inputs' nodes, which may be new
   node->inputs = std::move(recorded);
+ join_generation(*node);
   return node;
 }
 

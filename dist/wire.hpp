@@ -54,7 +54,14 @@ class Reader {
   void read(std::string& text) { text = take(get<uint32_t>()); }
   template <class T>
   void read(std::vector<T>& values) {
-    for (auto count = get<uint32_t>(); count > 0; --count) values.push_back(get<T>());
+    auto count = get<uint32_t>();
+    if constexpr (std::is_trivially_copyable_v<T>) {
+      const std::string_view bytes = take(count * sizeof(T));
+      values.resize(count);
+      if (count > 0) std::memcpy(values.data(), bytes.data(), bytes.size());
+    } else {
+      for (; count > 0; --count) values.push_back(get<T>());
+    }
   }
   std::string_view take(size_t count) {
     if (count > rest_.size()) {

@@ -9,6 +9,7 @@
 #include "nn/optimizers/settings.hpp"
 #include "runtime/context.hpp"
 #include "runtime/scoped_value.hpp"
+#include "autograd/generations.hpp"
 
 namespace lockstep {
 namespace {
@@ -108,6 +109,7 @@ void Optimizer::step() {
       update_parameter(group, parameter, state_->progress[parameter.impl().get()]);
     }
   }
+  end_generation();
 }
 
 void Optimizer::zero_grad() {

@@ -5,21 +5,12 @@
 #include "lockstep/nn/module.hpp"
 #include "nn/name_pattern.hpp"
 #include "runtime/fail.hpp"
+#include "nn/blocks.hpp"
 
 namespace lockstep {
 namespace {
 
 using Modules = std::vector<ModuleBase::NamedModule>;
-
-Modules outermost_blocks(const Modules& modules) {
-  Modules blocks;
-  for (const auto& named : modules) {
-    if (named.name.empty() || !named.module->is_block() || !named.module->is_callable()) continue;
-    if (blocks.empty() || !named.name.starts_with(blocks.back().name + "."))
-      blocks.push_back(named);
-  }
-  return blocks;
-}
 
 std::string some_names(const Modules& modules) {
   constexpr size_t kShown = 8;
@@ -32,11 +23,21 @@ std::string some_names(const Modules& modules) {
 
 }  // namespace
 
+Modules outermost_blocks(ModuleBase& model) {
+  Modules blocks;
+  for (const auto& named : model.named_modules()) {
+    if (named.name.empty() || !named.module->is_block() || !named.module->is_callable()) continue;
+    const bool is_nested = !blocks.empty() && named.name.starts_with(blocks.back().name + ".");
+    if (!is_nested) blocks.push_back(named);
+  }
+  return blocks;
+}
+
 int64_t apply_recompute(ModuleBase& model, const Recompute& recompute) {
   const Modules modules = model.named_modules();
   std::set<ModuleBase*> chosen;
   if (recompute.blocks != 0) {
-    const Modules blocks = outermost_blocks(modules);
+    const Modules blocks = outermost_blocks(model);
     const auto available = static_cast<int64_t>(blocks.size());
     const int64_t count = recompute.blocks == Recompute::kAllBlocks ? available : recompute.blocks;
     if (available == 0) {

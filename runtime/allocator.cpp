@@ -43,7 +43,8 @@ void Allocator::allocate(Block& block, int64_t bytes, const Label& label) {
         past_limit ? "past the limit of " + format_bytes(limit_) : "which the system refused",
         report_locked());
   }
-  block = {address, size, label, &live_, live_.next};
+  if (heap_->touched_bytes() > gap_limit_) heap_->discard_free_pages();
+ block = {address, size, label, &live_, live_.next};
   live_.next->previous = &block;
   live_.next = &block;
   count(label.category, size);
@@ -105,6 +106,11 @@ void Allocator::reset_peak() {
 void Allocator::set_limit(int64_t bytes) {
   const std::lock_guard lock(mutex_);
   limit_ = bytes;
+}
+
+void Allocator::set_gap_limit(int64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  if (device_ == Device::cpu) gap_limit_ = bytes;
 }
 
 std::string Allocator::report() const {

@@ -25,6 +25,9 @@ class Allocator {
   MemoryStats stats() const;
   void reset_peak();
   void set_limit(int64_t bytes);
+  /// Once tensors and the gaps between them have spanned more than this, the CPU's free blocks go
+  /// back to the system. That costs page faults, but bounds resident memory.
+  void set_gap_limit(int64_t bytes);
   std::string report() const;
 
   /// For tests: fills host memory with NaNs when it is handed out and when it is freed.
@@ -41,6 +44,7 @@ class Allocator {
   Block live_;                // the head of a ring
   MemoryStats stats_;
   int64_t limit_ = 0;
+ int64_t gap_limit_ = INT64_MAX;
   bool poisoning_ = false;
 };
 

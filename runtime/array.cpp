@@ -82,7 +82,9 @@ void Array::upload(const void* from) const {
 
 void Array::download(void* to) const {
   if (device() == Device::meta) {
-    fail("a tensor on the meta device has a shape but no values; read values on a real device");
+    const char* module = Context::current().label.module;
+    fail("{} reads the values of a tensor on the meta device, which has only a shape",
+         *module == '\0' ? "the program" : fmt::format("the module '{}'", module));
   }
   Stream& stream = Context::current().stream(device());
   const View view = *this;

@@ -1,8 +1,22 @@
 #include "runtime/heap.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
+#include <utility>
 
 namespace lockstep {
+
+namespace {
+
+void discard_pages(std::byte* address, int64_t bytes) {
+  constexpr uintptr_t kPage = 1 << 16;  // a multiple of every common page size
+  const uintptr_t begin = (reinterpret_cast<uintptr_t>(address) + kPage - 1) / kPage * kPage;
+  const uintptr_t end = (reinterpret_cast<uintptr_t>(address) + bytes) / kPage * kPage;
+  if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_DONTNEED);
+}
+
+}  // namespace
 
 Heap::~Heap() {
   for (const auto& [address, segment] : segments_) source_->give_back(address, segment.bytes);
@@ -64,7 +78,8 @@ bool Heap::grow(int64_t bytes) {
 
 void Heap::free(std::byte* address, int64_t bytes) {
   if (bytes <= kLargestSmall) return small_[bytes / kAlignment - 1].push_back(address);
-  FreeBlock block{bytes, segment_of(address)->second.number, address};
+  if (discards_) discard_pages(address, bytes);
+ FreeBlock block{bytes, segment_of(address)->second.number, address};
   const auto merge = [&](FreeBlock neighbour) {
     if (neighbour.segment_number != block.segment_number) return;
     remove_free(neighbour);
@@ -79,6 +94,13 @@ void Heap::free(std::byte* address, int64_t bytes) {
     if (before->first + before->second.bytes == address) merge(before->second);
   }
   add_free(block);
+}
+
+void Heap::discard_free_pages() {
+  if (std::exchange(discards_, true)) return;
+  // A huge page would bring its free neighbours back with it.
+  for (const auto& [start, segment] : segments_) madvise(start, segment.bytes, MADV_NOHUGEPAGE);
+  for (const FreeBlock& block : by_size_) discard_pages(block.address, block.bytes);
 }
 
 Heap::Segments::iterator Heap::segment_of(std::byte* address) {

@@ -22,6 +22,9 @@ class Heap {
   std::byte* allocate(int64_t bytes);
   void free(std::byte* address, int64_t bytes);
 
+  /// For ordinary host memory: from now on, the system gets the pages of free blocks back.
+  void discard_free_pages();
+
   /// The extent of the segments that has ever been handed out.
   int64_t touched_bytes() const { return touched_bytes_; }
   const MemorySource& source() const { return *source_; }
@@ -55,6 +58,7 @@ class Heap {
   // Small blocks come from slabs and are never merged: quick, and they split no large block.
   std::vector<std::byte*> small_[kLargestSmall / kAlignment];
   int segments_taken_ = 0;
+ bool discards_ = false;
   int64_t touched_bytes_ = 0;
 };
 

@@ -7,11 +7,17 @@
 #include "runtime/allocator.hpp"
 #include "runtime/context.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/memory_advice.hpp"
 
 namespace lockstep {
 namespace {
 
 Allocator& allocator_of(Device device) { return *Context::current().allocator(device); }
+
+std::vector<std::string (*)(const MemoryUse&)>& advisers() {
+  static std::vector<std::string (*)(const MemoryUse&)> all;
+  return all;
+}
 
 int64_t process_status_bytes(std::string_view field) {
   std::ifstream status("/proc/self/status");
@@ -22,6 +28,10 @@ int64_t process_status_bytes(std::string_view field) {
 }
 
 }  // namespace
+
+RegisterMemoryAdvice::RegisterMemoryAdvice(std::string (*advise)(const MemoryUse&)) {
+  advisers().push_back(advise);
+}
 
 std::string Allocator::report_locked() const {
   std::string text =
@@ -45,6 +55,7 @@ std::string Allocator::report_locked() const {
   for (const auto& [holder, bytes] : holders) {
     text += fmt::format("  {:>10}  {}\n", format_bytes(bytes), holder);
   }
+  for (const auto advise : advisers()) text += advise(stats_.now);
   return text;
 }
 

@@ -2,20 +2,10 @@
 
 #include <cmath>
 
-#include "lockstep/autograd/grad.hpp"
 #include "runtime/context.hpp"
 #include "zero/coordinator.hpp"
 
 namespace lockstep::zero {
-namespace {
-
-// Holds the values alone: no graph, and no larger tensor that they are a view of.
-Tensor snapshot(const Tensor& tensor) {
-  const NoGrad no_grad;
-  return tensor.defined() ? tensor.clone() : Tensor();
-}
-
-}  // namespace
 
 std::unique_ptr<BatchLoop> BatchLoop::for_training(EngineState& engine) {
   const Progress& progress = engine.progress;
@@ -38,7 +28,8 @@ BatchLoop::BatchLoop(EngineState& engine, bool training, int64_t first_sample, i
       samples_(samples),
       random_key_(random_key),
       count_((samples + engine.recipe.micro_batch - 1) / engine.recipe.micro_batch),
-      presum_(training ? engine.recipe.presum : 1) {}
+      presum_(training ? engine.recipe.presum : 1),
+ pending_(engine.layout.device, std::min(count_, (count_ / (presum_ * engine.ranks) + 1) * presum_)) {}
 
 // Left early, by break or by an exception. What was summed so far depends on the layout, so it
 // goes.
@@ -112,6 +103,10 @@ void BatchLoop::advance() {
   enter(next + (engine_.ranks - 1) * presum_);
 }
 
+PendingValues::Handle BatchLoop::keep(const Tensor& values) {
+  return values.defined() ? pending_.add(std::ssize(records_) - 1, values) : PendingValues::Handle();
+}
+
 void BatchLoop::check_weight() {
   MicroBatchRecord& record = records_.back();
   if (!(weight_ >= 0) || !std::isfinite(static_cast<float>(weight_))) {
@@ -126,7 +121,7 @@ void BatchLoop::check_weight() {
 void BatchLoop::finish() {
   Coordinator& coordinator = engine_.coordinator();
   dist::Writer mine;
-  for (const MicroBatchRecord& record : records_) record.write(mine);
+  for (const MicroBatchRecord& record : records_) record.write(mine, pending_);
   coordinator.reducer().end_rounds();
   leave_rank_as_it_was();
   const std::vector<std::string> all = coordinator.world().meet(purpose("ending"), mine.bytes());
@@ -160,7 +155,7 @@ int BatchLoop::begin_pass(const Tensor& loss, const std::vector<EngineState*>& e
   if (!training_) return 0;
   check_weight();
   auto& losses = records_.back().losses;
-  losses.push_back({snapshot(loss)});
+  losses.push_back({keep(loss)});
   for (const EngineState* engine : engines) losses.back().engines.push_back(engine->id);
   return static_cast<int>(losses.size()) - 1;
 }
@@ -170,7 +165,7 @@ void BatchLoop::record_measure(const Tensor& value) {
     fail("evaluate needs a scalar for each micro-batch, not the shape {}; return its mean",
          value.shape());
   }
-  records_.back().losses.push_back({snapshot(value)});
+  records_.back().losses.push_back({keep(value)});
 }
 
 void BatchLoop::zero_grad(const Parameter& parameter) {
@@ -183,7 +178,7 @@ void BatchLoop::defer_running_average(const Tensor& buffer, const Tensor& value,
   for (const EngineState* engine : engine_.coordinator().engines()) {
     for (int32_t index = 0; index < engine->buffers.size(); ++index) {
       if (!engine->buffers[index].tensor.is_same(buffer)) continue;
-      records_.back().running_averages.push_back({engine->id, index, momentum, snapshot(value)});
+      records_.back().running_averages.push_back({engine->id, index, momentum, keep(value)});
       return;
     }
   }

@@ -43,7 +43,8 @@ class BatchLoop {
   int rank_of(int64_t index) const { return static_cast<int>(index / presum_ % engine_.ranks); }
   std::string purpose(const char* verb) const;
   void enter(int64_t index);
-  void check_weight();
+  PendingValues::Handle keep(const Tensor& values);
+ void check_weight();
   void finish();
   void leave_rank_as_it_was();
 
@@ -54,6 +55,7 @@ class BatchLoop {
   const uint64_t random_key_;
   const int64_t count_;
   const int64_t presum_;
+ PendingValues pending_;
 
   Stage stage_ = Stage::waiting;
   bool spoilt_ = false;

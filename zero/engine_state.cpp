@@ -12,8 +12,8 @@ void choose_places(EngineState& engine) {
   const Layout& layout = engine.layout;
   std::shared_ptr<ScratchFile> file;
   const auto place = [&](Offload offload) {
-    if (offload == Offload::disk && !file && layout.device != Device::meta) {
-      file = std::make_shared<ScratchFile>(layout.offload_dir);
+    if (offload == Offload::disk && !file) {
+      file = layout.device == Device::meta ? std::make_shared<ScratchFile>() : std::make_shared<ScratchFile>(layout.offload_dir);
     }
     return Place{layout.device, offload, file};
   };

@@ -1,5 +1,7 @@
 #include "zero/gatherer.hpp"
 
+#include "zero/parcels.hpp"
+
 #include <utility>
 
 namespace lockstep::zero {
@@ -102,8 +104,7 @@ void Gatherer::serve(std::vector<dist::Reader>& posts) {
 void Gatherer::start(const std::shared_ptr<Unit>& unit, const std::vector<int>& askers) {
   const int me = world_.rank();
   const bool is_for_me = std::ranges::binary_search(askers, me);
-  std::vector<dist::Message> sends;
-  std::vector<dist::Message> receives;
+  Parcels parcels(world_);
   std::vector<Array> wholes;
   for (const Weights& weights : unit->weights) {
     Array shard;
@@ -113,24 +114,17 @@ void Gatherer::start(const std::shared_ptr<Unit>& unit, const std::vector<int>& 
                    {Category::gathered, "a parameter", weights.name}));
       shard = whole.flat(weights.held.begin, weights.held.count);
       weights.working.read(0, shard);
-      for (int peer = 0; peer < world_.size(); ++peer) {
-        const Range theirs = weights.partition.of(peer);
-        if (peer == me || theirs.count == 0) continue;
-        receives.push_back({peer, whole.flat(theirs.begin, theirs.count)});
-      }
+      parcels.receive_shards(whole, weights.partition);
     } else {
       shard = weights.working.borrow({0, weights.held.count});
     }
-    for (int peer : askers) {
-      if (peer != me && weights.held.count > 0) sends.push_back({peer, shard});
-    }
+    parcels.send_to(askers, shard);
   }
   if (is_for_me) {
     for (size_t i = 0; i < wholes.size(); ++i) unit->weights[i].gathered = std::move(wholes[i]);
     gathered_.push_back(unit);
   }
-  if (sends.empty() && receives.empty()) return;
-  under_way_.push_back({unit->id, world_.transport().start(std::move(sends), std::move(receives))});
+  if (auto transfer = parcels.start()) under_way_.push_back({unit->id, std::move(transfer)});
 }
 
 void Gatherer::finish(const Unit* only) {

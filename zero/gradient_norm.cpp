@@ -19,7 +19,7 @@ Bins own_bins(const std::vector<Parameter*>& parameters) {
   kernels::launch(device, kernels::Fill{bins, 0});
   for (const Parameter* parameter : parameters) {
     const Shelf& values = parameter->sum.values();
-    for_each_piece(values.count(), values.piece_size(Arena::compute), [&](Range piece) {
+    values.in_pieces([&](Range piece) {
       kernels::launch(device,
                       kernels::SumSquares{values.borrow(piece),
                                           {parameter->sum.pending_factor(), parameter->normaliser},

@@ -44,18 +44,15 @@ double weighted_losses(const Records& records, int32_t engine, size_t first_pass
 
 }  // namespace
 
-double value_of(const Tensor& scalar) {
-  return scalar.defined() && scalar.device() != Device::meta ? scalar.item<double>() : 0;
-}
-
-void MicroBatchRecord::write(dist::Writer& writer) const {
+void MicroBatchRecord::write(dist::Writer& writer, PendingValues& values) const {
   writer.put(weight).put(cleared).put(losses.size()).put(running_averages.size());
-  for (const Loss& loss : losses) writer.put(value_of(loss.pending)).put(loss.engines);
+  for (const Loss& loss : losses) {
+    const std::vector<float> value = values.read(loss.pending);
+    writer.put(value.empty() ? 0.0 : value[0]).put(loss.engines);
+  }
   for (const RunningAverage& average : running_averages) {
     writer.put(average.engine).put(average.buffer).put(average.momentum);
-    writer.put(average.pending.device() == Device::meta
-                   ? std::vector<float>(average.pending.numel())
-                   : average.pending.to_vector());
+    writer.put(values.read(average.pending));
   }
 }
 

@@ -6,15 +6,15 @@
 
 #include "dist/wire.hpp"
 #include "zero/engine_state.hpp"
+#include "zero/pending_values.hpp"
 
 namespace lockstep::zero {
 
-/// A scalar's value; 0 if it is undefined or on the meta device.
-double value_of(const Tensor& scalar);
+
 
 struct MicroBatchRecord {
   struct Loss {
-    Tensor pending;  // read at the end of the loop, so that the device is not waited for before
+    PendingValues::Handle pending;
     double value = 0;
     std::vector<int32_t> engines;
   };
@@ -22,7 +22,7 @@ struct MicroBatchRecord {
     int32_t engine = 0;
     int32_t buffer = 0;
     double momentum = 0;
-    Tensor pending;
+    PendingValues::Handle pending;
     std::vector<float> value;
   };
   /// zero_grad() on a parameter, after so many passes.
@@ -38,7 +38,7 @@ struct MicroBatchRecord {
   std::vector<RunningAverage> running_averages;
   std::vector<Cleared> cleared;  // sorted, one for each parameter
 
-  void write(dist::Writer& writer) const;
+  void write(dist::Writer& writer, PendingValues& values) const;
   static MicroBatchRecord read(dist::Reader& reader);
 };
 

@@ -30,7 +30,7 @@ void OrderedSum::add(std::vector<Term> terms, const Place& place, const char* na
       values_ = Shelf(std::move(next++->values), label);
     } else {
       values_ = Shelf(place, first.values.numel(), DType::float32, label);
-      for_each_piece(values_.count(), values_.piece_size(Arena::compute), [&](Range piece) {
+      values_.in_pieces([&](Range piece) {
         const Array result = values_.borrow_blank(piece);
         fold({result, {}, 1, first.values.flat(piece.begin, piece.count), first.factor});
         values_.write(piece.begin, result);
@@ -47,7 +47,7 @@ void OrderedSum::add(Term term, const Place& place, const char* name) {
 }
 
 void OrderedSum::add_piecewise(const Term& term) {
-  for_each_piece(values_.count(), values_.piece_size(Arena::compute), [&](Range piece) {
+  values_.in_pieces([&](Range piece) {
     const Array sum = values_.borrow(piece);
     fold({sum, sum, pending_factor_, term.values.flat(piece.begin, piece.count), term.factor});
     values_.write(piece.begin, sum);
@@ -61,7 +61,7 @@ void OrderedSum::add(OrderedSum other, float factor, float other_factor) {
     sum->settle();
     sum->pending_factor_ = outer;
   }
-  for_each_piece(values_.count(), values_.piece_size(Arena::compute), [&](Range piece) {
+  values_.in_pieces([&](Range piece) {
     const Array sum = values_.borrow(piece);
     fold({sum, sum, pending_factor_, other.values_.borrow(piece), other.pending_factor_});
     values_.write(piece.begin, sum);
@@ -71,7 +71,7 @@ void OrderedSum::add(OrderedSum other, float factor, float other_factor) {
 
 void OrderedSum::settle() {
   if (pending_factor_ == 1) return;
-  for_each_piece(values_.count(), values_.piece_size(Arena::compute), [&](Range piece) {
+  values_.in_pieces([&](Range piece) {
     const Array sum = values_.borrow(piece);
     fold({sum, {}, 1, sum, pending_factor_});
     values_.write(piece.begin, sum);

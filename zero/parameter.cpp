@@ -1,9 +1,12 @@
 #include "zero/parameter.hpp"
 
+#include <numeric>
+
 #include "autograd/tensor_impl.hpp"
 #include "kernels/copy.hpp"
 #include "zero/coordinator.hpp"
 #include "zero/engine_state.hpp"
+#include "zero/parcels.hpp"
 
 namespace lockstep::zero {
 
@@ -79,11 +82,11 @@ void Parameter::require_optimizer_state() {
     const Shelf state(engine.optimizer_place, weights().updated.count, DType::float32,
                       {Category::optimizer, "the optimizer", weights().name});
     const Arena arena = engine.update_arena();
-    for_each_piece(state.count(), state.piece_size(arena), [&](Range piece) {
+    state.in_pieces([&](Range piece) {
       const Array values = state.borrow_blank(piece, arena);
       kernels::launch(values.device(), kernels::Fill{values, 0});
       state.write(piece.begin, values);
-    });
+    }, arena);
     optimizer_state.push_back(state);
   }
 }
@@ -104,19 +107,15 @@ void Parameter::zero_grad() { engine.coordinator().router().zero_grad(*this); }
 
 void share_shards(const std::vector<std::pair<const Partition*, Array>>& wholes) {
   dist::World& world = *dist::World::current();
-  std::vector<dist::Message> sends;
-  std::vector<dist::Message> receives;
+  std::vector<int> everyone(world.size());
+  std::iota(everyone.begin(), everyone.end(), 0);
+  Parcels parcels(world);
   for (const auto& [partition, whole] : wholes) {
     const Range mine = partition->of(world.rank());
-    for (int peer = 0; peer < world.size(); ++peer) {
-      if (peer == world.rank()) continue;
-      const Range theirs = partition->of(peer);
-      if (mine.count > 0) sends.push_back({peer, whole.flat(mine.begin, mine.count)});
-      if (theirs.count > 0) receives.push_back({peer, whole.flat(theirs.begin, theirs.count)});
-    }
+    parcels.send_to(everyone, whole.flat(mine.begin, mine.count));
+    parcels.receive_shards(whole, *partition);
   }
-  if (sends.empty() && receives.empty()) return;
-  world.transport().start(std::move(sends), std::move(receives))->wait();
+  if (const auto transfer = parcels.start()) transfer->wait();
 }
 
 }  // namespace lockstep::zero

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "kernels/gradient_sums.hpp"
+#include "zero/traffic.hpp"
 
 namespace lockstep::zero {
 
@@ -73,6 +74,19 @@ void for_each_piece(int64_t count, int64_t most, const Work& work) {
   for (int64_t begin = 0; begin < count; begin += most) {
     work(Range{begin, std::min(most, count - begin)});
   }
+}
+
+/// The same, but the meta device skips the pieces that would only repeat the second one's
+/// allocations, and counts their traffic.
+template <class Work>
+void for_each_distinct_piece(Device device, int64_t count, int64_t most, const Work& work) {
+  const int64_t pieces = count == 0 ? 0 : (count - 1) / most + 1;
+  if (device != Device::meta || pieces <= 3) return for_each_piece(count, most, work);
+  work(Range{0, most});
+  const Traffic before = traffic;
+  work(Range{most, most});
+  traffic = traffic + (traffic - before) * (pieces - 3);
+  work(Range{(pieces - 1) * most, count - (pieces - 1) * most});
 }
 
 }  // namespace lockstep::zero

@@ -37,7 +37,8 @@ double PassRouter::begin_pass(const Tensor& loss, bool has_seed,
   if (loop == nullptr) {
     route_ = Route::own_shard;
     loss_scale_ = engines.empty() ? 1 : engines[0]->progress.loss_scale;
-    for (EngineState* engine : engines) engine->tally.loss += value_of(logged);
+    const bool has_value = logged.defined() && logged.device() != Device::meta;
+    for (EngineState* engine : engines) engine->tally.loss += has_value ? logged.item() : 0;
   } else {
     pass_ = loop->begin_pass(logged, engines);
     weight_ = static_cast<float>(loop->weight());
@@ -51,7 +52,7 @@ double PassRouter::begin_pass(const Tensor& loss, bool has_seed,
       ++collecting_[parameter->unit->id].missing;
       units.insert(parameter->unit->id);
     }
-    coordinator_.reducer().begin_pass(pass_, std::move(units));
+    coordinator_.reducer().begin_pass(pass_, units);
   }
   coordinator_.gatherer().set_going_backward(true);
   return loss_scale_;
@@ -87,7 +88,7 @@ void PassRouter::send_presums() {
   for (int pass = 0; pass < presums_.size(); ++pass) {
     std::set<int32_t> units;
     for (const auto& [unit, presums] : presums_[pass]) units.insert(unit);
-    reducer.begin_pass(pass, std::move(units));
+    reducer.begin_pass(pass, units);
     for (auto& [unit, presums] : presums_[pass]) {
       std::vector<Contribution> contributions;
       for (auto& [index, presum] : presums) {

@@ -97,7 +97,7 @@ Weights make_weights(const EngineState& engine, const Member& member, const Part
     weights.master = Shelf(engine.optimizer_place, weights.updated.count, DType::float32,
                            {Category::optimizer, "the master copy", weights.name});
   }
-  for_each_piece(weights.updated.count, Shelf::kPiece, [&](Range piece) {
+  for_each_distinct_piece(layout.device, weights.updated.count, Shelf::kPiece, [&](Range piece) {
     const int64_t begin = weights.updated.begin + piece.begin;
     const Array values =
         precision == DType::float32

@@ -25,15 +25,15 @@ void Reducer::reset() {
   peers_.assign(world_.size(), {});
 }
 
-void Reducer::begin_pass(int pass, std::set<int32_t> units) {
+void Reducer::begin_pass(int pass, const std::set<int32_t>& units) {
   mine_.position.pass = pass;
-  mine_.units_to_come = std::move(units);
+  mine_.units_to_come.assign(units.begin(), units.end());
   units_changed_ = true;
 }
 
 void Reducer::contribute(int32_t unit, std::vector<Contribution> contributions, float weight) {
   if (contributions.empty()) {
-    mine_.units_to_come.erase(unit);
+    std::erase(mine_.units_to_come, unit);
     units_changed_ = true;
     return;
   }
@@ -58,7 +58,7 @@ void Reducer::contribute(int32_t unit, std::vector<Contribution> contributions, 
 void Reducer::post(dist::Writer& post) {
   post.put(mine_.position).put(units_changed_);
   if (std::exchange(units_changed_, false)) {
-    post.put(std::vector(mine_.units_to_come.begin(), mine_.units_to_come.end()));
+    post.put(mine_.units_to_come);
   }
   const bool offers = mine_.offer && !std::exchange(offer_posted_, true);
   post.put(offers);
@@ -66,84 +66,104 @@ void Reducer::post(dist::Writer& post) {
 }
 
 void Reducer::serve(std::vector<dist::Reader>& posts) {
-  std::vector<int> waiting;
+  std::vector<int> in_order;
   for (int rank = 0; rank < world_.size(); ++rank) {
     dist::Reader& post = posts[rank];
     Peer& peer = peers_[rank];
     peer.position = post.get<Position>();
-    if (post.get<bool>()) {
-      const auto units = post.get<std::vector<int32_t>>();
-      peer.units_to_come = std::set(units.begin(), units.end());
-    }
+    if (post.get<bool>()) peer.units_to_come = post.get<std::vector<int32_t>>();
     if (post.get<bool>()) {
       peer.offer = {post.get<int32_t>(), post.get<float>(), post.get<std::vector<int32_t>>()};
     }
-    if (peer.offer) waiting.push_back(rank);
+    if (peer.position.round != kDone) in_order.push_back(rank);
   }
-  std::ranges::sort(waiting, {}, [&](int rank) { return number_of(rank); });
-  std::vector<int> senders;
-  for (int rank : waiting) {
-    if (!is_turn_of(rank)) continue;
-    peers_[rank].units_to_come.erase(peers_[rank].offer->unit);
-    senders.push_back(rank);
-  }
+  if (std::ranges::none_of(peers_, [](const Peer& peer) { return peer.offer.has_value(); })) return;
+  std::ranges::sort(in_order, {}, [&](int rank) { return number_of(rank); });
+  const std::vector<int> senders = take_turns(in_order);
   if (!senders.empty()) start(senders);
 }
 
-bool Reducer::is_turn_of(int rank) const {
-  const Peer& sender = peers_[rank];
-  for (int other = 0; other < world_.size(); ++other) {
-    const Peer& peer = peers_[other];
-    if (peer.position.round == kDone || number_of(other) >= number_of(rank)) continue;
-    if (number_of(other) + world_.size() < number_of(rank)) return false;
-    if (peer.position.pass < sender.position.pass) return false;
-    if (peer.position.pass == sender.position.pass &&
-        peer.units_to_come.contains(sender.offer->unit)) {
-      return false;
-    }
+std::vector<int> Reducer::take_turns(const std::vector<int>& in_order) {
+  std::vector<int> senders;
+  // For each pass and unit, how many ranks from the front are known not to hold it up.
+  std::map<std::pair<int64_t, int32_t>, size_t> cleared;
+  for (size_t position = 0; position < in_order.size(); ++position) {
+    const int rank = in_order[position];
+    // The hindmost rank has another round to come before this one.
+    if (number_of(in_order[0]) + world_.size() < number_of(rank)) break;
+    Peer& sender = peers_[rank];
+    if (!sender.offer) continue;
+    const int64_t pass = sender.position.pass;
+    const int32_t unit = sender.offer->unit;
+    size_t& earlier = cleared[{pass, unit}];
+    while (earlier < position && !peers_[in_order[earlier]].may_contribute(pass, unit)) ++earlier;
+    if (earlier < position) continue;
+    std::erase(sender.units_to_come, unit);
+    senders.push_back(rank);
   }
-  return true;
+  return senders;
 }
 
 void Reducer::start(const std::vector<int>& senders) {
   settle();
-  const int me = world_.rank();
-  std::vector<dist::Message> sends;
-  std::vector<dist::Message> receives;
-  std::map<std::pair<Parameter*, int>, size_t> positions;
+  // For each pass and unit, and each of its parameters, who sends it.
+  std::map<std::pair<int64_t, int32_t>, std::map<int32_t, std::vector<int>>> routes;
   for (int sender : senders) {
-    const Offer offer = *std::exchange(peers_[sender].offer, {});
-    const int pass = static_cast<int>(peers_[sender].position.pass);
-    for (size_t i = 0; i < offer.indices.size(); ++i) {
-      Parameter& parameter = *parameters_.at({offer.unit, offer.indices[i]});
-      const Weights& weights = parameter.weights();
-      const Range mine = parameter.shard();
-      Array slice;
-      if (sender == me) {
-        const Array whole = std::move(offered_[i].values);
-        slice = whole.flat(mine.begin, mine.count);
-        for (int peer = 0; peer < world_.size(); ++peer) {
-          const Range theirs = weights.partition.of(peer);
-          if (peer == me || theirs.count == 0) continue;
-          sends.push_back({peer, whole.flat(theirs.begin, theirs.count)});
-        }
-      } else {
-        slice = allocate(mine.count, parameter.engine.recipe.reduce_dtype, weights.device,
-                         {Category::communication, "a gradient", weights.name});
-        if (mine.count > 0) receives.push_back({sender, slice});
-      }
-      const auto [position, is_new] = positions.try_emplace({&parameter, pass}, arrivals_.size());
-      if (is_new) arrivals_.push_back({&parameter, pass});
-      arrivals_[position->second].terms.push_back({std::move(slice), offer.weight});
+    const Peer& peer = peers_[sender];
+    auto& by_index = routes[{peer.position.pass, peer.offer->unit}];
+    for (int32_t index : peer.offer->indices) by_index[index].push_back(sender);
+  }
+  Parcels parcels(world_);
+  for (const auto& [key, by_index] : routes) {
+    for (const auto& [index, ranks] : by_index) {
+      Parameter& parameter = *parameters_.at({key.second, index});
+      arrivals_.push_back({&parameter, static_cast<int>(key.first), route(parameter, ranks, parcels)});
     }
-    if (sender == me) {
-      mine_.units_to_come.erase(offer.unit);
+  }
+  for (int sender : senders) {
+    if (sender == world_.rank()) {
+      std::erase(mine_.units_to_come, mine_.offer->unit);
       mine_.offer.reset();
       offered_.clear();
     }
+    peers_[sender].offer.reset();
   }
-  if (sends.empty() && receives.empty()) return;
-  transfer_ = world_.transport().start(std::move(sends), std::move(receives));
+  transfer_ = parcels.start();
+}
+
+std::vector<Term> Reducer::route(Parameter& parameter, const std::vector<int>& senders,
+                                 Parcels& parcels) {
+  const Weights& weights = parameter.weights();
+  const Range mine = parameter.shard();
+  std::vector<int> others = senders;
+  std::erase(others, world_.rank());
+  // The first to arrive has its own buffer, in which the sum can then live.
+  const auto receive = [&](std::span<const int> ranks) {
+    if (ranks.empty()) return Array();
+    Array rows = allocate(mine.count * std::ssize(ranks), parameter.engine.recipe.reduce_dtype,
+                          weights.device, {Category::communication, "a gradient", weights.name});
+    parcels.receive_from(ranks, rows);
+    return rows;
+  };
+  const size_t apart = std::min<size_t>(others.size(), 1);
+  const Array first = receive(std::span(others).first(apart));
+  const Array rest = receive(std::span(others).subspan(apart));
+
+  constexpr size_t kDistinctTerms = 3;  // further ones allocate nothing, so a plan can skip them
+  std::vector<Term> terms;
+  int64_t row = -1;
+  for (int sender : senders) {
+    const float weight = peers_[sender].offer->weight;
+    if (sender == world_.rank()) {
+      const Array& whole = std::ranges::find(offered_, &parameter, &Contribution::parameter)->values;
+      parcels.send_shards(whole, weights.partition);
+      terms.push_back({whole.flat(mine.begin, mine.count), weight});
+    } else if (weights.device != Device::meta || terms.size() < kDistinctTerms) {
+      terms.push_back({row < 0 ? first : rest.flat(row * mine.count, mine.count), weight});
+      ++row;
+    }
+  }
+  return terms;
 }
 
 void Reducer::settle() {

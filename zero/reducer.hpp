@@ -7,6 +7,7 @@
 #include "dist/wire.hpp"
 #include "dist/world.hpp"
 #include "zero/parameter.hpp"
+#include "zero/parcels.hpp"
 
 namespace lockstep::zero {
 
@@ -31,7 +32,7 @@ class Reducer {
 
   void begin_round(int64_t round);
   /// Says which units this pass of the round will contribute to.
-  void begin_pass(int pass, std::set<int32_t> units);
+  void begin_pass(int pass, const std::set<int32_t>& units);
   /// One unit's contributions, which may be none. Returns when they are on their way.
   void contribute(int32_t unit, std::vector<Contribution> contributions, float weight);
   /// This rank has nothing more for the loop.
@@ -57,8 +58,12 @@ class Reducer {
   };
   struct Peer {
     Position position;
-    std::set<int32_t> units_to_come;
+    std::vector<int32_t> units_to_come;  // in ascending order
     std::optional<Offer> offer;
+
+    bool may_contribute(int64_t pass, int32_t unit) const {
+      return position.pass < pass || (position.pass == pass && std::ranges::binary_search(units_to_come, unit));
+    }
   };
   struct Arrival {
     Parameter* parameter;
@@ -67,8 +72,11 @@ class Reducer {
   };
 
   int64_t number_of(int rank) const { return peers_[rank].position.round * world_.size() + rank; }
-  bool is_turn_of(int rank) const;
+  /// Of these ranks, in the order of their numbers, those whose offers may go now.
+ std::vector<int> take_turns(const std::vector<int>& in_order);
   void start(const std::vector<int>& senders);
+ /// Adds the messages for one parameter, and returns the terms that its shard will then have.
+ std::vector<Term> route(Parameter& parameter, const std::vector<int>& senders, Parcels& parcels);
 
   dist::World& world_;
   std::map<std::pair<int32_t, int32_t>, Parameter*> parameters_;  // by unit and index

@@ -9,6 +9,7 @@
 #include "lockstep/runtime/memory.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/parallel.hpp"
+#include "zero/traffic.hpp"
 
 namespace lockstep::zero {
 namespace {
@@ -48,7 +49,9 @@ ScratchFile::ScratchFile(std::string folder)
   }
 }
 
-ScratchFile::~ScratchFile() { close(descriptor_); }
+ScratchFile::~ScratchFile() {
+ if (descriptor_ >= 0) close(descriptor_);
+}
 
 int64_t ScratchFile::allocate(int64_t bytes) {
   if (const auto extent = free_extents_.find(bytes); extent != free_extents_.end()) {
@@ -56,7 +59,7 @@ int64_t ScratchFile::allocate(int64_t bytes) {
   }
   const int64_t offset = size_;
   const int64_t padded = (bytes + kPage - 1) / kPage * kPage;
-  if (padded > 0) {
+  if (padded > 0 && descriptor_ >= 0) {
     if (const int error = posix_fallocate(descriptor_, offset, padded)) fail_to("grow", error);
   }
   size_ += padded;
@@ -64,7 +67,9 @@ int64_t ScratchFile::allocate(int64_t bytes) {
 }
 
 void ScratchFile::read(int64_t offset, void* to, int64_t bytes) const {
-  parallel_for(bytes, 64 * kPage, [&](int64_t begin, int64_t end) {
+  traffic.with_disk += bytes;
+ if (descriptor_ < 0) return;
+ parallel_for(bytes, 64 * kPage, [&](int64_t begin, int64_t end) {
     const int error = repeat_until_done(begin, end, [&](int64_t at, int64_t count) {
       return pread(descriptor_, static_cast<char*>(to) + at, count, offset + at);
     });
@@ -73,14 +78,16 @@ void ScratchFile::read(int64_t offset, void* to, int64_t bytes) const {
 }
 
 void ScratchFile::write(int64_t offset, const void* from, int64_t bytes) const {
-  const int error = repeat_until_done(0, bytes, [&](int64_t at, int64_t count) {
+  traffic.with_disk += bytes;
+ if (descriptor_ < 0) return;
+ const int error = repeat_until_done(0, bytes, [&](int64_t at, int64_t count) {
     return pwrite(descriptor_, static_cast<const char*>(from) + at, count, offset + at);
   });
   if (error != 0) fail_to("write", error);
 }
 
 void ScratchFile::read_ahead(int64_t offset, int64_t bytes) const {
-  if (bytes > 0) posix_fadvise(descriptor_, offset, bytes, POSIX_FADV_WILLNEED);
+  if (bytes > 0 && descriptor_ >= 0) posix_fadvise(descriptor_, offset, bytes, POSIX_FADV_WILLNEED);
 }
 
 void ScratchFile::fail_to(const char* action, int error) const {

@@ -11,6 +11,8 @@ namespace lockstep::zero {
 class ScratchFile {
  public:
   explicit ScratchFile(std::string folder);
+  /// For the meta device: it only counts.
+  ScratchFile() = default;
   ~ScratchFile();
   ScratchFile(const ScratchFile&) = delete;
   ScratchFile& operator=(const ScratchFile&) = delete;
@@ -19,7 +21,9 @@ class ScratchFile {
   int64_t allocate(int64_t bytes);
   void free(int64_t offset, int64_t bytes) { free_extents_.emplace(bytes, offset); }
 
-  void read(int64_t offset, void* to, int64_t bytes) const;
+  int64_t size() const { return size_; }
+
+ void read(int64_t offset, void* to, int64_t bytes) const;
   void write(int64_t offset, const void* from, int64_t bytes) const;
   void read_ahead(int64_t offset, int64_t bytes) const;
 
@@ -27,7 +31,7 @@ class ScratchFile {
   [[noreturn]] void fail_to(const char* action, int error) const;
 
   std::string folder_;
-  int descriptor_;
+  int descriptor_ = -1;
   int64_t size_ = 0;
   std::multimap<int64_t, int64_t> free_extents_;  // by size: the same sizes come back every step
 };

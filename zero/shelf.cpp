@@ -9,7 +9,6 @@ namespace lockstep::zero {
 namespace {
 
 void copy_flat(const Array& from, const Array& to, Device device) {
-  if (from.numel() == 0 || (from.storage == to.storage && from.offset == to.offset)) return;
   if (from.device() == to.device()) return kernels::launch(to.device(), kernels::Copy{from, to});
   Stream& stream = Context::current().stream(device);
   stream.copy(View(to).address, View(from).address, from.bytes());
@@ -24,9 +23,9 @@ struct Shelf::Extent {
   int64_t offset;
 
   Extent(std::shared_ptr<ScratchFile> scratch, int64_t bytes)
-      : file(std::move(scratch)), bytes(bytes), offset(file ? file->allocate(bytes) : 0) {}
+      : file(std::move(scratch)), bytes(bytes), offset(file->allocate(bytes)) {}
   ~Extent() {
-    if (file) file->free(offset, bytes);
+    file->free(offset, bytes);
   }
 };
 
@@ -76,10 +75,15 @@ Array Shelf::borrow(Range range, Arena arena) const {
   return piece;
 }
 
+void Shelf::copy(const Array& from, const Array& to) const {
+  if (from.numel() == 0 || (from.storage == to.storage && from.offset == to.offset)) return;
+  if (arena_ == Arena::host) traffic.with_host += from.bytes();
+  copy_flat(from, to, device_);
+}
+
 void Shelf::read(int64_t begin, const Array& into) const {
-  if (array_) return copy_flat(array_.flat(begin, into.numel()), into, device_);
-  if (!extent_->file) return;
-  if (into.device() == Device::cpu) {
+  if (array_) return copy(array_.flat(begin, into.numel()), into);
+  if (into.device() != Device::cuda) {
     const int64_t offset = extent_->offset + begin * element_size(dtype_);
     return extent_->file->read(offset, View(into).address, into.bytes());
   }
@@ -90,9 +94,8 @@ void Shelf::read(int64_t begin, const Array& into) const {
 }
 
 void Shelf::write(int64_t begin, const Array& values) const {
-  if (array_) return copy_flat(values, array_.flat(begin, values.numel()), device_);
-  if (!extent_->file) return;
-  if (values.device() == Device::cpu) {
+  if (array_) return copy(values, array_.flat(begin, values.numel()));
+  if (values.device() != Device::cuda) {
     const int64_t offset = extent_->offset + begin * element_size(dtype_);
     return extent_->file->write(offset, View(values).address, values.bytes());
   }
@@ -104,7 +107,7 @@ void Shelf::write(int64_t begin, const Array& values) const {
 }
 
 void Shelf::read_ahead(Range range) const {
-  if (!extent_ || !extent_->file) return;
+  if (!extent_) return;
   const int64_t size = element_size(dtype_);
   extent_->file->read_ahead(extent_->offset + range.begin * size, range.count * size);
 }

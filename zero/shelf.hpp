@@ -12,7 +12,7 @@ class ScratchFile;
 struct Place {
   Device device = Device::cpu;
   Offload offload = Offload::none;
-  std::shared_ptr<ScratchFile> file;  // none on the meta device
+  std::shared_ptr<ScratchFile> file;
 };
 
 /// A flat array that waits on the device, on the host or on disk. Offload is no more than this:
@@ -32,8 +32,11 @@ class Shelf {
   int64_t count() const { return count_; }
   DType dtype() const { return dtype_; }
   bool is_in(Arena arena) const { return array_ && arena_ == arena; }
-  /// The most to borrow at once into `arena`.
-  int64_t piece_size(Arena arena) const { return is_in(arena) ? INT64_MAX / 2 : kPiece; }
+  /// Calls work(range) for all elements, in pieces that are fit to be borrowed into `arena`.
+  template <class Work>
+  void in_pieces(const Work& work, Arena arena = Arena::compute) const {
+    for_each_distinct_piece(device_, count_, is_in(arena) ? count_ : kPiece, work);
+  }
 
   /// The elements themselves if they are in `arena`, and otherwise a copy there.
   Array borrow(Range range, Arena arena = Arena::compute) const;
@@ -47,6 +50,8 @@ class Shelf {
 
  private:
   struct Extent;
+
+  void copy(const Array& from, const Array& to) const;
 
   Array array_;
   std::shared_ptr<Extent> extent_;

@@ -7,6 +7,7 @@
 #include "zero/coordinator.hpp"
 #include "zero/engine_state.hpp"
 #include "zero/gradient_norm.hpp"
+#include "autograd/generations.hpp"
 
 namespace lockstep::zero {
 namespace {
@@ -35,7 +36,7 @@ void update_parameter(Parameter& parameter, double schedule_factor, float clip_f
     return wrap(std::move(piece));
   };
   const int64_t most = is_whole ? weights.updated.count : Shelf::kPiece;
-  for_each_piece(weights.updated.count, most, [&](Range piece) {
+  for_each_distinct_piece(weights.device, weights.updated.count, most, [&](Range piece) {
     const int64_t begin = weights.updated.begin + piece.begin;
     Update part = update;
     part.weights = as_tensor(weights.read({begin, piece.count}, arena));
@@ -156,6 +157,7 @@ StepResult take_step(EngineState& engine) {
   }
   progress.steps = step;
   engine.tally = {};
+ end_generation();
   if (!trained.empty() &&
       progress.skipped_in_a_row >= std::max<int64_t>(engine.recipe.max_skipped_steps, 1)) {
     fail(

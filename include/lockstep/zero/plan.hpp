@@ -1,0 +1,80 @@
+// Predicting memory. A plan runs the real step on the meta device, through the real allocator, so
+// its bytes are a count and not a formula.
+#pragma once
+
+#include "lockstep/runtime/memory.hpp"
+#include "lockstep/zero/engine.hpp"
+
+namespace lockstep {
+
+/// What is to be trained. Planning borrows the model and leaves it as it was.
+struct Workload {
+  ModuleBase& model;
+  Optimizer optimizer;
+  Recipe recipe;
+  /// The body of the loop over micro-batches: forward and backward. It must make its tensors on
+  /// the default device, or move them there, and must not read values.
+  std::function<void(const MicroBatch&)> train;
+  /// Optional: what is given to Engine::evaluate.
+  std::function<Tensor(const MicroBatch&)> measure;
+  int ranks = 1;
+};
+
+struct RankMemory {
+  MemoryUse device;  // at its peak
+  MemoryUse host;    // offloaded, at its peak
+  int64_t disk_bytes = 0;
+  /// The process: tensors in host memory, the gaps between them, code and data.
+  int64_t resident_bytes = 0;
+  /// What a budget must cover: `resident_bytes` on the CPU, and the GPU's memory otherwise.
+  int64_t budget_bytes = 0;
+};
+
+struct MemoryPlan {
+  Layout layout;
+  int64_t parameters = 0;
+  /// From rank 0 on. The ranks that are left out have fewer micro-batches, or, past 8 ranks,
+  /// differ from rank 0 only by the rounding of shards.
+  std::vector<RankMemory> ranks;
+  /// Of the largest rank.
+  int64_t peak_tensor_bytes = 0;
+  int64_t peak_rss_bytes = 0;
+  int64_t budget_bytes = 0;
+  int64_t heap_bytes = 0;  // the device's tensors with the gaps between them
+  /// What rank 0 moves in a step: sent to other ranks, and to and from the host and the disk.
+  int64_t rank_traffic_bytes = 0;
+  int64_t host_traffic_bytes = 0;
+  int64_t disk_traffic_bytes = 0;
+  /// What dominates, and which settings would help.
+  std::string advice;
+};
+
+/// `layout.device` need not be there.
+MemoryPlan plan_memory(const Workload& workload, const Layout& layout = {});
+
+/// The plan as tables, followed by the peaks of other layouts.
+std::string describe_plan(const Workload& workload, const MemoryPlan& plan);
+
+struct MemoryBudget {
+  int64_t bytes = 0;  // for each rank
+  /// The settings that may be changed.
+  bool stage = true;
+  bool offload_optimizer = true;
+  bool offload_params = true;
+  bool offload_gradients = true;
+  bool recompute = true;
+};
+
+/// The layout that should be fastest of those that fit, starting from `layout`. In a job, all ranks
+/// call it and get the same. If none fits, InputError names the least budget and the micro-batch
+/// size that would.
+MemoryPlan fit_memory(const Workload& workload, const MemoryBudget& budget,
+                      const Layout& layout = {});
+
+/// Makes the calling rank throw OutOfMemory rather than pass the budget that `plan` fits.
+void hold_to_budget(const MemoryPlan& plan, const MemoryBudget& budget);
+
+/// Such as "stage 3, optimizer on disk, 4 blocks recomputed".
+std::string to_string(const Layout& layout);
+
+}  // namespace lockstep

@@ -1,0 +1,59 @@
+#include "runtime/memory_advice.hpp"
+#include "zero/coordinator.hpp"
+#include "zero/engine_state.hpp"
+#include "zero/plan/rehearsal.hpp"
+
+namespace lockstep::zero {
+namespace {
+
+std::string advise_on_activations(const Layout& layout) {
+  const bool recomputes_all = layout.recompute.blocks == Recompute::kAllBlocks;
+  return fmt::format("No ZeRO stage or offload will help with them. {} a smaller micro-batch "
+                     "(batch.micro), which keeps the mathematics.",
+                     recomputes_all ? "Use" : "Set recompute to blocks, or use");
+}
+
+std::string advise_on_state(const MemoryUse& use, const Layout& layout, int ranks) {
+  const char* place = layout.device == Device::cuda ? "cpu" : "disk";
+  std::vector<std::string> remedies;
+  if (ranks == 1) {
+    remedies.emplace_back("zero.stage=3 on several ranks (on one it saves nothing)");
+  } else {
+    remedies.emplace_back(layout.stage < 3 ? "zero.stage=3" : "more ranks");
+  }
+  if (layout.offload_optimizer == Offload::none) {
+    remedies.push_back(fmt::format("zero.offload_optimizer={}", place));
+  }
+  if (layout.offload_params == Offload::none && use[Category::parameters] > 0) {
+    remedies.push_back(fmt::format("zero.offload_params={} at stage 3", place));
+  }
+  if (layout.offload_gradients == Offload::none && use[Category::gradients] > 0) {
+    remedies.push_back(fmt::format("zero.offload_gradients={}", place));
+  }
+  std::string text = "These would help: ";
+  for (const std::string& remedy : remedies) text += remedy + "; ";
+  return text + "or a memory_budget, which chooses among them.";
+}
+
+std::string advise_running_engine(const MemoryUse& now) {
+  const auto* coordinator = static_cast<Coordinator*>(dist::World::current()->service.get());
+  if (coordinator == nullptr || coordinator->engines().empty()) return "";
+  const EngineState& engine = *coordinator->engines().front();
+  return advise(now, engine.layout, engine.ranks);
+}
+
+const RegisterMemoryAdvice registration(advise_running_engine);
+
+}  // namespace
+
+std::string advise(const MemoryUse& use, const Layout& layout, int ranks) {
+  if (use.total == 0) return "";
+  const int64_t percent = 100 * use[Category::activations] / use.total;
+  if (percent >= 50) {
+    return fmt::format("Activations dominate, with {}%. {}\n", percent, advise_on_activations(layout));
+  }
+  return fmt::format("Model state dominates, with {}%. {}\n", 100 - percent,
+                     advise_on_state(use, layout, ranks));
+}
+
+}  // namespace lockstep::zero

@@ -1,0 +1,59 @@
+#include "zero/plan/ladder.hpp"
+
+#include <algorithm>
+
+#include "zero/engine_state.hpp"
+
+namespace lockstep::zero {
+namespace {
+
+double cost_of(const Layout& layout, const Workload& workload) {
+  const Recipe recipe = resolve(workload.recipe);
+  const int64_t rounds = (recipe.global_batch / recipe.micro_batch - 1) / workload.ranks + 1;
+  const auto slowness = [&](Offload offload) {
+    return offload == Offload::none ? 0 : offload == Offload::disk && layout.device == Device::cuda ? 4 : 1;
+  };
+  // Stage 1 spares every rank most of the update. The optimizer's state moves once a step, and
+  // the rest in every round.
+  constexpr double kStageCosts[] = {0.01, 0, 0, 0.05};
+  return (workload.ranks > 1 ? kStageCosts[layout.stage] : 0) +
+         0.2 * slowness(layout.offload_optimizer) / static_cast<double>(rounds) +
+         0.12 * slowness(layout.offload_params) + 0.25 * slowness(layout.offload_gradients);
+}
+
+template <class T>
+std::vector<T> choices(bool is_free, T fixed, std::vector<T> all) {
+  return is_free ? all : std::vector{fixed};
+}
+
+}  // namespace
+
+std::vector<Rung> ladder(const Workload& workload, const Layout& layout, const MemoryBudget& free) {
+  // On the CPU, the host's memory is the device's.
+  std::vector places = {Offload::none, Offload::disk};
+  if (layout.device == Device::cuda) places.insert(places.begin() + 1, Offload::cpu);
+  std::vector<Rung> rungs;
+  Layout rung = layout;
+  for (int stage : choices(free.stage, layout.stage, {workload.ranks > 1 ? 1 : 0, 3})) {
+    for (Offload params : choices(free.offload_params, layout.offload_params, places)) {
+      if (params != Offload::none && stage < 3) continue;
+      if (free.stage && stage == 3 && workload.ranks == 1 && params == Offload::none) continue;
+      for (Offload optimizer : choices(free.offload_optimizer, layout.offload_optimizer, places)) {
+        for (Offload gradients : choices(free.offload_gradients, layout.offload_gradients, places)) {
+          const bool is_premature = free.offload_gradients && free.offload_optimizer &&
+                                    gradients > optimizer;  // accumulators go last
+          if (is_premature) continue;
+          rung.stage = stage;
+          rung.offload_params = params;
+          rung.offload_optimizer = optimizer;
+          rung.offload_gradients = gradients;
+          rungs.push_back({rung, cost_of(rung, workload)});
+        }
+      }
+    }
+  }
+  std::ranges::stable_sort(rungs, {}, &Rung::cost);
+  return rungs;
+}
+
+}  // namespace lockstep::zero

@@ -1,0 +1,147 @@
+#include "zero/plan/rehearsal.hpp"
+
+#include <future>
+#include <utility>
+
+#include "autograd/tensor_impl.hpp"
+#include "dist/echo.hpp"
+#include "runtime/allocator.hpp"
+#include "runtime/context.hpp"
+#include "zero/coordinator.hpp"
+#include "zero/engine_state.hpp"
+#include "zero/scratch_file.hpp"
+
+namespace lockstep::zero {
+namespace {
+
+// While it lives, the model's parameters and buffers are on the meta device.
+class StandIns {
+ public:
+  explicit StandIns(ModuleBase& model) {
+    for (const auto& [name, module] : model.named_modules()) {
+      recomputes_.emplace_back(module, module->recomputes());
+    }
+    for (const auto& [name, parameter] : model.named_parameters()) {
+      replace(parameter, array_of(make_parameter(parameter.shape(), Init::constant(0))));
+    }
+    for (const auto& [name, buffer] : model.named_buffers()) {
+      const Array flat = allocate(buffer.numel(), buffer.dtype(), Device::meta, {Category::parameters});
+      replace(buffer, Array::over(flat.storage, buffer.shape(), buffer.dtype()));
+    }
+  }
+  ~StandIns() {
+    for (auto& [tensor, original] : originals_) *tensor.impl() = std::move(original);
+    for (const auto& [module, recomputes] : recomputes_) module->set_recompute(recomputes);
+  }
+
+ private:
+  void replace(const Tensor& tensor, const Array& stand_in) {
+    TensorImpl& impl = *tensor.impl();
+    originals_.emplace_back(tensor, impl);
+    impl = {.array = stand_in, .leaf_requires_grad = impl.leaf_requires_grad};
+  }
+
+  std::vector<std::pair<Tensor, TensorImpl>> originals_;
+  std::vector<std::pair<ModuleBase*, bool>> recomputes_;
+};
+
+int64_t group_count(const Recipe& recipe) {
+  return (recipe.global_batch / recipe.micro_batch + recipe.presum - 1) / recipe.presum;
+}
+
+// One rank's steps, on a thread of its own.
+class RankRehearsal {
+ public:
+  RankRehearsal(const Workload& workload, Layout layout, int rank) : workload_(workload) {
+    auto echo = std::make_unique<dist::Echo>(rank, workload.ranks);
+    echo_ = echo.get();
+    dist::World::enter(std::move(echo));
+    set_default_device(layout.device = Device::meta);
+    set_num_threads(1);
+    stand_ins_.emplace(workload.model);
+    engine_.emplace(workload.model, workload.optimizer, workload.recipe, layout);
+
+    Coordinator& coordinator = engine_->state().coordinator();
+    coordinator.reducer().end_rounds();
+    idle_post_ = coordinator.post();
+    coordinator.reducer().reset();
+  }
+  ~RankRehearsal() {
+    engine_.reset();
+    stand_ins_.reset();
+    dist::World::leave(true);
+  }
+
+  // Optimizer state appears in the first step, so the second is the first of full size.
+  Rehearsal run() {
+    step(1);
+    const Traffic step_traffic = step(kRoundsNeeded);
+    if (workload_.measure) {
+      const int64_t samples = 2 * engine_->state().recipe.micro_batch * workload_.ranks;
+      engine_->evaluate(samples, workload_.measure);
+    }
+    const EngineState& state = engine_->state();
+    int64_t disk_bytes = 0;
+    for (const Place* place : {&state.weight_place, &state.gradient_place, &state.optimizer_place}) {
+      if (place->file) disk_bytes = place->file->size();
+    }
+    const MemoryStats host = Context::current().allocator(Device::meta, Arena::host)->stats();
+    return {memory_stats(), host, disk_bytes, step_traffic};
+  }
+
+ private:
+  // The first round makes the accumulators, and those after the second only repeat it.
+  static constexpr int64_t kRoundsNeeded = 2;
+
+  // Runs the first rounds and the last. Returns the traffic that all of them would have had.
+  Traffic step(int64_t first_rounds) {
+    const Recipe& recipe = engine_->state().recipe;
+    const int64_t round_size = recipe.presum * workload_.ranks;
+    const int64_t rounds = (group_count(recipe) + workload_.ranks - 1) / workload_.ranks;
+    const Traffic at_start = traffic;
+    Traffic at_round = traffic;
+    Traffic repeated_round;
+    int64_t previous = 0;
+    for (const MicroBatch micro : engine_->micro_batches()) {
+      const int64_t round = micro.index / round_size;
+      if (std::exchange(previous, round) != round) {
+        if (round == first_rounds) repeated_round = traffic - at_round;
+        at_round = traffic;
+      }
+      const bool is_last = round == rounds - 1;
+      if (is_last) echo_->set_busy(fully_busy_ranks(workload_), idle_post_);
+      if (round < first_rounds || (is_last && first_rounds > 1)) workload_.train(micro);
+    }
+    echo_->set_busy(workload_.ranks, "");
+    engine_->step();
+    const int64_t left_out = std::max<int64_t>(rounds - first_rounds - 1, 0);
+    return traffic - at_start + repeated_round * left_out;
+  }
+
+  const Workload& workload_;
+  dist::Echo* echo_;
+  std::string idle_post_;
+  std::optional<StandIns> stand_ins_;
+  std::optional<Engine> engine_;
+};
+
+}  // namespace
+
+int fully_busy_ranks(const Workload& workload) {
+  return static_cast<int>((group_count(resolve(workload.recipe)) - 1) % workload.ranks) + 1;
+}
+
+Rehearsal rehearse(const Workload& workload, const Layout& layout, int rank) {
+  try {
+    return std::async(std::launch::async, [&] { return RankRehearsal(workload, layout, rank).run(); }).get();
+  } catch (const InputError&) {
+    throw;
+  } catch (const Error& error) {
+    fail<InputError>(
+        "cannot plan this model: {}.\nA plan runs the step without values, so the graph must not "
+        "depend on them, and every tensor must be made on the default device or moved there.",
+        error.what());
+  }
+}
+
+}  // namespace lockstep::zero

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "lockstep/zero/plan.hpp"
+#include "zero/traffic.hpp"
+
+namespace lockstep::zero {
+
+/// What one rank's steps took on the meta device.
+struct Rehearsal {
+  MemoryStats device;
+  MemoryStats host;
+  int64_t disk_bytes = 0;
+  Traffic step_traffic;
+};
+
+/// The ranks from 0 on that have a micro-batch in every round. Only they can be rehearsed, and the
+/// others need no more.
+int fully_busy_ranks(const Workload& workload);
+
+Rehearsal rehearse(const Workload& workload, const Layout& layout, int rank);
+
+/// What the calling process holds besides tensors: code, libraries and the data loaded so far.
+struct Baseline {
+  int64_t resident_bytes = 0;
+  int64_t peak_resident_bytes = 0;
+
+  static Baseline measure();
+};
+
+inline constexpr int kRanksPlannedEach = 8;
+
+/// plan_memory(), in which rank 0 stands for all where there are more than `most_ranks`.
+MemoryPlan make_plan(const Workload& workload, const Layout& layout, const Baseline& baseline,
+                     int most_ranks);
+
+/// What dominates `use`, and what would help, in whole lines.
+std::string advise(const MemoryUse& use, const Layout& layout, int ranks);
+
+}  // namespace lockstep::zero
