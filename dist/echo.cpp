@@ -12,9 +12,25 @@ void Echo::set_busy(int busy, std::string idle_post) {
 
 std::vector<std::string> Echo::all_gather(const std::string& mine) {
   // As World::exchange has it: the service's post, and then the arrival at a meeting, if any.
-  const size_t post_size = Writer().put(Reader(mine).get<std::string>()).bytes().size();
-  std::vector<std::string> all(busy_, mine);
-  all.resize(size_, Writer().put(idle_post_).bytes() + mine.substr(post_size));
+  const auto framed = [](const std::string& post) { return Writer().put(post).bytes(); };
+  const auto post = Reader(mine).get<std::string>();
+  if (const size_t size = framed(post).size(); size < mine.size()) my_arrival_ = mine.substr(size);
+  if (rank_ == 0) script_.push_back({post, my_arrival_, busy_, idle_post_});
+  if (next_line_ == script_.size()) fail("rank {} meets the others more often than rank 0", rank_);
+
+  // The others wait at a meeting for this rank. They bring what it brings, unless rank 0 brought
+  // more, as it does when it has had more micro-batches.
+  const Line& line = script_[next_line_];
+  std::string arrival;
+  if (!line.arrival.empty() && !my_arrival_.empty()) {
+    arrival = line.arrival.size() > my_arrival_.size() ? line.arrival : my_arrival_;
+    my_arrival_.clear();
+  }
+  if (line.arrival.empty() || !arrival.empty()) ++next_line_;
+
+  std::vector<std::string> all(line.busy, framed(line.post) + arrival);
+  all.resize(size_, framed(line.idle_post) + arrival);
+  all[rank_] = mine;
   return all;
 }
 

@@ -4,13 +4,24 @@
 
 namespace lockstep::dist {
 
-/// Stands in for all other ranks while one is rehearsed: each says just what this one says. It
-/// moves no bytes, so it serves the meta device alone.
+/// Stands in for all other ranks while one is rehearsed. For rank 0, each says just what rank 0
+/// says, and that is written down. For any other rank, they say it all again. It moves no bytes,
+/// so it serves the meta device alone.
 class Echo final : public Transport {
  public:
-  Echo(int rank, int size) : rank_(rank), size_(size), busy_(size) {}
+  /// What the others said in one exchange.
+  struct Line {
+    std::string post;
+    std::string arrival;  // empty unless they came to a meeting
+    int busy;
+    std::string idle_post;
+  };
+  using Script = std::vector<Line>;
 
-  /// From now on the ranks from `busy` on give `idle_post` in place of this one's post.
+  Echo(int rank, int size, Script& script)
+      : rank_(rank), size_(size), busy_(size), script_(script) {}
+
+  /// For rank 0: from now on, the ranks from `busy` on give `idle_post`.
   void set_busy(int busy, std::string idle_post);
 
   int rank() const override { return rank_; }
@@ -23,6 +34,9 @@ class Echo final : public Transport {
   int size_;
   int busy_;
   std::string idle_post_;
+  Script& script_;
+  size_t next_line_ = 0;
+  std::string my_arrival_;
 };
 
 }  // namespace lockstep::dist

@@ -29,8 +29,6 @@ const RegisterKeys keys{
      "none",
      "What backward computes again instead of keeping: all blocks, the first so many, or the "
      "modules named, where * stands for any text."},
-    {"memory_budget", KeyKind::layout, ValueType::one_of({"none"}) | ValueType::text("a size"),
-     "none", "Reserved: this version supports only none."},
     {"zero.stage", KeyKind::layout, ValueType::integer(0, 3), "0",
      "1 and 2 shard gradients and optimizer state over the ranks; 3 shards the parameters too."},
     {"zero.offload_optimizer", KeyKind::layout, offload_places, "none",
@@ -75,12 +73,10 @@ JobOptions job_options(const Config& config, int ranks) {
 namespace apps {
 
 Layout read_layout(Config& config) {
-  if (!config.is("memory_budget", "none")) {
-    config.reject("memory_budget",
-                  "this version does not support a budget. Set it to none, and save memory with "
-                  "recompute, the zero keys or a smaller batch.micro.");
-  }
-  if (!config.is("zero.offload_params", "none") && config.integer("zero.stage") < 3) {
+  const bool budget_sets_stage =
+      !config.is("memory_budget", "none") && !config.is_set("zero.stage");
+  if (!config.is("zero.offload_params", "none") && config.integer("zero.stage") < 3 &&
+      !budget_sets_stage) {
     config.reject(
         "zero.offload_params",
         fmt::format("that needs stage 3, and {}. Set zero.stage to 3, or this key to none.",

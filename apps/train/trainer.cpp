@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "apps/train/agreement.hpp"
+#include "apps/train/budget.hpp"
 #include "apps/train/checkpoints.hpp"
 #include "apps/train/progress.hpp"
 #include "apps/train/run_folder.hpp"
@@ -21,7 +22,8 @@ const RegisterKeys keys{
      "Steps between validations. There is always one after the last step; 0 asks for no others."},
 };
 
-Task prepare_task(Config& config, const Layout& layout, const TaskFactory& make_task) {
+Task prepare_task(Config& config, const Recipe& recipe, Layout& layout,
+                  const TaskFactory& make_task) {
   if (config.is_number("threads")) set_num_threads(static_cast<int>(config.integer("threads")));
   set_default_device(layout.device);
   manual_seed(config.integer("seed"));
@@ -31,6 +33,13 @@ Task prepare_task(Config& config, const Layout& layout, const TaskFactory& make_
   }
   check_recompute(config, layout, *task.model);
   require_same_recipe(config, task.data_hash);
+  if (const std::optional<MemoryBudget> budget = read_budget(config)) {
+    const MemoryPlan plan =
+        fit_config(config, workload_of(config, task, recipe, world_size()), *budget, layout);
+    hold_to_budget(plan, *budget);
+    layout = plan.layout;
+    task.description += describe_choice(*budget, plan);
+  }
   return task;
 }
 
@@ -52,7 +61,7 @@ class Trainer {
         options_(std::move(options)),
         recipe_(read_recipe(config_)),
         layout_(read_layout(config_)),
-        task_(prepare_task(config_, layout_, make_task)),
+        task_(prepare_task(config_, recipe_, layout_, make_task)),
         engine_(*task_.model, make_optimizer(config_, *task_.model), recipe_, layout_) {}
 
   TrainSummary run() {
@@ -143,7 +152,7 @@ class Trainer {
   Config config_;
   const TrainOptions options_;
   const Recipe recipe_;
-  const Layout layout_;
+  Layout layout_;
   const Task task_;
   Engine engine_;
 

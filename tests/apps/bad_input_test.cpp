@@ -112,7 +112,7 @@ TEST_CASE("a feature that this version lacks is refused by name") {
       {"model.type=llama", {"llama", "does not support"}},
       {"optimizer.type=muon", {"muon", "does not support"}},
       {"device=cuda", {"cuda", "does not support"}},
-      {"memory_budget=1GiB", {"memory_budget", "does not support"}},
+      {"memory_budget=768", {"memory_budget", "such as 768MiB"}},
       {"deepspeed=ds.json", {"deepspeed", "does not support"}},
       {"data.train=rows.jsonl", {"cannot read .jsonl"}},
   };

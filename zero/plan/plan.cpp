@@ -23,7 +23,9 @@ constexpr int64_t kGpuLibraries = 1024 * kMiB;
 
 RankMemory account(const Rehearsal& rehearsal, const Workload& workload, Device device,
                    const Baseline& baseline) {
-  const auto in_huge_pages = [](int64_t bytes) { return (bytes + 2 * kMiB - 1) / (2 * kMiB) * 2 * kMiB; };
+  const auto in_huge_pages = [](int64_t bytes) {
+    return (bytes + 2 * kMiB - 1) / (2 * kMiB) * 2 * kMiB;
+  };
   const bool is_in_job = world_size() == workload.ranks;
   const int threads = is_in_job ? num_threads() : std::max(1, num_threads() / workload.ranks);
   int64_t resident = baseline.resident_bytes + kCodeAndGraphs + threads * kEachThread +
@@ -31,11 +33,12 @@ RankMemory account(const Rehearsal& rehearsal, const Workload& workload, Device 
   if (!is_in_job && workload.ranks > 1) resident += kMpi;
   if (device != Device::cuda) resident += in_huge_pages(rehearsal.device.held);
   resident = std::max(resident, baseline.peak_resident_bytes);
-  return {.device = rehearsal.device.at_peak,
-          .host = rehearsal.host.at_peak,
-          .disk_bytes = rehearsal.disk_bytes,
-          .resident_bytes = resident,
-          .budget_bytes = device == Device::cuda ? rehearsal.device.held + kGpuLibraries : resident};
+  return {
+      .device = rehearsal.device.at_peak,
+      .host = rehearsal.host.at_peak,
+      .disk_bytes = rehearsal.disk_bytes,
+      .resident_bytes = resident,
+      .budget_bytes = device == Device::cuda ? rehearsal.device.held + kGpuLibraries : resident};
 }
 
 }  // namespace
@@ -49,20 +52,22 @@ MemoryPlan make_plan(const Workload& workload, const Layout& layout, const Basel
                      int most_ranks) {
   constexpr int kMostRanks = 1 << 14;
   if (workload.ranks < 1 || workload.ranks > kMostRanks || !workload.train) {
-    fail<InputError>("a plan needs from 1 to {} ranks, not {}, and a function that trains on a "
-                     "micro-batch", kMostRanks, workload.ranks);
+    fail<InputError>(
+        "a plan needs from 1 to {} ranks, not {}, and a function that trains on a "
+        "micro-batch",
+        kMostRanks, workload.ranks);
   }
   MemoryPlan plan{.layout = layout};
   for (const Tensor& parameter : workload.model.parameters()) plan.parameters += parameter.numel();
-  const int ranks = workload.ranks > most_ranks ? 1 : fully_busy_ranks(workload);
-  for (int rank = 0; rank < ranks; ++rank) {
-    const Rehearsal rehearsal = rehearse(workload, layout, rank);
-    const RankMemory& memory = plan.ranks.emplace_back(account(rehearsal, workload, layout.device, baseline));
+  const int ranks = workload.ranks > most_ranks ? 1 : workload.ranks;
+  for (const Rehearsal& rehearsal : rehearse(workload, layout, ranks)) {
+    const RankMemory& memory =
+        plan.ranks.emplace_back(account(rehearsal, workload, layout.device, baseline));
     plan.peak_tensor_bytes = std::max(plan.peak_tensor_bytes, memory.device.total);
     plan.peak_rss_bytes = std::max(plan.peak_rss_bytes, memory.resident_bytes);
     plan.budget_bytes = std::max(plan.budget_bytes, memory.budget_bytes);
     plan.heap_bytes = std::max(plan.heap_bytes, rehearsal.device.held);
-if (rank > 0) continue;
+    if (plan.ranks.size() > 1) continue;
     plan.rank_traffic_bytes = rehearsal.step_traffic.to_ranks;
     plan.host_traffic_bytes = rehearsal.step_traffic.with_host;
     plan.disk_traffic_bytes = rehearsal.step_traffic.with_disk;

@@ -25,7 +25,8 @@ class StandIns {
       replace(parameter, array_of(make_parameter(parameter.shape(), Init::constant(0))));
     }
     for (const auto& [name, buffer] : model.named_buffers()) {
-      const Array flat = allocate(buffer.numel(), buffer.dtype(), Device::meta, {Category::parameters});
+      const Array flat =
+          allocate(buffer.numel(), buffer.dtype(), Device::meta, {Category::parameters});
       replace(buffer, Array::over(flat.storage, buffer.shape(), buffer.dtype()));
     }
   }
@@ -52,8 +53,9 @@ int64_t group_count(const Recipe& recipe) {
 // One rank's steps, on a thread of its own.
 class RankRehearsal {
  public:
-  RankRehearsal(const Workload& workload, Layout layout, int rank) : workload_(workload) {
-    auto echo = std::make_unique<dist::Echo>(rank, workload.ranks);
+  RankRehearsal(const Workload& workload, Layout layout, int rank, dist::Echo::Script& script)
+      : workload_(workload) {
+    auto echo = std::make_unique<dist::Echo>(rank, workload.ranks, script);
     echo_ = echo.get();
     dist::World::enter(std::move(echo));
     set_default_device(layout.device = Device::meta);
@@ -82,7 +84,8 @@ class RankRehearsal {
     }
     const EngineState& state = engine_->state();
     int64_t disk_bytes = 0;
-    for (const Place* place : {&state.weight_place, &state.gradient_place, &state.optimizer_place}) {
+    for (const Place* place :
+         {&state.weight_place, &state.gradient_place, &state.optimizer_place}) {
       if (place->file) disk_bytes = place->file->size();
     }
     const MemoryStats host = Context::current().allocator(Device::meta, Arena::host)->stats();
@@ -98,6 +101,8 @@ class RankRehearsal {
     const Recipe& recipe = engine_->state().recipe;
     const int64_t round_size = recipe.presum * workload_.ranks;
     const int64_t rounds = (group_count(recipe) + workload_.ranks - 1) / workload_.ranks;
+    const int busy_in_last_round =
+        static_cast<int>((group_count(recipe) - 1) % workload_.ranks) + 1;
     const Traffic at_start = traffic;
     Traffic at_round = traffic;
     Traffic repeated_round;
@@ -109,7 +114,7 @@ class RankRehearsal {
         at_round = traffic;
       }
       const bool is_last = round == rounds - 1;
-      if (is_last) echo_->set_busy(fully_busy_ranks(workload_), idle_post_);
+      if (is_last) echo_->set_busy(busy_in_last_round, idle_post_);
       if (round < first_rounds || (is_last && first_rounds > 1)) workload_.train(micro);
     }
     echo_->set_busy(workload_.ranks, "");
@@ -127,13 +132,15 @@ class RankRehearsal {
 
 }  // namespace
 
-int fully_busy_ranks(const Workload& workload) {
-  return static_cast<int>((group_count(resolve(workload.recipe)) - 1) % workload.ranks) + 1;
-}
-
-Rehearsal rehearse(const Workload& workload, const Layout& layout, int rank) {
+std::vector<Rehearsal> rehearse(const Workload& workload, const Layout& layout, int count) {
   try {
-    return std::async(std::launch::async, [&] { return RankRehearsal(workload, layout, rank).run(); }).get();
+    dist::Echo::Script script;
+    std::vector<Rehearsal> rehearsals;
+    for (int rank = 0; rank < count; ++rank) {
+      const auto run = [&] { return RankRehearsal(workload, layout, rank, script).run(); };
+      rehearsals.push_back(std::async(std::launch::async, run).get());
+    }
+    return rehearsals;
   } catch (const InputError&) {
     throw;
   } catch (const Error& error) {

@@ -13,11 +13,8 @@ struct Rehearsal {
   Traffic step_traffic;
 };
 
-/// The ranks from 0 on that have a micro-batch in every round. Only they can be rehearsed, and the
-/// others need no more.
-int fully_busy_ranks(const Workload& workload);
-
-Rehearsal rehearse(const Workload& workload, const Layout& layout, int rank);
+/// Those of the first `count` ranks.
+std::vector<Rehearsal> rehearse(const Workload& workload, const Layout& layout, int count);
 
 /// What the calling process holds besides tensors: code, libraries and the data loaded so far.
 struct Baseline {

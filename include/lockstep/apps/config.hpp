@@ -33,6 +33,7 @@ class Config {
   std::vector<double> numbers(const std::string& key) const;
   bool boolean(const std::string& key) const { return text(key) == "true"; }
 
+  bool has_value(const std::string& key) const { return !setting(key).items.empty(); }
   bool is(const std::string& key, const std::string& word) const;
   bool is_number(const std::string& key) const;
   /// Whether a layer above the defaults names the key, and whether it has its default value.

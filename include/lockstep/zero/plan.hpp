@@ -33,8 +33,7 @@ struct RankMemory {
 struct MemoryPlan {
   Layout layout;
   int64_t parameters = 0;
-  /// From rank 0 on. The ranks that are left out have fewer micro-batches, or, past 8 ranks,
-  /// differ from rank 0 only by the rounding of shards.
+  /// Of each rank. Past 8 ranks, only of rank 0, which has the most micro-batches.
   std::vector<RankMemory> ranks;
   /// Of the largest rank.
   int64_t peak_tensor_bytes = 0;

@@ -1,0 +1,31 @@
+#include "apps/command/command.hpp"
+#include "lockstep/apps/language_modeling.hpp"
+#include "lockstep/apps/planning.hpp"
+
+namespace lockstep::command {
+namespace {
+
+using Use = Option::Use;
+
+constexpr int64_t kMaxRanks = 1 << 14;
+
+int run(const Arguments& arguments) {
+  const Config config(arguments.text("CONFIG"), arguments.values.at("OVERRIDES"));
+  const PlanOptions options{static_cast<int>(arguments.integer("--ranks")),
+                            arguments.has("--json")};
+  print_result(plan_report(config, language_modeling_task, options));
+  return 0;
+}
+
+const RegisterCommand registration({
+    "plan",
+    "Predict a run's memory without allocating it",
+    {{"CONFIG", Use::required, "A YAML file"},
+     {"OVERRIDES", Use::repeated, "KEY=VALUE pairs that win over the file, such as zero.stage=3"},
+     {"--ranks", Use::optional, "The ranks of the job", ValueType::integer(1, kMaxRanks), "1"},
+     {"--json", Use::flag, "Print JSON"}},
+    run,
+});
+
+}  // namespace
+}  // namespace lockstep::command

@@ -1,0 +1,94 @@
+#include "lockstep/apps/planning.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "apps/train/budget.hpp"
+#include "apps/train/settings.hpp"
+#include "lockstep/runtime/random.hpp"
+
+namespace lockstep {
+namespace apps {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json value_as_json(const std::string& item) {
+  const Json value = Json::parse(item, nullptr, false);
+  return value.is_number() || value.is_boolean() ? value : Json(item);
+}
+
+Json config_as_json(const Config& config) {
+  Json tree;
+  for (const Key& key : config_keys()) {
+    if (!config.has_value(key.name)) continue;
+    std::string pointer = "/" + key.name;
+    std::ranges::replace(pointer, '.', '/');
+    Json items = Json::array();
+    for (const std::string& item : config.items(key.name)) items.push_back(value_as_json(item));
+    tree[Json::json_pointer(pointer)] = items.size() == 1 ? items[0] : items;
+  }
+  return tree;
+}
+
+Json use_as_json(const MemoryUse& use) {
+  Json bytes = {{"total", use.total}};
+  for (int index = 0; index < kCategoryCount; ++index) {
+    std::string name = to_string(static_cast<Category>(index));
+    std::ranges::replace(name, ' ', '_');
+    bytes[name] = use.by_category[index];
+  }
+  return bytes;
+}
+
+std::string plan_as_json(const Config& config, const MemoryPlan& plan) {
+  Json ranks = Json::array();
+  for (const RankMemory& rank : plan.ranks) {
+    ranks.push_back({{"device", use_as_json(rank.device)},
+                     {"host", use_as_json(rank.host)},
+                     {"disk_bytes", rank.disk_bytes},
+                     {"rss_bytes", rank.resident_bytes}});
+  }
+  const Json report = {{"config", config_as_json(config)},
+                       {"parameters", plan.parameters},
+                       {"peak_tensor_bytes", plan.peak_tensor_bytes},
+                       {"peak_rss_bytes", plan.peak_rss_bytes},
+                       {"by_rank", ranks},
+                       {"traffic_bytes",
+                        {{"ranks", plan.rank_traffic_bytes},
+                         {"host", plan.host_traffic_bytes},
+                         {"disk", plan.disk_traffic_bytes}}},
+                       {"advice", plan.advice}};
+  return report.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+// A GPU that the config names need not be there.
+Layout read_planned_layout(Config& config) {
+  const bool names_gpu = config.is("device", "cuda");
+  if (names_gpu) config.resolve("device", "cpu");
+  Layout layout = read_layout(config);
+  if (names_gpu) config.resolve("device", to_string(layout.device = Device::cuda));
+  return layout;
+}
+
+}  // namespace
+}  // namespace apps
+
+std::string plan_report(Config config, const TaskFactory& make_task, const PlanOptions& options) {
+  const Recipe recipe = apps::read_recipe(config);
+  const Layout layout = apps::read_planned_layout(config);
+  if (config.is_number("threads")) {
+    set_num_threads(
+        static_cast<int>(std::min<int64_t>(config.integer("threads") * options.ranks, 1024)));
+  }
+  manual_seed(config.integer("seed"));
+  const Task task = make_task(config);
+  apps::check_recompute(config, layout, *task.model);
+  const Workload workload = apps::workload_of(config, task, recipe, options.ranks);
+  const std::optional<MemoryBudget> budget = apps::read_budget(config);
+  const MemoryPlan plan =
+      budget ? apps::fit_config(config, workload, *budget, layout) : plan_memory(workload, layout);
+  if (options.json) return apps::plan_as_json(config, plan);
+  return (budget ? apps::describe_choice(*budget, plan) : "") + describe_plan(workload, plan);
+}
+
+}  // namespace lockstep

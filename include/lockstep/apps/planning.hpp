@@ -1,0 +1,16 @@
+#pragma once
+
+#include "lockstep/apps/trainer.hpp"
+
+namespace lockstep {
+
+struct PlanOptions {
+  int ranks = 1;
+  bool json = false;
+};
+
+/// What `lockstep plan` prints: the memory that train() would take with this config.
+std::string plan_report(Config config, const TaskFactory& make_task,
+                        const PlanOptions& options = {});
+
+}  // namespace lockstep
