@@ -4,7 +4,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "lockstep/autograd/grad.hpp"
 #include "lockstep/nn/models/language_model.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/philox.hpp"
@@ -31,10 +30,13 @@ class EvalMode {
   std::vector<std::pair<ModuleBase*, bool>> modes_;  // parents first
 };
 
-std::vector<float> next_logits(LanguageModel& model, const std::vector<Token>& text) {
-  const int64_t length = std::min<int64_t>(std::ssize(text), model.context());
+std::vector<float> next_logits(LanguageModel& model, const std::vector<Token>& text,
+                               KeyValueCache& cache) {
+  // Once the window slides, every token has another position and sees other tokens.
+  if (std::ssize(text) > model.context()) cache.clear();
+  const int64_t length = std::min<int64_t>(std::ssize(text), model.context()) - cache.length();
   const Tensor window = index_tensor({text.end() - length, text.end()}, Shape{1, length});
-  return model(window)[0][length - 1].to_vector<float>();
+  return model.next_logits(window, cache).to_vector<float>();
 }
 
 Token choose(const std::vector<float>& logits, const GenerateOptions& options, uint64_t random) {
@@ -74,11 +76,11 @@ std::vector<Token> generate(LanguageModel& model, const std::vector<Token>& prom
     fail<InputError>("generate: the temperature ({}) and top_k ({}) cannot be negative",
                      options.temperature, options.top_k);
   }
-  const NoGrad no_grad;
   const EvalMode eval_mode(model);
   std::vector<Token> text = prompt;
+  KeyValueCache cache;
   for (int64_t drawn = 0; drawn < options.max_new_tokens; ++drawn) {
-    std::vector<float> logits = next_logits(model, text);
+    std::vector<float> logits = next_logits(model, text, cache);
     if (options.vocab_size > 0) logits.resize(std::min(options.vocab_size, model.vocab()));
     const Token token = choose(logits, options, mix(mix(options.seed, 0), drawn));
     if (token == options.end_token) break;

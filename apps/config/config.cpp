@@ -150,7 +150,7 @@ std::map<std::string, std::string> Config::recipe() const {
     const auto& given = setting(key.name).items;
     if (key.kind != KeyKind::recipe || given.empty()) continue;
     // Only a path's meaning depends on the folder that it starts from.
-    const bool takes_paths = key.type.parse("name", "/a") != key.type.parse("name", "/b");
+    const bool takes_paths = key.type.parse("./name", "/a") != key.type.parse("./name", "/b");
     values[key.name] = takes_paths && given[0].starts_with('/') ? "(a path)" : spell(given);
   }
   return values;

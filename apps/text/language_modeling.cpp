@@ -12,7 +12,7 @@ Task::Loss next_token_loss(const std::shared_ptr<LanguageModel>& model,
   return [=](const MicroBatch& micro) {
     const TokenBatch batch = data->load(micro.first_sample, micro.size);
     micro.set_weight(batch.weight);
-    return (*model)(batch.inputs, batch.targets);
+    return (*model)(batch.inputs, batch.targets, batch.document_starts);
   };
 }
 

@@ -1,5 +1,8 @@
+#include <filesystem>
+
 #include "apps/text/sections.hpp"
 #include "lockstep/nn/models/gpt2.hpp"
+#include "nn/hub/cache.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep::apps {
@@ -11,6 +14,8 @@ constexpr int64_t kMaxWidth = 1'000'000;
 constexpr int64_t kMaxTokens = 100'000'000;
 
 const RegisterKeys keys{
+    {"model.from", KeyKind::recipe, ValueType::one_of({"none"}) | model_name_or_folder(), "none",
+     "A model to start from. It brings its shape, its weights and its tokenizer."},
     {"model.type",
      KeyKind::recipe,
      ValueType::one_of({"gpt2"}),
@@ -35,6 +40,17 @@ const RegisterKeys keys{
 };
 
 }  // namespace
+
+ValueType model_name_or_folder() {
+  return {"a folder or a Hugging Face name",
+          [](const std::string& item, const std::string& folder) {
+            auto path = ValueType::path().parse(item, folder);
+            std::error_code error;
+            if (hub::is_model_name(item) && !std::filesystem::is_directory(*path, error))
+              path = item;
+            return path;
+          }};
+}
 
 void check_model_shape(const Config& config) {
   const int64_t width = config.integer("model.width");

@@ -14,6 +14,9 @@ struct TextData {
   std::string description;
 };
 
+/// For a key that names a MODEL: a folder, which becomes absolute, or else a Hugging Face name.
+ValueType model_name_or_folder();
+
 TextData read_data(const Config& config);
 
 /// Refuses a shape that no vocabulary could mend, so that it can run before the data is read.

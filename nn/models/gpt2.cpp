@@ -4,7 +4,6 @@
 
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "lockstep/autograd/ops/attention.hpp"
-#include "lockstep/autograd/ops/create.hpp"
 #include "lockstep/autograd/ops/dropout.hpp"
 #include "lockstep/autograd/ops/linear.hpp"
 #include "lockstep/nn/modules/embedding.hpp"
@@ -70,17 +69,31 @@ class Branch : public Module<Derived> {
 
 class Attention : public Branch<Attention> {
  public:
-  explicit Attention(const GPT2Options& options)
-      : Branch(options, "c_attn", 3 * options.width, options.width), heads_(options.heads) {}
+  Attention(const GPT2Options& options, int64_t layer)
+      : Branch(options, "c_attn", 3 * options.width, options.width),
+        heads_(options.heads),
+        layer_(layer) {}
 
-  Tensor forward(const Tensor& x, const Tensor& residual) {
-    const Tensor mixed =
-        packed_attention(first_(x), heads_, {.dropout_p = dropout_rate(), .is_causal = true});
+  Tensor forward(const Tensor& x, const Tensor& residual, const Positions& positions) {
+    const Tensor mixed = mix(first_(x), positions);
     return add_to(residual, [&](const Tensor& addend) { return second_(mixed, addend); });
   }
 
  private:
+  Tensor mix(const Tensor& qkv, const Positions& positions) const {
+    if (positions.cache == nullptr) {
+      return packed_attention(qkv, heads_,
+                              {.dropout_p = dropout_rate(),
+                               .is_causal = true,
+                               .document_starts = positions.document_starts});
+    }
+    const Tensor parts =
+        qkv.view({qkv.size(0), qkv.size(1), 3, heads_, -1}).permute({2, 0, 3, 1, 4});
+    return causal_attention(parts[0], parts[1], parts[2], positions, layer_, dropout_rate());
+  }
+
   int64_t heads_;
+  int64_t layer_;
 };
 
 class FeedForward : public Branch<FeedForward> {
@@ -100,16 +113,16 @@ class FeedForward : public Branch<FeedForward> {
 
 class GPT2::Block : public Module<Block> {
  public:
-  explicit Block(const GPT2Options& options)
+  Block(const GPT2Options& options, int64_t layer)
       : attention_norm_(
             register_module<LayerNorm>("ln_1", options.width, LayerNormOptions{options.norm_eps})),
-        attention_(register_module<Attention>("attn", options)),
+        attention_(register_module<Attention>("attn", options, layer)),
         feed_forward_norm_(
             register_module<LayerNorm>("ln_2", options.width, LayerNormOptions{options.norm_eps})),
         feed_forward_(register_module<FeedForward>("mlp", options)) {}
 
-  Tensor forward(const Tensor& x) {
-    const Tensor mixed = attention_(attention_norm_(x), x);
+  Tensor forward(const Tensor& x, const Positions& positions) {
+    const Tensor mixed = attention_(attention_norm_(x), x, positions);
     return feed_forward_(feed_forward_norm_(mixed), mixed);
   }
 
@@ -129,14 +142,14 @@ GPT2::GPT2(const GPT2Options& options)
           register_module<LayerNorm>("ln_f", options.width, LayerNormOptions{options.norm_eps})) {
   initialize(token_embedding_.weight, Init::normal(0, kWeightDeviation));
   initialize(position_embedding_.weight, Init::normal(0, kWeightDeviation));
-  for (int64_t layer = 0; layer < options.layers; ++layer) blocks_.emplace_back(options_);
+  for (int64_t layer = 0; layer < options.layers; ++layer) blocks_.emplace_back(options_, layer);
 }
 
-Tensor GPT2::features(const Tensor& tokens) {
+Tensor GPT2::features(const Tensor& tokens, const Positions& positions) {
   Tensor x = token_embedding_(tokens);
-  x = x + position_embedding_(arange(tokens.size(1), DType::int64, tokens.device()));
+  x = x + position_embedding_(positions.indices);
   x = dropout(x, options_.dropout, is_training());
-  for (Block& block : blocks_) x = block(x);
+  for (Block& block : blocks_) x = block(x, positions);
   return final_norm_(x);
 }
 

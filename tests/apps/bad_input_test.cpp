@@ -107,7 +107,6 @@ TEST_CASE("bad overrides, options and data end with status 2") {
 
 TEST_CASE("a feature that this version lacks is refused by name") {
   const BadInput inputs[] = {
-      {"model.from=gpt2", {"model.from", "does not support"}},
       {"model.lora.rank=8", {"LoRA", "does not support"}},
       {"model.type=llama", {"llama", "does not support"}},
       {"optimizer.type=muon", {"muon", "does not support"}},

@@ -21,7 +21,7 @@ class Chain : public LanguageModel {
   int64_t context() const override { return 2; }
 
  protected:
-  Tensor features(const Tensor& tokens) override {
+  Tensor features(const Tensor& tokens, const Positions&) override {
     std::vector<float> logits(3 * tokens.numel());
     const auto ids = tokens.to_vector<int64_t>();
     for (size_t i = 0; i < ids.size(); ++i) {

@@ -32,7 +32,7 @@ class GPT2 : public LanguageModel {
   int64_t context() const override { return options_.context; }
 
  protected:
-  Tensor features(const Tensor& tokens) override;
+  Tensor features(const Tensor& tokens, const Positions& positions) override;
   Tensor head_weight() const override;
 
  private:

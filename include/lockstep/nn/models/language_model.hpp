@@ -1,5 +1,6 @@
 #pragma once
 
+#include "lockstep/nn/models/positions.hpp"
 #include "lockstep/nn/module.hpp"
 
 namespace lockstep {
@@ -10,8 +11,13 @@ class LanguageModel : public Module<LanguageModel> {
   /// The logits [batch, time, vocab] for int64 tokens [batch, time].
   Tensor forward(const Tensor& tokens);
   /// The mean cross-entropy over the targets [batch, time] that are not -100. It never holds all
-  /// the logits at once.
-  Tensor forward(const Tensor& tokens, const Tensor& targets);
+  /// the logits at once. For packed rows, `document_starts` [batch, time] gives where in its row
+  /// each token's document starts: a token sees only its document, and positions restart in each.
+  Tensor forward(const Tensor& tokens, const Tensor& targets, const Tensor& document_starts = {});
+
+  /// The logits [batch, vocab] after the last of `tokens`, which follow those in `cache` and join
+  /// them. There are no gradients.
+  Tensor next_logits(const Tensor& tokens, KeyValueCache& cache);
 
   /// The most tokens in one sample.
   virtual int64_t context() const = 0;
@@ -19,12 +25,12 @@ class LanguageModel : public Module<LanguageModel> {
 
  protected:
   /// What the output layer reads: [batch, time, width].
-  virtual Tensor features(const Tensor& tokens) = 0;
+  virtual Tensor features(const Tensor& tokens, const Positions& positions) = 0;
   /// [vocab, width]
   virtual Tensor head_weight() const = 0;
 
  private:
-  Tensor checked_features(const Tensor& tokens);
+  Tensor checked_features(const Tensor& tokens, Positions positions);
 };
 
 }  // namespace lockstep

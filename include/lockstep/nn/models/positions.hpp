@@ -1,0 +1,44 @@
+// Where tokens stand, and so what causal attention lets them see.
+#pragma once
+
+#include <utility>
+
+#include "lockstep/autograd/tensor.hpp"
+
+namespace lockstep {
+
+/// The keys and values of the tokens that a model has read, so that it reads each only once.
+class KeyValueCache {
+ public:
+  /// The tokens held. It stays 0 with a model that does not use the cache.
+  int64_t length() const { return layers_.empty() ? 0 : layers_[0].length; }
+  void clear() { layers_.clear(); }
+
+  /// Appends to a layer's keys and values [batch, heads, time, width], and returns all of them.
+  std::pair<Tensor, Tensor> extend(int64_t layer, const Tensor& key, const Tensor& value);
+
+ private:
+  struct Layer {
+    Tensor keys;
+    Tensor values;
+    int64_t length = 0;
+  };
+
+  std::vector<Layer> layers_;
+};
+
+struct Positions {
+  /// int64 [time] or [batch, time]: each token's position in its document.
+  Tensor indices;
+  /// For packed rows, [batch, time]: where in its row each token's document starts.
+  Tensor document_starts;
+  /// While generating: what came before these tokens.
+  KeyValueCache* cache = nullptr;
+};
+
+/// Causal attention of block number `layer` on [batch, heads, time, width]. The key and the value
+/// may have fewer heads. The result is [batch, time, heads × width].
+Tensor causal_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                        const Positions& positions, int64_t layer, double dropout_p = 0);
+
+}  // namespace lockstep

@@ -1,0 +1,15 @@
+// The Hugging Face cache, in the layout of its own clients, which can so share it.
+#pragma once
+
+#include "lockstep/nn/hub.hpp"
+#include "nn/hub/settings.hpp"
+
+namespace lockstep::hub {
+
+/// Whether `text` has the form [owner/]name[@revision].
+bool is_model_name(const std::string& text);
+
+/// The snapshot folder of a model name, with the files asked for.
+std::string fetch_model(const Settings& settings, const std::string& name, ModelFiles files);
+
+}  // namespace lockstep::hub

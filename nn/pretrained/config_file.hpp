@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace lockstep {
+
+/// A JSON object such as config.json. A key that is null counts as missing. What is missing and has
+/// no default, or is of another type, throws InputError with the file and the key.
+class ConfigFile {
+ public:
+  using Value =
+      std::variant<std::nullptr_t, bool, int64_t, double, std::string, std::vector<std::string>>;
+
+  /// Empty. `source` names it in errors.
+  explicit ConfigFile(std::string source = "the model's config");
+  static ConfigFile read(const std::string& path);
+
+  bool has(const std::string& key) const;
+  bool is_null(const std::string& key) const;
+  std::vector<std::string> keys() const;
+
+  int64_t integer(const std::string& key, std::optional<int64_t> otherwise = {}) const;
+  double number(const std::string& key, std::optional<double> otherwise = {}) const;
+  bool flag(const std::string& key, bool otherwise) const;
+  std::string text(const std::string& key, const std::optional<std::string>& otherwise = {}) const;
+  /// These are empty if the key is missing.
+  std::vector<std::string> texts(const std::string& key) const;
+  ConfigFile section(const std::string& key) const;
+
+  /// Refuses an option that would be computed wrongly: a key that has none of these values.
+  void require(const std::string& key, const std::vector<Value>& supported) const;
+  /// "FILE: KEY is VALUE, but " and then `problem`.
+  [[noreturn]] void reject(const std::string& key, const std::string& problem) const;
+
+  void set(const std::string& key, const Value& value);
+  void set_section(const std::string& key, const ConfigFile& section);
+
+  const std::string& source() const { return source_; }
+  /// With sorted keys.
+  std::string dump() const;
+
+ private:
+  struct Json;
+
+  std::shared_ptr<const Json> json_;
+  std::string source_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,23 @@
+// The files of a Hugging Face folder.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace lockstep {
+
+constexpr const char* kConfigFile = "config.json";
+constexpr const char* kGenerationFile = "generation_config.json";
+constexpr const char* kTokenizerFile = "tokenizer.json";
+constexpr const char* kWeightsFile = "model.safetensors";
+constexpr const char* kWeightsIndexFile = "model.safetensors.index.json";
+constexpr const char* kAdapterConfigFile = "adapter_config.json";
+constexpr const char* kAdapterWeightsFile = "adapter_model.safetensors";
+
+/// Whether `path` is a file, or a link to one.
+bool is_file(const std::string& path);
+
+/// The names of the folder's safetensors: its one file, or those in its index.
+std::vector<std::string> weight_files(const std::string& folder);
+
+}  // namespace lockstep
