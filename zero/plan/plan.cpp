@@ -16,10 +16,16 @@ constexpr int64_t kMiB = int64_t{1} << 20;
 
 // What a run adds to a process besides tensors, measured with `bench/run memory`.
 constexpr int64_t kCodeAndGraphs = 2 * kMiB;
-constexpr int64_t kEachThread = 3 * kMiB / 4;  // a stack, and the blocks of a matrix product
 constexpr int64_t kMpi = 10 * kMiB;
 // An allowance for CUDA's context and its libraries' workspaces. It has not been measured.
 constexpr int64_t kGpuLibraries = 1024 * kMiB;
+
+// A stack, and the blocks of a matrix product, which take a huge page for all but small matrices.
+int64_t bytes_for_each_thread(const ModuleBase& model) {
+  constexpr int64_t kLargeMatrix = 1 << 15;
+  const auto is_large = [](const Tensor& parameter) { return parameter.numel() >= kLargeMatrix; };
+  return std::ranges::any_of(model.parameters(), is_large) ? 3 * kMiB : kMiB / 4;
+}
 
 RankMemory account(const Rehearsal& rehearsal, const Workload& workload, Device device,
                    const Baseline& baseline) {
@@ -28,7 +34,8 @@ RankMemory account(const Rehearsal& rehearsal, const Workload& workload, Device 
   };
   const bool is_in_job = world_size() == workload.ranks;
   const int threads = is_in_job ? num_threads() : std::max(1, num_threads() / workload.ranks);
-  int64_t resident = baseline.resident_bytes + kCodeAndGraphs + threads * kEachThread +
+  int64_t resident = baseline.resident_bytes + kCodeAndGraphs +
+                     threads * bytes_for_each_thread(workload.model) +
                      in_huge_pages(rehearsal.host.held);
   if (!is_in_job && workload.ranks > 1) resident += kMpi;
   if (device != Device::cuda) resident += in_huge_pages(rehearsal.device.held);
