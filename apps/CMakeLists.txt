@@ -1,6 +1,7 @@
 lockstep_folder(apps USES zero LINKS yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json
                 EXCLUDE "^command/")
 set_property(SOURCE version.cpp PROPERTY COMPILE_DEFINITIONS LOCKSTEP_VERSION="${PROJECT_VERSION}")
+target_link_options(lockstep PRIVATE LINKER:--build-id=sha1)
 
 file(GLOB sources CONFIGURE_DEPENDS command/*.cpp)
 add_executable(lockstep_command ${sources})

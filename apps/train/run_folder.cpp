@@ -47,6 +47,7 @@ std::string processor_name() {
 Json provenance(const std::string& data_hash) {
   return {{"format_version", RunFolder::kFormatVersion},
           {"version", version()},
+          {"build", build_id()},
           {"compiler", __VERSION__},
           {"hardware", processor_name()},
           {"ranks", world_size()},
@@ -265,6 +266,9 @@ void RunFolder::append(const StepRecord& record) {
             {"tokens_per_s", json_number(record.weight / record.seconds)}};
   if (record.validation_loss) json["validation_loss"] = json_number(*record.validation_loss);
   if (!record.skipped.empty()) json["skipped"] = record.skipped;
+  for (const auto& [name, norm] : record.gradients.norms)
+    json["grad_norms"][name] = json_number(norm);
+  for (const auto& [name, hash] : record.gradients.hashes) json["grad_hashes"][name] = hash;
   metrics_.append(dump(json));
   took_steps_ = true;
 }

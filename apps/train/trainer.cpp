@@ -6,6 +6,7 @@
 #include "apps/train/agreement.hpp"
 #include "apps/train/budget.hpp"
 #include "apps/train/checkpoints.hpp"
+#include "apps/train/logs.hpp"
 #include "apps/train/progress.hpp"
 #include "apps/train/run_folder.hpp"
 #include "apps/train/settings.hpp"
@@ -99,6 +100,8 @@ class Trainer {
     const int64_t eval_every = config_.integer("eval.every");
     std::optional<Progress> progress;
     if (rank() == 0) progress.emplace(engine_.steps_taken(), last_step());
+    std::optional<RunLogs> logs;
+    if (rank() == 0) logs.emplace(folder_, config_, engine_.steps_taken() + 1);
 
     for (int64_t step = engine_.steps_taken() + 1; step <= last_step(); ++step) {
       latest_ = take_step();
@@ -109,11 +112,13 @@ class Trainer {
         latest_.validation_loss = engine_.evaluate(task_.validation_samples, task_.validation_loss);
       }
       if (files_) files_->append(latest_);
+      if (logs) logs->append(latest_);
       if (progress) progress->update(latest_);
       const bool stops = largest_of_ranks("look for a stop signal", stop_requested()) > 0;
       const bool saves = checkpoints_->is_due(step, stops || step == last_step());
       if (saves) {
         if (files_) files_->sync_metrics();  // a checkpoint is never ahead of them
+        if (logs) logs->sync();
         checkpoints_->save(latest_);
       }
       if (!stops) continue;
@@ -130,8 +135,11 @@ class Trainer {
   StepRecord take_step() {
     const Clock::time_point start = Clock::now();
     for (const MicroBatch micro : engine_.micro_batches()) task_.loss(micro).backward();
+    GradientRecord gradients = inspect_gradients(config_, engine_);
     StepRecord record{engine_.step()};
-    record.seconds = std::chrono::duration<double>(Clock::now() - start).count();
+    record.seconds =
+        std::chrono::duration<double>(Clock::now() - start).count() - gradients.seconds;
+    record.gradients = std::move(gradients);
     return record;
   }
 

@@ -1,0 +1,74 @@
+#include "apps/train/logs.hpp"
+
+#include <fmt/core.h>
+
+#include <chrono>
+
+#include "lockstep/runtime/memory.hpp"
+#include "lockstep/zero/gradients.hpp"
+
+namespace lockstep::apps {
+namespace {
+
+const RegisterKeys keys{
+    {"log.gradient_hashes", KeyKind::layout, ValueType::boolean(), "false",
+     "Records a hash of each parameter's gradient at each step, so that compare can name the first "
+     "tensor that differs."},
+    {"log.gradient_norms", KeyKind::layout, ValueType::boolean(), "false",
+     "Records the norm of each parameter's gradient at each step."},
+    {"log.tensorboard", KeyKind::layout, ValueType::boolean(), "false",
+     "Writes event files for TensorBoard into the run folder."},
+};
+
+/// Drops the rows from `first_step` on, and a row that was cut short.
+void rewind(const File& log, int64_t first_step) {
+  const std::string text = log.read_all(INT64_MAX);
+  size_t kept = 0;
+  for (size_t end = text.find('\n'); end != std::string::npos; end = text.find('\n', kept)) {
+    if (std::strtoll(&text[kept], nullptr, 10) >= first_step) break;
+    kept = end + 1;
+  }
+  log.truncate(static_cast<int64_t>(kept));
+  if (kept == 0) log.append("step,peak_tensor_bytes,resident_bytes\n");
+}
+
+}  // namespace
+
+GradientRecord inspect_gradients(const Config& config, Engine& engine) {
+  const auto start = std::chrono::steady_clock::now();
+  GradientRecord record;
+  if (config.boolean("log.gradient_norms")) record.norms = gradient_norms(engine);
+  if (config.boolean("log.gradient_hashes")) record.hashes = gradient_hashes(engine);
+  record.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return record;
+}
+
+RunLogs::RunLogs(const std::string& folder, const Config& config, int64_t first_step)
+    : memory_(File::open_log(folder + "/" + kMemoryLog)) {
+  rewind(memory_, first_step);
+  if (config.boolean("log.tensorboard")) events_.emplace(folder + "/tensorboard", first_step);
+}
+
+void RunLogs::append(const StepRecord& record) const {
+  const int64_t tensors = memory_stats().at_peak.total;
+  const int64_t resident = resident_bytes();
+  memory_.append(fmt::format("{},{},{}\n", record.step, tensors, resident));
+  if (!events_) return;
+  EventFile::Scalars scalars{{"train/loss", record.loss},
+                             {"train/grad_norm", record.grad_norm},
+                             {"train/lr", record.lr},
+                             {"system/tokens_per_s", record.weight / record.seconds},
+                             {"system/peak_tensor_bytes", static_cast<double>(tensors)},
+                             {"system/resident_bytes", static_cast<double>(resident)}};
+  if (record.validation_loss) scalars.emplace_back("validation/loss", *record.validation_loss);
+  for (const auto& [name, norm] : record.gradients.norms) {
+    scalars.emplace_back("grad_norm/" + name, norm);
+  }
+  events_->append(record.step, scalars);
+}
+
+void RunLogs::sync() const {
+  if (events_) events_->sync();
+}
+
+}  // namespace lockstep::apps
