@@ -7,6 +7,7 @@
 
 #include "kernels/cpu/elements.hpp"
 #include "kernels/cpu/formulas.hpp"
+#include "kernels/reduce_layout.hpp"
 #include "runtime/parallel.hpp"
 
 namespace lockstep::kernels::cpu {
@@ -53,44 +54,11 @@ struct Extreme {
 constexpr int kLanes = 16;
 constexpr int64_t kRowsPerBlock = 64;
 
-/// The input as [outer, length, inner], of which the middle is reduced.
-struct Layout {
-  Shape order;
-  int64_t outer = 1;
-  int64_t length = 1;
-  int64_t inner = 1;
-
-  Layout(const Shape& in, const Shape& out) {
-    int split = in.size();
-    while (split > 0 && in[split - 1] == out[split - 1]) inner *= in[--split];
-    const int64_t outputs = out.numel();
-    length = in.numel() / outputs;
-    // Vectors run along the trailing axes where those are long. Failing that they run along the
-    // reduced axes, and where those are short as well, along all outputs.
-    if (inner < kLanes) {
-      split = length < kLanes ? 0 : in.size();
-      inner = length < kLanes ? outputs : 1;
-    }
-    outer = outputs / inner;
-    append_kept(in, out, 0, split);
-    for (int axis = 0; axis < in.size(); ++axis) {
-      if (in[axis] != out[axis]) order.push_back(axis);
-    }
-    append_kept(in, out, split, in.size());
-  }
-
-  /// Threads then do better to share rows, which they have in their caches, than columns.
-  bool is_tall() const {
-    return outer == 1 && inner > 1 && length >= 4 * kRowsPerBlock &&
-           length * inner >= 4 * kElementGrain;
-  }
-
-  void append_kept(const Shape& in, const Shape& out, int first, int last) {
-    for (int axis = first; axis < last; ++axis) {
-      if (in[axis] == out[axis]) order.push_back(axis);
-    }
-  }
-};
+/// Threads then do better to share rows, which they have in their caches, than columns.
+bool is_tall(const ReduceLayout& layout) {
+  return layout.outer == 1 && layout.inner > 1 && layout.length >= 4 * kRowsPerBlock &&
+         layout.length * layout.inner >= 4 * kElementGrain;
+}
 
 template <class Rule>
 class Reducer {
@@ -106,7 +74,7 @@ class Reducer {
 
   void run() const {
     const int64_t grain = 2 * kElementGrain / std::max<int64_t>(layout_.length, 1);
-    if (layout_.is_tall()) {
+    if (is_tall(layout_)) {
       reduce_tall_columns();
     } else if (layout_.inner > 1) {
       parallel_for(layout_.outer * layout_.inner, (grain / kLanes + 1) * kLanes,
@@ -235,7 +203,7 @@ class Reducer {
     }
   }
 
-  Layout layout_;
+  ReduceLayout layout_;
   Elements in_;
   Elements out_;
   bool divides_;

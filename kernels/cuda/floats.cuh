@@ -12,17 +12,42 @@ namespace lockstep::cuda {
 /// As many elements as fill 128 bits in a 16-bit type.
 inline constexpr int kPack = 8;
 
-struct Pack {
-  float values[kPack];
-  __device__ float& operator[](int i) { return values[i]; }
-  __device__ float operator[](int i) const { return values[i]; }
+template <class T>
+struct PackOf {
+  T values[kPack];
+  __device__ T& operator[](int i) { return values[i]; }
+  __device__ T operator[](int i) const { return values[i]; }
+
+  __device__ static PackOf all(T value) {
+    PackOf pack;
+#pragma unroll
+    for (int j = 0; j < kPack; ++j) pack[j] = value;
+    return pack;
+  }
+
+  /// Takes the first value out and puts `last` in. A loop that is not unrolled must go through a
+  /// pack this way, since a variable index would move it out of the registers.
+  __device__ T shift(T last = {}) {
+    const T first = values[0];
+#pragma unroll
+    for (int j = 1; j < kPack; ++j) values[j - 1] = values[j];
+    values[kPack - 1] = last;
+    return first;
+  }
 };
+
+using Pack = PackOf<float>;
+
+/// A pack as it is stored. Fetching several before unpacking any keeps their loads in flight
+/// together.
+using Fetched = PackOf<uint32_t>;
 
 /// The elements at a view's address, read and written as fp32. False for an absent view.
 class Floats {
  public:
   Floats() = default;
   Floats(const View& view) : address_(view.address), dtype_(view.dtype) {}
+  __device__ Floats(void* address, DType dtype) : address_(address), dtype_(dtype) {}
 
   __device__ explicit operator bool() const { return address_ != nullptr; }
 
@@ -39,25 +64,49 @@ class Floats {
   /// `value` as it would be after a store and a load.
   __device__ float rounded(float value) const { return is_wide() ? value : widen(shorten(value)); }
 
-  /// The first min(count, kPack) elements from `i`, then `padding`. A whole, aligned pack moves in
+  /// The first min(count, kPack) elements from `i`, then zeros. A whole, aligned pack moves in
   /// 128-bit words.
-  __device__ Pack load(int64_t i, int64_t count, float padding = 0) const {
-    Pack pack;
+  __device__ Fetched fetch(int64_t i, int64_t count) const {
+    Fetched words{};
     if (!is_whole(i, count)) {
 #pragma unroll
-      for (int j = 0; j < kPack; ++j) pack[j] = j < count ? (*this)[i + j] : padding;
+      for (int j = 0; j < kPack; ++j) {
+        if (j < count && is_wide()) words[j] = __float_as_uint(*wide(i + j));
+        if (j < count && !is_wide()) words[j / 2] |= uint32_t{*narrow(i + j)} << (j % 2 * 16);
+      }
     } else if (is_wide()) {
-      const float4 low = *reinterpret_cast<const float4*>(wide(i));
-      const float4 high = *reinterpret_cast<const float4*>(wide(i + 4));
-      pack = {{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}};
+      const uint4 low = *reinterpret_cast<const uint4*>(wide(i));
+      const uint4 high = *reinterpret_cast<const uint4*>(wide(i + 4));
+      words = {{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}};
     } else {
       const uint4 all = *reinterpret_cast<const uint4*>(narrow(i));
-      const uint32_t words[] = {all.x, all.y, all.z, all.w};
+      words = {{all.x, all.y, all.z, all.w}};
+    }
+    return words;
+  }
+
+  __device__ Pack unpack(const Fetched& words) const {
+    Pack pack;
+    if (is_wide()) {
+#pragma unroll
+      for (int j = 0; j < kPack; ++j) pack[j] = __uint_as_float(words[j]);
+    } else {
 #pragma unroll
       for (int j = 0; j < kPack; ++j) {
         pack[j] = widen(static_cast<uint16_t>(words[j / 2] >> (j % 2 * 16)));
       }
     }
+    return pack;
+  }
+
+  __device__ Pack load(int64_t i, int64_t count) const { return unpack(fetch(i, count)); }
+
+  /// With `padding` in place of the zeros.
+  __device__ Pack load(int64_t i, int64_t count, float padding) const {
+    Pack pack = load(i, count);
+    if (count >= kPack) return pack;
+#pragma unroll
+    for (int j = 0; j < kPack; ++j) pack[j] = j < count ? pack[j] : padding;
     return pack;
   }
 
@@ -94,7 +143,12 @@ class Floats {
                                      : __half_raw(__float2half_rn(value)).x;
   }
   __device__ uint32_t pair(float low, float high) const {
-    return uint32_t{shorten(low)} | uint32_t{shorten(high)} << 16;
+    if (dtype_ == DType::bfloat16) {
+      const __nv_bfloat162_raw both = __floats2bfloat162_rn(low, high);
+      return uint32_t{both.x} | uint32_t{both.y} << 16;
+    }
+    const __half2_raw both = __floats2half2_rn(low, high);
+    return uint32_t{both.x} | uint32_t{both.y} << 16;
   }
 
   void* address_ = nullptr;
