@@ -17,7 +17,7 @@ struct TextData {
 /// For a key that names a MODEL: a folder, which becomes absolute, or else a Hugging Face name.
 ValueType model_name_or_folder();
 
-TextData read_data(const Config& config);
+TextData read_data(Config& config);
 
 /// Refuses a shape that no vocabulary could mend, so that it can run before the data is read.
 void check_model_shape(const Config& config);

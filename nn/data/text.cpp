@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
+#include <memory>
 
 #include "nn/tokenizers/utf8.hpp"
 #include "runtime/fail.hpp"
@@ -45,8 +46,11 @@ void refuse_other_formats(const std::string& path, std::string_view bytes) {
     if (!bytes.starts_with(start)) continue;
     fail<InputError>("{0} is {1}, not UTF-8. Convert it: iconv -f {1} -t UTF-8", path, name);
   }
-  constexpr Signature kContainers[] = {
-      {"\x1F\x8B", "gzip"}, {"PK\x03\x04", "zip"}, {"\x28\xB5\x2F\xFD", "zstd"}, {"%PDF-", "PDF"}};
+  constexpr Signature kContainers[] = {{"\x1F\x8B", "gzip"},
+                                       {"PK\x03\x04", "zip"},
+                                       {"\x28\xB5\x2F\xFD", "zstd"},
+                                       {"%PDF-", "PDF"},
+                                       {"PAR1\x15", "Parquet"}};
   for (const auto& [start, name] : kContainers) {
     if (!bytes.starts_with(start)) continue;
     fail<InputError>("{} is a {} file, not plain text. Extract its text first.", path, name);
@@ -111,35 +115,15 @@ std::string read_text(const std::string& path, int64_t max_bytes) {
   return text;
 }
 
-std::vector<std::string> read_documents(const std::vector<std::string>& paths) {
-  std::vector<std::string> documents;
+std::vector<std::string> list_files(const std::vector<std::string>& paths) {
+  std::vector<std::string> files;
   for (const std::string& path : paths) {
-    std::error_code reported_by_read_text;
-    const bool is_folder = fs::is_directory(path, reported_by_read_text);
-    for (const std::string& file : is_folder ? files_below(path) : std::vector{path}) {
-      if (file.ends_with(".jsonl") || file.ends_with(".bin")) {
-        fail<InputError>("{}: this version cannot read {} data. Give it plain text.", file,
-                         fs::path(file).extension().string());
-      }
-      documents.push_back(read_text(file));
-    }
+    std::error_code reported_by_the_reader;
+    const bool is_folder = fs::is_directory(path, reported_by_the_reader);
+    const std::vector<std::string> more = is_folder ? files_below(path) : std::vector{path};
+    files.insert(files.end(), more.begin(), more.end());
   }
-  return documents;
-}
-
-std::vector<Token> encode_documents(const Tokenizer& tokenizer,
-                                    const std::vector<std::string>& documents) {
-  std::vector<Token> all;
-  for (const std::string& document : documents) {
-    std::vector<Token> tokens = tokenizer.encode(document);
-    if (all.empty()) {
-      all = std::move(tokens);
-    } else if (!tokens.empty()) {
-      if (const auto end = tokenizer.end_token()) all.push_back(*end);
-      all.insert(all.end(), tokens.begin(), tokens.end());
-    }
-  }
-  return all;
+  return files;
 }
 
 }  // namespace lockstep

@@ -1,10 +1,8 @@
 // Data sets that cut one long row of tokens into windows.
-#include <xxhash.h>
-
 #include <algorithm>
 
 #include "lockstep/nn/dataset.hpp"
-#include "nn/data/permutation.hpp"
+#include "nn/data/sampling.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep {
@@ -13,9 +11,7 @@ namespace {
 class Windows : public TokenDataset {
  public:
   TokenBatch load(int64_t first_sample, int64_t count) const override {
-    if (first_sample < 0 || count < 1) {
-      fail("load: cannot take {} samples from number {} on", count, first_sample);
-    }
+    check_samples(first_sample, count);
     std::vector<int64_t> starts(count);
     for (int64_t i = 0; i < count; ++i) starts[i] = start_of(first_sample + i);
     const int64_t length = length_from(*std::min_element(starts.begin(), starts.end()));
@@ -25,22 +21,21 @@ class Windows : public TokenDataset {
     int64_t weight = 0;
     for (int64_t i = 0; i < count; ++i) {
       const int64_t own_length = length_from(starts[i]);
-      std::copy_n(&tokens_[starts[i]], own_length, &inputs[i * length]);
-      std::copy_n(&tokens_[starts[i] + 1], own_length, &targets[i * length]);
+      const std::vector<Token> window = tokens_.read(starts[i], own_length + 1);
+      std::copy_n(window.begin(), own_length, &inputs[i * length]);
+      std::copy_n(window.begin() + 1, own_length, &targets[i * length]);
       weight += own_length;
     }
     const Shape shape{count, length};
     return {index_tensor(inputs, shape), index_tensor(targets, shape), static_cast<double>(weight)};
   }
 
-  std::string hash() const override {
-    return fmt::format("{:016x}", XXH3_64bits(tokens_.data(), tokens_.size() * sizeof(Token)));
-  }
+  std::string hash() const override { return tokens_.hash(); }
 
  protected:
-  Windows(std::vector<Token> tokens, int64_t context, int64_t least_targets)
+  Windows(TokenSequence tokens, int64_t context, int64_t least_targets)
       : tokens_(std::move(tokens)), context_(context) {
-    if (context < 1) fail<InputError>("the context is {}, but must be at least 1", context);
+    check_context(context);
     if (target_count() < least_targets) {
       fail<InputError>("the data is too short: it has {} tokens, and one sample needs {}",
                        tokens_.size(), least_targets + 1);
@@ -50,18 +45,18 @@ class Windows : public TokenDataset {
   virtual int64_t start_of(int64_t sample) const = 0;
 
   int64_t context() const { return context_; }
-  int64_t target_count() const { return std::ssize(tokens_) - 1; }
+  int64_t target_count() const { return tokens_.size() - 1; }
 
  private:
   int64_t length_from(int64_t start) const { return std::min(context_, target_count() - start); }
 
-  std::vector<Token> tokens_;
+  TokenSequence tokens_;
   int64_t context_;
 };
 
 class OrderedWindows : public Windows {
  public:
-  OrderedWindows(std::vector<Token> tokens, int64_t context)
+  OrderedWindows(TokenSequence tokens, int64_t context)
       : Windows(std::move(tokens), context, context) {}
 
   int64_t size() const override { return target_count() / context(); }
@@ -72,7 +67,7 @@ class OrderedWindows : public Windows {
 
 class ShuffledWindows : public Windows {
  public:
-  ShuffledWindows(std::vector<Token> tokens, int64_t context, uint64_t seed)
+  ShuffledWindows(TokenSequence tokens, int64_t context, uint64_t seed)
       : Windows(std::move(tokens), context, context), key_(mix(seed, kDataStream)) {}
 
   /// Leaves room for every offset within a window, so that all epochs have the same size.
@@ -81,8 +76,6 @@ class ShuffledWindows : public Windows {
   }
 
  private:
-  static constexpr uint64_t kDataStream = 0x64617461;  // apart from the draws of weights and ops
-
   int64_t start_of(int64_t sample) const override {
     const uint64_t epoch_key = mix(key_, sample / size());
     const auto spare_tokens = static_cast<uint64_t>(target_count() - size() * context());
@@ -95,7 +88,7 @@ class ShuffledWindows : public Windows {
 
 class EvaluationWindows : public Windows {
  public:
-  EvaluationWindows(std::vector<Token> tokens, int64_t context)
+  EvaluationWindows(TokenSequence tokens, int64_t context)
       : Windows(std::move(tokens), context, 1) {}
 
   int64_t size() const override { return (target_count() + context() - 1) / context(); }
@@ -109,13 +102,12 @@ class EvaluationWindows : public Windows {
 
 }  // namespace
 
-std::shared_ptr<TokenDataset> training_windows(std::vector<Token> tokens,
-                                               const WindowOptions& options) {
+std::shared_ptr<TokenDataset> training_windows(TokenSequence tokens, const WindowOptions& options) {
   if (!options.shuffle) return std::make_shared<OrderedWindows>(std::move(tokens), options.context);
   return std::make_shared<ShuffledWindows>(std::move(tokens), options.context, options.seed);
 }
 
-std::shared_ptr<TokenDataset> evaluation_windows(std::vector<Token> tokens, int64_t context) {
+std::shared_ptr<TokenDataset> evaluation_windows(TokenSequence tokens, int64_t context) {
   return std::make_shared<EvaluationWindows>(std::move(tokens), context);
 }
 

@@ -3,28 +3,26 @@
 #include <filesystem>
 
 #include "lockstep/nn/tokenizer.hpp"
-#include "nn/tokenizers/utf8.hpp"
+#include "nn/tokenizers/bpe.hpp"
+#include "nn/tokenizers/checks.hpp"
 #include "nn/tokenizers/vocabulary_file.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep {
 namespace {
 
-void check_token(Token token, int64_t vocab_size) {
-  if (token >= 0 && token < vocab_size) return;
-  fail("decode: token {} is outside the vocabulary, 0 to {}", token, vocab_size - 1);
-}
-
-char32_t take_character(std::string_view& text) {
-  const auto byte = static_cast<unsigned char>(text.front());
-  if (const auto code = utf8::take(text)) return *code;
-  fail<InputError>("the text is not UTF-8 (byte 0x{:02X}). Convert it to UTF-8.", byte);
-}
-
 class ByteTokenizer : public Tokenizer {
  public:
   int64_t vocab_size() const override { return kEnd + 1; }
   std::optional<Token> end_token() const override { return kEnd; }
+  /// Nobody has chosen a format for bytes, and Zephyr's needs no special token but the end.
+  ChatTemplate chat_template() const override {
+    return {R"({% for m in messages %}{% if m.role == 'user' %})"
+            R"({{ '<|user|>\n' + m.content + eos_token + '\n' }}{% elif m.role == 'system' %})"
+            R"({{ '<|system|>\n' + m.content + eos_token + '\n' }}{% else %})"
+            R"({{ '<|assistant|>\n' + m.content + eos_token + '\n' }}{% endif %}{% endfor %})"
+            R"({% if add_generation_prompt %}{{ '<|assistant|>\n' }}{% endif %})"};
+  }
 
   std::vector<Token> encode(std::string_view text) const override {
     const auto* bytes = reinterpret_cast<const unsigned char*>(text.data());
@@ -40,7 +38,9 @@ class ByteTokenizer : public Tokenizer {
     return utf8::repaired(bytes);
   }
 
-  void save(const std::string& folder) const override { VocabularyFile{"bytes"}.write(folder); }
+  void save(const std::string& folder) const override {
+    VocabularyFile{"bytes"}.write(folder, chat_template().source);
+  }
 
  private:
   static constexpr Token kEnd = 256;
@@ -150,6 +150,12 @@ std::shared_ptr<Tokenizer> char_tokenizer(const std::vector<std::string_view>& t
 }
 
 std::shared_ptr<Tokenizer> load_tokenizer(const std::string& folder) {
+  if (!has_tokenizer(folder)) {
+    fail<InputError>("{} holds no tokenizer. Put the model's tokenizer.json there.", folder);
+  }
+  if (!std::filesystem::exists(folder + "/vocabulary.json")) {
+    return bpe_tokenizer(read_bpe_definition(folder));
+  }
   const VocabularyFile file = VocabularyFile::read(folder);
   if (file.type == "bytes") return byte_tokenizer();
   if (file.type == "chars") return char_tokenizer({file.characters});

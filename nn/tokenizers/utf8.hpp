@@ -49,4 +49,28 @@ inline std::string repaired(std::string_view bytes) {
   return text;
 }
 
+inline bool is_white_space(char32_t code) {
+  constexpr std::u32string_view kOthers = U"\x20\x85\xA0\x1680\x2028\x2029\x202F\x205F\x3000";
+  return (code >= 0x9 && code <= 0xD) || (code >= 0x2000 && code <= 0x200A) ||
+         kOthers.find(code) != std::u32string_view::npos;
+}
+
+inline std::string_view without_leading(std::string_view text, bool (*goes)(char32_t)) {
+  for (std::string_view rest = text; !rest.empty() && goes(take(rest).value_or(kReplacement));) {
+    text = rest;
+  }
+  return text;
+}
+
+inline std::string_view without_trailing(std::string_view text, bool (*goes)(char32_t)) {
+  while (!text.empty()) {
+    size_t start = text.size() - 1;
+    while (start > 0 && (text[start] & 0xC0) == 0x80) --start;
+    std::string_view last = text.substr(start);
+    if (!goes(take(last).value_or(kReplacement))) break;
+    text = text.substr(0, start);
+  }
+  return text;
+}
+
 }  // namespace lockstep::utf8

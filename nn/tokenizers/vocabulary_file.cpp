@@ -1,35 +1,76 @@
 #include "nn/tokenizers/vocabulary_file.hpp"
 
-#include <cerrno>
-#include <cstring>
-#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "lockstep/nn/text.hpp"
+#include "nn/tokenizers/byte_alphabet.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/file.hpp"
 
 namespace lockstep {
 namespace {
 
+using Json = nlohmann::json;
+
+constexpr const char* kEndName = "<|endoftext|>";
 constexpr int64_t kMaxFileBytes = 8 << 20;  // all of Unicode takes half of this
 
 std::string path_in(const std::string& folder) { return folder + "/vocabulary.json"; }
 
+Json without_merges(const Json& vocabulary) {
+  return {{"version", "1.0"},
+          {"added_tokens", Json::array()},
+          {"model", {{"type", "BPE"}, {"vocab", vocabulary}, {"merges", Json::array()}}}};
+}
+
+Json bytes_as_bpe() {
+  const ByteAlphabet alphabet;
+  Json vocabulary;
+  for (int byte = 0; byte < 256; ++byte) vocabulary[alphabet.spelling_of(byte)] = byte;
+  Json tokenizer = without_merges(vocabulary);
+  tokenizer["pre_tokenizer"] = Json::parse(
+      R"({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": false})");
+  tokenizer["decoder"] = tokenizer["pre_tokenizer"];
+  Json end = Json::parse(R"({"id": 256, "special": true, "single_word": false, "lstrip": false,
+                             "rstrip": false, "normalized": false})");
+  end["content"] = kEndName;
+  tokenizer["added_tokens"].push_back(end);
+  return tokenizer;
+}
+
+Json characters_as_bpe(std::string_view characters) {
+  Json vocabulary = Json::object();
+  for (int token = 0; !characters.empty(); ++token) {
+    std::string character;
+    utf8::append(character, utf8::take(characters).value_or(utf8::kReplacement));
+    vocabulary[character] = token;
+  }
+  Json tokenizer = without_merges(vocabulary);
+  tokenizer["decoder"]["type"] = "Fuse";
+  return tokenizer;
+}
+
 }  // namespace
 
-void VocabularyFile::write(const std::string& folder) const {
-  std::ofstream file(path_in(folder), std::ios::binary);
-  file << nlohmann::json{{"type", type}, {"characters", characters}}.dump() << '\n';
-  file.close();
-  if (!file) fail("cannot write {}: {}", path_in(folder), std::strerror(errno));
+void VocabularyFile::write(const std::string& folder, const std::string& chat_template) const {
+  const auto put = [](const std::string& path, const Json& json) {
+    replace_file(path, json.dump() + "\n");
+  };
+  Json settings{{"tokenizer_class", "PreTrainedTokenizerFast"},
+                {"clean_up_tokenization_spaces", false}};
+  if (type == "bytes") settings["eos_token"] = kEndName;
+  if (!chat_template.empty()) settings["chat_template"] = chat_template;
+  put(path_in(folder), {{"type", type}, {"characters", characters}});
+  put(folder + "/tokenizer.json", type == "bytes" ? bytes_as_bpe() : characters_as_bpe(characters));
+  put(folder + "/tokenizer_config.json", settings);
 }
 
 VocabularyFile VocabularyFile::read(const std::string& folder) {
   const std::string path = path_in(folder);
   try {
-    const auto json = nlohmann::json::parse(read_text(path, kMaxFileBytes));
+    const auto json = Json::parse(read_text(path, kMaxFileBytes));
     return {json.at("type").get<std::string>(), json.at("characters").get<std::string>()};
-  } catch (const nlohmann::json::exception& error) {
+  } catch (const Json::exception& error) {
     fail<InputError>("{} is damaged ({}). Restore it from a copy of the run.", path, error.what());
   }
 }

@@ -9,7 +9,8 @@ struct VocabularyFile {
   std::string type;        // "bytes" or "chars"
   std::string characters;  // of "chars", in the order of their tokens
 
-  void write(const std::string& folder) const;
+  /// Also writes the same tokenizer as Hugging Face's files, for other programs.
+  void write(const std::string& folder, const std::string& chat_template = "") const;
   static VocabularyFile read(const std::string& folder);
 };
 

@@ -113,7 +113,6 @@ TEST_CASE("a feature that this version lacks is refused by name") {
       {"device=cuda", {"cuda", "does not support"}},
       {"memory_budget=768", {"memory_budget", "such as 768MiB"}},
       {"deepspeed=ds.json", {"deepspeed", "does not support"}},
-      {"data.train=rows.jsonl", {"cannot read .jsonl"}},
   };
   const Workspace space;
   for (const BadInput& input : inputs) {

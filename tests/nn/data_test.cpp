@@ -3,9 +3,10 @@
 #include <random>
 #include <set>
 
+#include "lockstep/nn/corpus.hpp"
 #include "lockstep/nn/dataset.hpp"
 #include "lockstep/nn/text.hpp"
-#include "nn/data/permutation.hpp"
+#include "nn/data/sampling.hpp"
 #include "nn/tokenizers/utf8.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/paths.hpp"
@@ -56,9 +57,9 @@ TEST_CASE("a folder gives its visible files in order, with end tokens between th
   for (const std::string name : {"d/c", "d/a/x", "d/b", "d/.hidden", "d/.git/y", "last"}) {
     folder.write(name, name.substr(name.size() - 1));
   }
-  const auto documents = read_documents({folder.path() / "d", folder.path() / "last"});
-  CHECK(encode_documents(*byte_tokenizer(), documents) ==
-        Tokens{'x', 256, 'b', 256, 'c', 256, 't'});
+  const auto tokens =
+      read_corpus({folder.path() / "d", folder.path() / "last"}, *byte_tokenizer()).sequence;
+  CHECK(tokens.read(0, tokens.size()) == Tokens{'x', 256, 'b', 256, 'c', 256, 't'});
 }
 
 TEST_CASE("chars numbers the characters by code point, and names one that it lacks") {

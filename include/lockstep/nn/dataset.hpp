@@ -5,7 +5,8 @@
 #include <vector>
 
 #include "lockstep/autograd/tensor.hpp"
-#include "lockstep/nn/tokenizer.hpp"
+#include "lockstep/nn/chat.hpp"
+#include "lockstep/nn/token_sequence.hpp"
 
 namespace lockstep {
 
@@ -41,11 +42,32 @@ struct WindowOptions {
 };
 
 /// Whole windows whose targets are one token on. Sample numbers run on through endless epochs.
-std::shared_ptr<TokenDataset> training_windows(std::vector<Token> tokens,
-                                               const WindowOptions& options);
+std::shared_ptr<TokenDataset> training_windows(TokenSequence tokens, const WindowOptions& options);
 
 /// One epoch of consecutive windows in which every token but the first is a target exactly once.
 /// The last window may be short.
-std::shared_ptr<TokenDataset> evaluation_windows(std::vector<Token> tokens, int64_t context);
+std::shared_ptr<TokenDataset> evaluation_windows(TokenSequence tokens, int64_t context);
+
+struct PackOptions {
+  int64_t context = 0;  // the most tokens in a sample
+  /// Packs the documents in a drawn order, once, and visits the samples in a new order each epoch.
+  bool shuffle = true;
+  uint64_t seed = 0;
+  bool pack = true;  // false gives each document a sample of its own
+};
+
+struct PackedDocuments {
+  /// Sample numbers run on through endless epochs. A batch is as long as its longest sample.
+  std::shared_ptr<TokenDataset> samples;
+  int64_t targets = 0;    // in one epoch
+  int64_t split = 0;      // documents of targets alone that go on in further samples
+  int64_t truncated = 0;  // other documents that lost targets beyond the context
+  int64_t left_out = 0;   // documents with no target within the context
+
+  std::string describe_cuts() const;
+};
+
+/// Throws InputError if no document has a target.
+PackedDocuments pack_documents(std::vector<Document> documents, const PackOptions& options);
 
 }  // namespace lockstep

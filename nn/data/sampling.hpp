@@ -1,11 +1,25 @@
+// What the data sets share.
 #pragma once
 
 #include <bit>
 #include <cstdint>
 
+#include "runtime/fail.hpp"
 #include "runtime/philox.hpp"
 
 namespace lockstep {
+
+inline constexpr uint64_t kDataStream = 0x64617461;  // apart from the draws of weights and ops
+
+inline void check_context(int64_t context) {
+  if (context < 1) fail<InputError>("the context is {}, but must be at least 1", context);
+}
+
+inline void check_samples(int64_t first_sample, int64_t count) {
+  if (first_sample < 0 || count < 1) {
+    fail("load: cannot take {} samples from number {} on", count, first_sample);
+  }
+}
 
 /// Element `index` of the shuffle of 0 to `size` - 1 that `key` selects, without a table. A Feistel
 /// network permutes the next power of four, and is applied again while the result is too large.

@@ -1,0 +1,15 @@
+// What the commands that read data files share.
+#pragma once
+
+#include "apps/command/command.hpp"
+#include "lockstep/nn/corpus.hpp"
+
+namespace lockstep::command {
+
+/// `options`, and then those that say how data is read.
+std::vector<Option> with_data_options(std::vector<Option> options);
+
+/// Where MODEL is a run, its config gives the defaults.
+CorpusOptions corpus_options(const Arguments& arguments);
+
+}  // namespace lockstep::command

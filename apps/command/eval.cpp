@@ -1,0 +1,114 @@
+#include <cmath>
+#include <cstring>
+
+#include "apps/command/data_options.hpp"
+#include "lockstep/apps/language_modeling.hpp"
+#include "lockstep/autograd/grad.hpp"
+#include "lockstep/nn/dataset.hpp"
+#include "runtime/fail.hpp"
+
+namespace lockstep::command {
+namespace {
+
+using Use = Option::Use;
+
+constexpr int64_t kMaxRanks = 1'000'000;
+constexpr int64_t kBatchTokens = 2048;
+
+struct Sum {
+  double loss = 0;
+  double targets = 0;
+};
+
+std::shared_ptr<TokenDataset> samples_of(Corpus corpus, int64_t context) {
+  if (corpus.rows.empty()) return evaluation_windows(corpus.sequence, context);
+  const PackedDocuments packed =
+      pack_documents(std::move(corpus.rows), {.context = context, .shuffle = false});
+  if (rank() == 0 && packed.truncated + packed.split + packed.left_out > 0) {
+    fmt::print(stderr, "note: at a context of {}, {}\n", context, packed.describe_cuts());
+  }
+  return packed.samples;
+}
+
+/// The batches and the order of their sum are the same on any number of ranks.
+Sum measure(LanguageModel& model, const TokenDataset& data, int64_t batch_size) {
+  model.eval();
+  const NoGrad no_grad;
+  Sum total;
+  for (int64_t round = 0; round < data.size(); round += batch_size * world_size()) {
+    Sum own;
+    if (const int64_t first = round + batch_size * rank(); first < data.size()) {
+      const TokenBatch batch = data.load(first, std::min(batch_size, data.size() - first));
+      const Tensor loss = model(batch.inputs, batch.targets, batch.document_starts);
+      own = {loss.item<double>() * batch.weight, batch.weight};
+    }
+    const std::string bytes(reinterpret_cast<const char*>(&own), sizeof own);
+    for (const std::string& each : all_gather("sum the losses", bytes)) {
+      Sum part;
+      std::memcpy(&part, each.data(), sizeof part);
+      total = {total.loss + part.loss, total.targets + part.targets};
+    }
+  }
+  return total;
+}
+
+std::string json_number(double value) {
+  if (std::isfinite(value)) return fmt::format("{}", value);
+  return std::isnan(value) ? "\"NaN\"" : "\"Infinity\"";
+}
+
+void report(const Sum& sum, bool as_json) {
+  const double loss = sum.loss / sum.targets;
+  print_result(as_json ? fmt::format("{{\"loss\": {}, \"perplexity\": {}, \"tokens\": {:.0f}}}\n",
+                                     json_number(loss), json_number(std::exp(loss)), sum.targets)
+                       : fmt::format("loss {:.6f}, perplexity {:.4f}, over {:.0f} tokens\n", loss,
+                                     std::exp(loss), sum.targets));
+}
+
+int evaluate(const Arguments& arguments) {
+  const TextModel loaded = load_text_model(arguments.text("MODEL"));
+  LanguageModel& model = *loaded.model;
+  const int64_t context =
+      arguments.has("--context") ? arguments.integer("--context") : model.context();
+  if (context > model.context()) {
+    fail<InputError>("--context is {}, but the model takes at most {} tokens. Lower it.", context,
+                     model.context());
+  }
+  CorpusOptions options = corpus_options(arguments);
+  options.vocab_size = model.vocab();
+  const auto tokenizer = loaded.tokenizer ? loaded.tokenizer : absent_tokenizer(model.vocab());
+  const std::string file = arguments.text("--data");
+  Corpus corpus = read_corpus({file}, *tokenizer, options);
+  std::shared_ptr<TokenDataset> data;
+  try {
+    data = samples_of(std::move(corpus), context);
+  } catch (const InputError& error) {
+    fail<InputError>("{}: {}", file, error.what());
+  }
+  const Sum sum = measure(model, *data, std::max<int64_t>(1, kBatchTokens / context));
+  if (rank() == 0) report(sum, arguments.has("--json"));
+  return 0;
+}
+
+int run(const Arguments& arguments) {
+  return run_job(arguments.argc, arguments.argv,
+                 {.ranks = static_cast<int>(arguments.integer("--ranks"))},
+                 [&] { return evaluate(arguments); });
+}
+
+const RegisterCommand registration({
+    "eval",
+    "Measure a model's mean loss and perplexity over a whole file",
+    with_data_options({{"MODEL", Use::required, "A run folder, or a Hugging Face folder or name"},
+                       {"--data", Use::required, "Text, JSON Lines or tokens; a file or a folder"},
+                       {"--context", Use::optional,
+                        "Tokens in a window (default: the run's or the model's)",
+                        ValueType::integer(1)},
+                       {"--ranks", Use::optional, "Start so many ranks on this host",
+                        ValueType::integer(1, kMaxRanks)},
+                       {"--json", Use::flag, "Print JSON"}}),
+    run,
+});
+
+}  // namespace
+}  // namespace lockstep::command

@@ -1,0 +1,139 @@
+#include <algorithm>
+#include <filesystem>
+
+#include "apps/command/data_options.hpp"
+#include "lockstep/nn/hub.hpp"
+#include "runtime/fail.hpp"
+
+namespace lockstep::command {
+namespace {
+
+using Use = Option::Use;
+
+std::shared_ptr<Tokenizer> tokenizer_of(const std::string& model) {
+  if (model == "bytes") return byte_tokenizer();
+  return load_tokenizer(find_model(model, ModelFiles::without_weights));
+}
+
+TokenSequence joined(const Corpus& corpus, const std::string& file) {
+  std::vector<Token> tokens;
+  for (const Document& row : corpus.rows) {
+    if (row.tokens.size() > 2 &&
+        std::count(row.is_target.begin(), row.is_target.end(), false) > 1) {
+      fail<InputError>(
+          "{} has prompts or chats, and a token file cannot say which tokens are targets. Train "
+          "on that file itself.",
+          file);
+    }
+    tokens.insert(tokens.end(), row.tokens.begin(), row.tokens.end());
+  }
+  return corpus.rows.empty() ? corpus.sequence : TokenSequence(std::move(tokens));
+}
+
+void write(const TokenSequence& tokens, const Tokenizer& tokenizer, const Arguments& arguments) {
+  const std::string path = arguments.text("--out");
+  if (tokens.size() == 0)
+    fail<InputError>("{} is empty. Give it some text.", arguments.text("FILE"));
+  tokens.save(path, tokenizer.vocab_size());
+  print_result(arguments.has("--json") ? fmt::format("{{\"tokens\": {}}}\n", tokens.size())
+                                       : fmt::format("{}: {} tokens\n", path, tokens.size()));
+}
+
+void check_destination(const std::filesystem::path& path) {
+  if (data_kind(path) != DataKind::tokens) {
+    fail<InputError>("--out is {}, but a token file's name must end in .bin.", path.string());
+  }
+  if (!is_directory(absolute(path).parent_path())) {
+    fail<InputError>("--out is {}, but there is no such folder. Create it.", path.string());
+  }
+}
+
+template <class Items>
+std::string json_list(const Items& items) {
+  std::string text = "[";
+  for (const auto item : items) text += fmt::format("{}{}", text.size() == 1 ? "" : ", ", item);
+  return text + "]";
+}
+
+void print_json(const Corpus& corpus) {
+  if (corpus.rows.empty()) {
+    const std::vector<Token> ids = corpus.sequence.read(0, corpus.sequence.size());
+    print_result("{\"ids\": " + json_list(ids) + "}\n");
+    return;
+  }
+  std::string text = "{\"rows\": [";
+  for (const Document& row : corpus.rows) {
+    text += fmt::format("{}\n{{\"ids\": {}, \"targets\": {}}}", text.back() == '[' ? "" : ",",
+                        json_list(row.tokens), json_list(row.is_target));
+  }
+  print_result(text + "\n]}\n");
+}
+
+std::string shown(const Tokenizer& tokenizer, Token token) {
+  const std::string text = tokenizer.decode({&token, 1});
+  if (text.empty() && token == tokenizer.end_token()) return "(end)";
+  std::string quoted = "\"";
+  for (const char byte : text) {
+    if (byte == '\n' || byte == '"' || byte == '\\') {
+      quoted += {'\\', byte == '\n' ? 'n' : byte};
+    } else if (static_cast<unsigned char>(byte) < ' ') {
+      quoted += fmt::format("\\x{:02x}", static_cast<int>(byte));
+    } else {
+      quoted += byte;
+    }
+  }
+  return quoted + '"';
+}
+
+void print_tokens(const Tokenizer& tokenizer, const Document& document) {
+  std::string text;
+  for (size_t i = 0; i < document.tokens.size(); ++i) {
+    text += fmt::format("{:7} {:6} {}\n", document.tokens[i], document.is_target[i] ? "target" : "",
+                        shown(tokenizer, document.tokens[i]));
+  }
+  print_result(text);
+}
+
+void print_table(const Corpus& corpus, const Tokenizer& tokenizer) {
+  constexpr int64_t kBlock = 1 << 16;
+  for (int64_t begin = 0; begin < corpus.sequence.size(); begin += kBlock) {
+    Document block;
+    block.append(corpus.sequence.read(begin, std::min(kBlock, corpus.sequence.size() - begin)),
+                 true);
+    block.is_target[0] = begin > 0;
+    print_tokens(tokenizer, block);
+  }
+  for (size_t row = 0; row < corpus.rows.size(); ++row) {
+    print_result(fmt::format("row {}\n", row + 1));
+    print_tokens(tokenizer, corpus.rows[row]);
+  }
+}
+
+int run(const Arguments& arguments) {
+  if (arguments.has("--out")) check_destination(arguments.text("--out"));
+  const auto tokenizer = tokenizer_of(arguments.text("MODEL"));
+  const std::string file = arguments.text("FILE");
+  const Corpus corpus = read_corpus({file}, *tokenizer, corpus_options(arguments));
+  if (arguments.has("--out")) {
+    write(joined(corpus, file), *tokenizer, arguments);
+  } else if (arguments.has("--json")) {
+    print_json(corpus);
+  } else {
+    print_table(corpus, *tokenizer);
+  }
+  return 0;
+}
+
+const RegisterCommand registration({
+    "tokenize",
+    "Write a token file, or show the tokens and which are targets",
+    with_data_options({{"MODEL", Use::required,
+                        "A run folder, a Hugging Face folder or name, or bytes"},
+                       {"FILE", Use::required, "Text, JSON Lines or tokens; a file or a folder"},
+                       {"--out", Use::optional, "The token file to write, NAME.bin"},
+                       {"--json", Use::flag, "Print JSON"}}),
+    run,
+});
+
+}  // namespace
+}  // namespace lockstep::command

@@ -1,0 +1,46 @@
+// Byte-level BPE, in the stages of Hugging Face's `tokenizers`.
+#pragma once
+
+#include <map>
+
+#include "nn/tokenizers/added_tokens.hpp"
+#include "nn/tokenizers/pattern.hpp"
+#include "nn/tokenizers/word_model.hpp"
+
+namespace lockstep {
+
+struct NormalForm {
+  bool composes = false;    // NFC and NFKC
+  bool compatible = false;  // NFKC and NFKD
+};
+
+/// One stage of cutting text into words. It works on each piece of the stage before.
+struct Splitter {
+  std::optional<Pattern> pattern;  // none leaves the piece whole
+  bool keeps_matches = true;
+  bool keeps_rest = true;
+  bool adds_leading_space = false;
+};
+
+struct BpeDefinition {
+  AddedTokens raw_tokens;  // found before normalising
+  std::vector<NormalForm> normal_forms;
+  AddedTokens normalised_tokens;  // found after it
+  std::vector<Splitter> splitters;
+  WordModel words;
+
+  std::vector<std::string> bytes_of_token;
+  std::optional<Token> start_token;
+  std::optional<Token> end_token;
+  ChatTemplate chat_template;
+  std::map<std::string, std::string> files;  // to save, by name
+
+  std::string normalised(std::string_view text) const;
+};
+
+/// Reads tokenizer.json and the files beside it.
+BpeDefinition read_bpe_definition(const std::string& folder);
+
+std::shared_ptr<Tokenizer> bpe_tokenizer(BpeDefinition definition);
+
+}  // namespace lockstep
