@@ -3,6 +3,12 @@ lockstep_folder(apps USES zero LINKS yaml-cpp::yaml-cpp nlohmann_json::nlohmann_
 set_property(SOURCE version.cpp PROPERTY COMPILE_DEFINITIONS LOCKSTEP_VERSION="${PROJECT_VERSION}")
 target_link_options(lockstep PRIVATE LINKER:--build-id=sha1)
 
+# The page of `compare --html`, as a string literal.
+file(READ compare/page.html page)
+file(CONFIGURE OUTPUT page.inc CONTENT "R\"page(@page@)page\"" @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS compare/page.html)
+set_property(SOURCE compare/html_page.cpp PROPERTY INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+
 file(GLOB sources CONFIGURE_DEPENDS command/*.cpp)
 add_executable(lockstep_command ${sources})
 set_target_properties(lockstep_command PROPERTIES OUTPUT_NAME lockstep)

@@ -287,6 +287,8 @@ void RunFolder::write_summary(const TrainSummary& summary) const {
   replace_file(path_ / kSummary, dump(json, 2));
 }
 
+void require_run_folder(const fs::path& folder) { read_run_file(folder); }
+
 Config read_run_config(const fs::path& folder) {
   read_run_file(folder);
   return Config(folder / "config.yaml");

@@ -45,7 +45,8 @@ class RunFolder {
 /// All that a resumed run must share with its beginning.
 std::map<std::string, std::string> recipe_with_data(const Config& config, const Task& task);
 
-/// The config of the run in `folder`. Throws InputError if that is no run of a known format.
+/// Both throw InputError if `folder` holds no run of a known format.
+void require_run_folder(const std::filesystem::path& folder);
 Config read_run_config(const std::filesystem::path& folder);
 
 }  // namespace lockstep::apps

@@ -1,0 +1,74 @@
+#include "lockstep/apps/compare.hpp"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+
+#include "apps/command/command.hpp"
+#include "runtime/fail.hpp"
+
+namespace lockstep::command {
+namespace {
+
+using Use = Option::Use;
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+bool terminal_has_graphics() {
+  std::string locale;
+  for (const char* name : {"LC_ALL", "LC_CTYPE", "LANG"}) {
+    if (locale.empty()) locale = variable(name);
+  }
+  const bool is_utf8 = locale.ends_with("UTF-8") || locale.ends_with("utf8");
+  return isatty(STDOUT_FILENO) != 0 && is_utf8 && variable("TERM") != "dumb" &&
+         variable("NO_COLOR").empty();
+}
+
+int terminal_columns() {
+  winsize size{};
+  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+void save(const std::string& path, const std::string& content) {
+  std::ofstream file(path, std::ios::binary);
+  if (!(file << content << std::flush)) {
+    fail<InputError>("cannot write {}: {}. Name another file.", path, std::strerror(errno));
+  }
+}
+
+int run(const Arguments& arguments) {
+  CompareOptions options{.loss_column = arguments.text("--column")};
+  if (arguments.has("--tolerance")) options.tolerance = arguments.number("--tolerance");
+  const Comparison comparison(arguments.values.at("RUNS"), options);
+  std::fputs(comparison.notes().c_str(), stderr);
+  if (arguments.has("--html")) save(arguments.text("--html"), comparison.html());
+  if (arguments.has("--svg")) save(arguments.text("--svg"), comparison.svg());
+  if (!arguments.has("--no-plot")) {
+    print_result(comparison.plot(terminal_columns(), terminal_has_graphics()) + "\n");
+  }
+  print_result(comparison.report());
+  return comparison.agree() ? 0 : 1;
+}
+
+const RegisterCommand registration({
+    "compare",
+    "Say whether, where and why runs differ",
+    {{"RUNS", Use::repeated,
+      "Two or more run folders, or other trainers' logs: CSV, JSON Lines or trainer_state.json"},
+     {"--tolerance", Use::optional, "The largest gap between losses that counts as agreement",
+      ValueType::number(0)},
+     {"--column", Use::optional, "The loss's column in other trainers' logs"},
+     {"--html", Use::optional, "Write a page of curves to this file"},
+     {"--svg", Use::optional, "Write a picture of the losses to this file"},
+     {"--no-plot", Use::flag, "Leave out the curves in the terminal"}},
+    run,
+});
+
+}  // namespace
+}  // namespace lockstep::command
