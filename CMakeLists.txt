@@ -1,7 +1,8 @@
 cmake_minimum_required(VERSION 3.25)
 project(lockstep VERSION 0.1.0 LANGUAGES C CXX)
 
-option(LOCKSTEP_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(LOCKSTEP_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(LOCKSTEP_INSTALL "Add the rules for installing" ${PROJECT_IS_TOP_LEVEL})
 option(LOCKSTEP_WERROR "Treat warnings as errors" OFF)
 set(LOCKSTEP_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -16,14 +17,21 @@ add_library(lockstep::lockstep ALIAS lockstep)
 target_include_directories(lockstep PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(lockstep PUBLIC cxx_std_20)
 target_link_options(lockstep PRIVATE LINKER:-Bsymbolic-functions)
+set_target_properties(lockstep PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+include(cmake/umbrella.cmake)
 
 foreach(folder runtime kernels autograd nn dist zero apps)
   add_subdirectory(${folder})
 endforeach()
 include(cmake/cuda.cmake)
+if(LOCKSTEP_INSTALL)
+  include(cmake/install.cmake)
+endif()
 
 if(LOCKSTEP_TESTS)
   enable_testing()
+  add_subdirectory(examples)
   add_subdirectory(tests)
   add_subdirectory(bench)
 endif()

@@ -42,3 +42,4 @@ set_target_properties(dist_job_program
 target_link_libraries(dist_job_program PRIVATE lockstep_test_settings)
 add_dependencies(dist_job_test dist_job_program)
 add_dependencies(apps_hosts_test dist_job_program)
+add_dependencies(examples_examples_test examples)

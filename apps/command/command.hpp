@@ -1,4 +1,4 @@
-// A subcommand describes itself as data, so that only main.cpp compiles CLI11.
+// A subcommand describes itself as data, so that only command_line.cpp compiles CLI11.
 #pragma once
 
 #include <functional>
@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "lockstep/apps/keys.hpp"
+#include "lockstep/apps/trainer.hpp"
 
 namespace lockstep::command {
 
@@ -25,6 +25,7 @@ struct Arguments {
   int argc = 0;
   char** argv = nullptr;
   std::map<std::string, std::vector<std::string>> values;  // by the option's name
+  TaskFactory make_task;                                   // the user's, or language_modeling_task
 
   bool has(const std::string& name) const { return !values.at(name).empty(); }
   /// An option that was not given and has no default reads as empty, or as 0.
@@ -33,12 +34,16 @@ struct Arguments {
   double number(const std::string& name) const { return std::strtod(text(name).c_str(), nullptr); }
 };
 
+/// A user's program, which has a Task of its own, offers only those that serve any.
+enum class Serves { text, any_task };
+
 struct Command {
   std::string name;
   std::string help;
   std::vector<Option> options;
   /// Returns the exit status. An InputError gives 2, and any other exception 3.
   std::function<int(const Arguments&)> run;
+  Serves serves = Serves::text;
 };
 
 /// Adds a subcommand. Define one at namespace scope.

@@ -68,6 +68,7 @@ const RegisterCommand registration({
      {"--svg", Use::optional, "Write a picture of the losses to this file"},
      {"--no-plot", Use::flag, "Leave out the curves in the terminal"}},
     run,
+    Serves::any_task,
 });
 
 }  // namespace

@@ -1,5 +1,4 @@
 #include "apps/command/command.hpp"
-#include "lockstep/apps/language_modeling.hpp"
 #include "lockstep/apps/planning.hpp"
 
 namespace lockstep::command {
@@ -13,7 +12,7 @@ int run(const Arguments& arguments) {
   const Config config(arguments.text("CONFIG"), arguments.values.at("OVERRIDES"));
   const PlanOptions options{static_cast<int>(arguments.integer("--ranks")),
                             arguments.has("--json")};
-  print_result(plan_report(config, language_modeling_task, options));
+  print_result(plan_report(config, arguments.make_task, options));
   return 0;
 }
 
@@ -25,6 +24,7 @@ const RegisterCommand registration({
      {"--ranks", Use::optional, "The ranks of the job", ValueType::integer(1, kMaxRanks), "1"},
      {"--json", Use::flag, "Print JSON"}},
     run,
+    Serves::any_task,
 });
 
 }  // namespace

@@ -3,7 +3,6 @@
 #include <filesystem>
 
 #include "apps/command/command.hpp"
-#include "lockstep/apps/language_modeling.hpp"
 
 namespace lockstep::command {
 namespace {
@@ -30,7 +29,7 @@ int run(const Arguments& arguments) {
   const JobOptions job = job_options(config, static_cast<int>(arguments.integer("--ranks")));
   return run_job(arguments.argc, arguments.argv, job, [&] {
     catch_stop_signals();
-    const TrainSummary summary = train(config, language_modeling_task, options);
+    const TrainSummary summary = train(config, arguments.make_task, options);
     if (rank() == 0) print_result(describe(summary));
     return 0;
   });
@@ -48,6 +47,7 @@ const RegisterCommand registration({
      {"--accept-changes", Use::flag, "Resume although the recipe or the data has changed"},
      {"--stop-after", Use::optional, "Stop once this step is done", ValueType::integer(1)}},
     run,
+    Serves::any_task,
 });
 
 }  // namespace

@@ -64,6 +64,7 @@ Config::Config(const std::string& file, const std::vector<std::string>& override
 
 void Config::resolve(const std::string& key, const std::string& value) {
   set(key, value, std::string(setting(key).origin));
+  setting(key).was_read = true;
 }
 
 const Config::Setting& Config::setting(const std::string& key) const {
@@ -73,6 +74,7 @@ const Config::Setting& Config::setting(const std::string& key) const {
 }
 
 const std::vector<std::string>& Config::items(const std::string& key) const {
+  setting(key).was_read = true;
   if (!setting(key).items.empty()) return setting(key).items;
   fail<InputError>("{0}{1} is missing. Add it to the config, or give {1}=VALUE: {2}.",
                    file_.empty() ? "" : file_ + ": ", key, apps::find_key(key)->type.description);
@@ -104,6 +106,7 @@ std::vector<double> Config::numbers(const std::string& key) const {
 }
 
 bool Config::is(const std::string& key, const std::string& word) const {
+  setting(key).was_read = true;
   return setting(key).items == std::vector{word};
 }
 

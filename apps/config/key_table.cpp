@@ -38,7 +38,8 @@ constexpr MissingFeature kMissingFeatures[] = {
 
 RegisterKeys::RegisterKeys(std::initializer_list<Key> keys) {
   for (const Key& key : keys) {
-    if (apps::find_key(key.name) != nullptr) fail("the config key {} is defined twice", key.name);
+    if (apps::find_key(key.name) != nullptr)
+      fail("the config key {} exists already; read that one, or choose another name", key.name);
     const auto comes_later = [&](const Key& other) {
       return std::tie(key.kind, key.name) < std::tie(other.kind, other.name);
     };

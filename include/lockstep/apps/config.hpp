@@ -39,6 +39,8 @@ class Config {
   /// Whether a layer above the defaults names the key, and whether it has its default value.
   bool is_set(const std::string& key) const;
   bool is_default(const std::string& key) const;
+  /// Whether anything has asked for the key's value.
+  bool was_read(const std::string& key) const { return setting(key).was_read; }
 
   /// Such as "model.heads is 5 (tiny.yaml:7)".
   std::string describe(const std::string& key) const;
@@ -55,6 +57,7 @@ class Config {
   struct Setting {
     std::vector<std::string> items;
     std::string origin;  // empty for a default
+    mutable bool was_read = false;
   };
   class Layer;
 

@@ -1,0 +1,147 @@
+#include <CLI/CLI.hpp>
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+
+#include "apps/command/command.hpp"
+#include "apps/config/words.hpp"
+#include "lockstep/apps/command.hpp"
+#include "lockstep/apps/language_modeling.hpp"
+#include "lockstep/apps/version.hpp"
+#include "runtime/fail.hpp"
+
+namespace lockstep::command {
+namespace {
+
+constexpr int kBadInput = 2;
+constexpr int kFailed = 3;
+
+using Commands = std::map<std::string, Command>;
+
+struct Program {
+  std::string name;
+  Commands commands;
+  TaskFactory make_task;
+};
+
+/// Written only while the library is loaded.
+Commands& registered_commands() {
+  static Commands by_name;
+  return by_name;
+}
+
+void declare(CLI::App& parser, const Option& option) {
+  if (option.use == Option::Use::flag) {
+    parser.add_flag(option.name)->description(option.help);
+    return;
+  }
+  CLI::Option* declared = parser.add_option(option.name)->description(option.help);
+  if (option.name.starts_with('-')) declared->type_name("VALUE");
+  if (!option.default_value.empty()) {
+    declared->description(fmt::format("{} (default: {})", option.help, option.default_value));
+  }
+  declared->required(option.use == Option::Use::required);
+  if (option.use == Option::Use::repeated) declared->expected(0, -1)->allow_extra_args();
+}
+
+std::vector<std::string> values_of(const CLI::App& parser, const Option& option) {
+  std::vector<std::string> values = parser.get_option(option.name)->results();
+  if (values.empty() && !option.default_value.empty()) values = {option.default_value};
+  for (std::string& value : values) {
+    const auto parsed = option.type.parse(value, "");
+    if (!parsed) {
+      fail<InputError>("{} is {}, but must be {}.", option.name, apps::quote(value),
+                       option.type.description);
+    }
+    value = *parsed;
+  }
+  return values;
+}
+
+void refuse_unknown_command(const Program& program, const std::string& name) {
+  if (name.starts_with('-') || program.commands.contains(name)) return;
+  std::vector<std::string> names;
+  for (const auto& [known, command] : program.commands) names.push_back(known);
+  fail<InputError>("this program has no command {}, only {}.{}", apps::quote(name),
+                   apps::join(names, " and "), apps::did_you_mean(name, names));
+}
+
+int run(const Program& program, int argc, char** argv) {
+  if (argc > 1) refuse_unknown_command(program, argv[1]);
+  CLI::App parser("Trains neural networks, with the same bits under every layout.", program.name);
+  parser.set_version_flag("--version", fmt::format("lockstep {}", version()));
+  parser.require_subcommand(1);
+  for (const auto& [name, command] : program.commands) {
+    CLI::App& subparser = *parser.add_subcommand(name, command.help);
+    for (const Option& option : command.options) declare(subparser, option);
+  }
+  try {
+    parser.parse(argc, argv);
+  } catch (const CLI::Success& help_or_version) {
+    return parser.exit(help_or_version);
+  } catch (const CLI::ParseError& error) {
+    fail<InputError>("{}. See --help.", error.what());
+  }
+
+  const CLI::App& subparser = *parser.get_subcommands().front();
+  const Command& command = program.commands.at(subparser.get_name());
+  Arguments arguments{.argc = argc, .argv = argv, .make_task = program.make_task};
+  for (const Option& option : command.options) {
+    arguments.values[option.name] = values_of(subparser, option);
+  }
+  return command.run(arguments);
+}
+
+int status_of(const Program& program, int argc, char** argv) {
+  try {
+    return run(program, argc, argv);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s: %s\n", program.name.c_str(), error.what());
+    return dynamic_cast<const InputError*>(&error) != nullptr ? kBadInput : kFailed;
+  }
+}
+
+void refuse_unread_keys(const Config& config) {
+  for (const Key& key : config_keys()) {
+    const bool is_for_task = key.name.starts_with("model.") || key.name.starts_with("data.");
+    if (is_for_task && !config.was_read(key.name) && !config.is_default(key.name)) {
+      config.reject(key.name, "this program's task does not read it. Remove the key.");
+    }
+  }
+}
+
+}  // namespace
+
+RegisterCommand::RegisterCommand(const Command& command) {
+  registered_commands()[command.name] = command;
+}
+
+void print_result(const std::string& text) {
+  std::fwrite(text.data(), 1, text.size(), stdout);
+  if (std::fflush(stdout) != 0) fail("cannot write to standard output: {}", std::strerror(errno));
+}
+
+}  // namespace lockstep::command
+
+namespace lockstep {
+
+[[gnu::visibility("default")]] int run_command(int argc, char** argv) {
+  return command::status_of({"lockstep", command::registered_commands(), language_modeling_task},
+                            argc, argv);
+}
+
+[[gnu::visibility("default")]] int run_command(int argc, char** argv,
+                                               const TaskFactory& make_task) {
+  command::Commands commands = command::registered_commands();
+  std::erase_if(commands,
+                [](const auto& named) { return named.second.serves != command::Serves::any_task; });
+  const auto checked = [&](Config& config) {
+    Task task = make_task(config);
+    command::refuse_unread_keys(config);
+    return task;
+  };
+  return command::status_of({std::filesystem::path(argv[0]).filename(), commands, checked}, argc,
+                            argv);
+}
+
+}  // namespace lockstep

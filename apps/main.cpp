@@ -1,0 +1,3 @@
+#include "lockstep/apps/command.hpp"
+
+int main(int argc, char** argv) { return lockstep::run_command(argc, argv); }

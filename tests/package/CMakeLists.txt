@@ -1,0 +1,29 @@
+# A user's project, which scripts/check-package builds outside the checkout.
+cmake_minimum_required(VERSION 3.25)
+project(reverser CXX)
+enable_testing()
+
+if(LOCKSTEP_URL)
+  include(FetchContent)
+  FetchContent_Declare(lockstep GIT_REPOSITORY ${LOCKSTEP_URL} GIT_TAG main)
+  FetchContent_MakeAvailable(lockstep)
+else()
+  find_package(lockstep 0.1 REQUIRED)
+endif()
+
+add_executable(reverser reverser.cpp)
+target_link_libraries(reverser PRIVATE lockstep::lockstep)
+
+foreach(property COMPILE_OPTIONS COMPILE_DEFINITIONS LINK_OPTIONS LINK_LIBRARIES)
+  get_directory_property(on_folder ${property})
+  get_target_property(on_target lockstep::lockstep INTERFACE_${property})
+  if(on_folder OR on_target)
+    message(FATAL_ERROR "Lockstep leaks ${property}: ${on_folder} ${on_target}")
+  endif()
+endforeach()
+foreach(variable BUILD_TYPE CXX_FLAGS CXX_STANDARD EXPORT_COMPILE_COMMANDS
+                 RUNTIME_OUTPUT_DIRECTORY)
+  if(CMAKE_${variable})
+    message(FATAL_ERROR "Lockstep leaks CMAKE_${variable}: ${CMAKE_${variable}}")
+  endif()
+endforeach()
