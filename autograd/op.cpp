@@ -2,11 +2,12 @@
 
 #include <utility>
 
+#include "autograd/generations.hpp"
 #include "autograd/region.hpp"
 #include "autograd/tape_state.hpp"
 #include "autograd/tensor_impl.hpp"
 #include "runtime/context.hpp"
-#include "autograd/generations.hpp"
+#include "runtime/spans.hpp"
 
 namespace lockstep {
 
@@ -20,7 +21,8 @@ void join_generation(Node& node) {
   node.generation->last_module = node.module;
   for (const Node::Input& input : node.inputs) {
     Generation* other = input.edge.node ? input.edge.node->generation.get() : nullptr;
-    if (other == nullptr || other == node.generation.get() || other->holding_op != nullptr) continue;
+    if (other == nullptr || other == node.generation.get() || other->holding_op != nullptr)
+      continue;
     other->holding_op = node.op;
     other->holding_module = node.module;
   }
@@ -50,7 +52,7 @@ std::shared_ptr<Node> make_node(const char* name, const char* module,
   }
   auto node = std::make_shared<Node>(name, module);  // after its inputs' nodes, which may be new
   node->inputs = std::move(recorded);
- join_generation(*node);
+  join_generation(*node);
   return node;
 }
 
@@ -73,12 +75,16 @@ Op::Op(const char* name, std::span<const Tensor> inputs) : name_(name) {
   if (tape.grad_enabled) node_ = make_node(name, context.label.module, inputs);
   outer_op_ = std::exchange(context.label.op, name);
   grad_was_enabled_ = std::exchange(tape.grad_enabled, false);
+  if (active_recording != nullptr && *outer_op_ == '\0') {
+    begin_span(name, tape.replay != nullptr ? Phase::recompute : Phase::forward);
+  }
 }
 
 Op::~Op() { close(); }
 
 void Op::close() {
   if (!std::exchange(open_, false)) return;
+  if (active_recording != nullptr && *outer_op_ == '\0') end_span();
   Context::current().label.op = outer_op_;
   tape.grad_enabled = grad_was_enabled_;
 }

@@ -10,6 +10,7 @@
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "runtime/context.hpp"
 #include "runtime/scoped_value.hpp"
+#include "runtime/spans.hpp"
 
 namespace lockstep {
 namespace {
@@ -170,6 +171,7 @@ void Pass::run_node(size_t position) {
   if (entry.is_wanted()) call_hooks(entry);
   if (entry.runs && std::ranges::any_of(grads, &Tensor::defined)) {
     if (node.freed) check_saved(node);  // by a pass inside this one
+    const Span span(node.op, Phase::backward);
     Backward backward(*this, position);
     node.rule(backward);
   }

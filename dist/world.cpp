@@ -5,6 +5,7 @@
 
 #include "dist/wire.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/spans.hpp"
 
 namespace lockstep {
 namespace dist {
@@ -63,7 +64,10 @@ void World::exchange(const Arrival* arrival) {
   Writer mine;
   mine.put(service ? service->post() : std::string());
   if (arrival != nullptr) mine.put(arrival->purpose).put(arrival->payload);
-  std::vector<std::string> posts = transport().all_gather(mine.bytes());
+  std::vector<std::string> posts = [&] {
+    const Span span("waiting for other ranks");
+    return transport().all_gather(mine.bytes());
+  }();
   for (int peer = 0; peer < size_; ++peer) {
     Reader reader(posts[peer]);
     auto post = reader.get<std::string>();

@@ -44,4 +44,8 @@ struct AttentionGrad {
   View grad_value;
 };
 
+/// As for any kernel, and counts the operations for a profile.
+void launch(Device device, const Attention& kernel);
+void launch(Device device, const AttentionGrad& kernel);
+
 }  // namespace lockstep::kernels

@@ -59,4 +59,9 @@ inline int64_t conv_batch_chunks(int64_t images, int64_t weight_elements) {
   return chunks;
 }
 
+/// As for any kernel, and counts the operations for a profile.
+void launch(Device device, const Conv& kernel);
+void launch(Device device, const ConvInputGrad& kernel);
+void launch(Device device, const ConvWeightGrad& kernel);
+
 }  // namespace lockstep::kernels

@@ -29,4 +29,7 @@ struct Matmul {
   View row_sums;  // [m], fp32, optional, without a batch: receives the sum of each row of `a`
 };
 
+/// As for any kernel, and counts the operations for a profile.
+void launch(Device device, const Matmul& kernel);
+
 }  // namespace lockstep::kernels

@@ -2,6 +2,7 @@
 
 #include "runtime/context.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/spans.hpp"
 
 namespace lockstep {
 namespace {
@@ -53,6 +54,7 @@ Array Array::over(std::shared_ptr<Storage> storage, const Shape& shape, DType dt
 
 Array::operator View() const {
   if (!storage) return {};
+  if (active_recording != nullptr) count_bytes(bytes());
   View view{nullptr, shape, strides, dtype, storage->device()};
   std::byte* start = storage->address();
   if (Provider* provider = storage->provider()) {

@@ -1,5 +1,6 @@
 #include "zero/gatherer.hpp"
 
+#include "runtime/spans.hpp"
 #include "zero/parcels.hpp"
 
 #include <utility>
@@ -102,6 +103,7 @@ void Gatherer::serve(std::vector<dist::Reader>& posts) {
 }
 
 void Gatherer::start(const std::shared_ptr<Unit>& unit, const std::vector<int>& askers) {
+  const Span span("gathering parameters");
   const int me = world_.rank();
   const bool is_for_me = std::ranges::binary_search(askers, me);
   Parcels parcels(world_);
@@ -132,7 +134,7 @@ void Gatherer::finish(const Unit* only) {
     return only == nullptr || gather.unit == only->id;
   };
   for (UnderWay& gather : under_way_) {
-    if (is_due(gather)) gather.transfer->wait();
+    if (is_due(gather)) wait_for(*gather.transfer);
   }
   std::erase_if(under_way_, is_due);
 }

@@ -4,6 +4,7 @@
 
 #include "dist/wire.hpp"
 #include "kernels/copy.hpp"
+#include "runtime/spans.hpp"
 
 namespace lockstep::zero {
 namespace {
@@ -11,6 +12,7 @@ namespace {
 using Bins = std::array<int64_t, kernels::kNormBins>;
 
 Bins own_bins(const std::vector<Parameter*>& parameters) {
+  const Span span("gradient norm");
   Bins result{};
   if (parameters.empty()) return result;
   const Device device = parameters[0]->weights().device;

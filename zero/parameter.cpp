@@ -4,6 +4,7 @@
 
 #include "autograd/tensor_impl.hpp"
 #include "kernels/copy.hpp"
+#include "runtime/spans.hpp"
 #include "zero/coordinator.hpp"
 #include "zero/engine_state.hpp"
 #include "zero/parcels.hpp"
@@ -31,6 +32,7 @@ Parameter::~Parameter() { tensor.impl()->sink = nullptr; }
 Range Parameter::shard() const { return weights().partition.of(engine.rank); }
 
 void Parameter::accumulate(int pass, std::vector<Term> terms) {
+  const Span span("adding gradients in order");
   if (pass >= accumulators.size()) accumulators.resize(pass + 1);
   accumulators[pass].add(std::move(terms), engine.gradient_place, weights().name);
 }
@@ -82,11 +84,13 @@ void Parameter::require_optimizer_state() {
     const Shelf state(engine.optimizer_place, weights().updated.count, DType::float32,
                       {Category::optimizer, "the optimizer", weights().name});
     const Arena arena = engine.update_arena();
-    state.in_pieces([&](Range piece) {
-      const Array values = state.borrow_blank(piece, arena);
-      kernels::launch(values.device(), kernels::Fill{values, 0});
-      state.write(piece.begin, values);
-    }, arena);
+    state.in_pieces(
+        [&](Range piece) {
+          const Array values = state.borrow_blank(piece, arena);
+          kernels::launch(values.device(), kernels::Fill{values, 0});
+          state.write(piece.begin, values);
+        },
+        arena);
     optimizer_state.push_back(state);
   }
 }
@@ -115,7 +119,7 @@ void share_shards(const std::vector<std::pair<const Partition*, Array>>& wholes)
     parcels.send_to(everyone, whole.flat(mine.begin, mine.count));
     parcels.receive_shards(whole, *partition);
   }
-  if (const auto transfer = parcels.start()) transfer->wait();
+  if (const auto transfer = parcels.start()) wait_for(*transfer);
 }
 
 }  // namespace lockstep::zero

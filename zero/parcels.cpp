@@ -1,5 +1,6 @@
 #include "zero/parcels.hpp"
 
+#include "runtime/spans.hpp"
 #include "zero/traffic.hpp"
 
 namespace lockstep::zero {
@@ -58,6 +59,11 @@ std::unique_ptr<dist::Transfer> Parcels::start() {
   if (!only_held_.empty()) return std::make_unique<Holding>(std::move(only_held_));
   if (sends_.empty() && receives_.empty()) return nullptr;
   return world_.transport().start(std::move(sends_), std::move(receives_));
+}
+
+void wait_for(dist::Transfer& transfer) {
+  const Span span("waiting for transfers");
+  transfer.wait();
 }
 
 }  // namespace lockstep::zero

@@ -36,4 +36,7 @@ class Parcels {
   std::vector<Array> only_held_;
 };
 
+/// Transfer::wait(), as a span of a profile.
+void wait_for(dist::Transfer& transfer);
+
 }  // namespace lockstep::zero

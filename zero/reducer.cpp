@@ -117,7 +117,8 @@ void Reducer::start(const std::vector<int>& senders) {
   for (const auto& [key, by_index] : routes) {
     for (const auto& [index, ranks] : by_index) {
       Parameter& parameter = *parameters_.at({key.second, index});
-      arrivals_.push_back({&parameter, static_cast<int>(key.first), route(parameter, ranks, parcels)});
+      arrivals_.push_back(
+          {&parameter, static_cast<int>(key.first), route(parameter, ranks, parcels)});
     }
   }
   for (int sender : senders) {
@@ -155,7 +156,8 @@ std::vector<Term> Reducer::route(Parameter& parameter, const std::vector<int>& s
   for (int sender : senders) {
     const float weight = peers_[sender].offer->weight;
     if (sender == world_.rank()) {
-      const Array& whole = std::ranges::find(offered_, &parameter, &Contribution::parameter)->values;
+      const Array& whole =
+          std::ranges::find(offered_, &parameter, &Contribution::parameter)->values;
       parcels.send_shards(whole, weights.partition);
       terms.push_back({whole.flat(mine.begin, mine.count), weight});
     } else if (weights.device != Device::meta || terms.size() < kDistinctTerms) {
@@ -167,7 +169,7 @@ std::vector<Term> Reducer::route(Parameter& parameter, const std::vector<int>& s
 }
 
 void Reducer::settle() {
-  if (transfer_) transfer_->wait();
+  if (transfer_) wait_for(*transfer_);
   transfer_.reset();
   for (Arrival& arrival : std::exchange(arrivals_, {})) {
     arrival.parameter->accumulate(arrival.pass, std::move(arrival.terms));

@@ -9,6 +9,7 @@
 #include "lockstep/runtime/memory.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/parallel.hpp"
+#include "runtime/spans.hpp"
 #include "zero/traffic.hpp"
 
 namespace lockstep::zero {
@@ -50,7 +51,7 @@ ScratchFile::ScratchFile(std::string folder)
 }
 
 ScratchFile::~ScratchFile() {
- if (descriptor_ >= 0) close(descriptor_);
+  if (descriptor_ >= 0) close(descriptor_);
 }
 
 int64_t ScratchFile::allocate(int64_t bytes) {
@@ -67,9 +68,11 @@ int64_t ScratchFile::allocate(int64_t bytes) {
 }
 
 void ScratchFile::read(int64_t offset, void* to, int64_t bytes) const {
+  const Span span("reading from disk");
+  count_bytes(bytes);
   traffic.with_disk += bytes;
- if (descriptor_ < 0) return;
- parallel_for(bytes, 64 * kPage, [&](int64_t begin, int64_t end) {
+  if (descriptor_ < 0) return;
+  parallel_for(bytes, 64 * kPage, [&](int64_t begin, int64_t end) {
     const int error = repeat_until_done(begin, end, [&](int64_t at, int64_t count) {
       return pread(descriptor_, static_cast<char*>(to) + at, count, offset + at);
     });
@@ -78,9 +81,11 @@ void ScratchFile::read(int64_t offset, void* to, int64_t bytes) const {
 }
 
 void ScratchFile::write(int64_t offset, const void* from, int64_t bytes) const {
+  const Span span("writing to disk");
+  count_bytes(bytes);
   traffic.with_disk += bytes;
- if (descriptor_ < 0) return;
- const int error = repeat_until_done(0, bytes, [&](int64_t at, int64_t count) {
+  if (descriptor_ < 0) return;
+  const int error = repeat_until_done(0, bytes, [&](int64_t at, int64_t count) {
     return pwrite(descriptor_, static_cast<const char*>(from) + at, count, offset + at);
   });
   if (error != 0) fail_to("write", error);

@@ -1,13 +1,14 @@
 // The end of a step, the same for every stage: check, clip, update.
 #include <cmath>
 
+#include "autograd/generations.hpp"
 #include "lockstep/autograd/grad.hpp"
 #include "runtime/context.hpp"
 #include "runtime/scoped_value.hpp"
+#include "runtime/spans.hpp"
 #include "zero/coordinator.hpp"
 #include "zero/engine_state.hpp"
 #include "zero/gradient_norm.hpp"
-#include "autograd/generations.hpp"
 
 namespace lockstep::zero {
 namespace {
@@ -108,6 +109,7 @@ void update_all(EngineState& engine, const std::vector<Parameter*>& trained, dou
                 double norm) {
   const double clip = engine.recipe.clip;
   const auto clip_factor = static_cast<float>(clip > 0 ? std::min(1.0, clip / (norm + 1e-6)) : 1);
+  const Span span("update");
   const NoGrad no_grad;
   const ScopedValue label(Context::current().label, {Category::optimizer, "the update"});
   // All state first, so that running out of memory or disk leaves no step half taken.
@@ -157,7 +159,7 @@ StepResult take_step(EngineState& engine) {
   }
   progress.steps = step;
   engine.tally = {};
- end_generation();
+  end_generation();
   if (!trained.empty() &&
       progress.skipped_in_a_row >= std::max<int64_t>(engine.recipe.max_skipped_steps, 1)) {
     fail(

@@ -25,7 +25,8 @@ int run(const Arguments& arguments) {
                              .name = std::filesystem::path(arguments.text("CONFIG")).stem(),
                              .resume = arguments.has("--resume"),
                              .accept_changes = arguments.has("--accept-changes"),
-                             .stop_after = arguments.integer("--stop-after")};
+                             .stop_after = arguments.integer("--stop-after"),
+                             .profile = arguments.has("--profile")};
   const JobOptions job = job_options(config, static_cast<int>(arguments.integer("--ranks")));
   return run_job(arguments.argc, arguments.argv, job, [&] {
     catch_stop_signals();
@@ -45,6 +46,7 @@ const RegisterCommand registration({
      {"--out", Use::optional, "The run folder (default: a new one under runs/)"},
      {"--resume", Use::flag, "Continue the run in --out"},
      {"--accept-changes", Use::flag, "Resume although the recipe or the data has changed"},
+     {"--profile", Use::flag, "Show where a step's time goes, and write trace.json"},
      {"--stop-after", Use::optional, "Stop once this step is done", ValueType::integer(1)}},
     run,
     Serves::any_task,

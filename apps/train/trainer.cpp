@@ -7,6 +7,7 @@
 #include "apps/train/budget.hpp"
 #include "apps/train/checkpoints.hpp"
 #include "apps/train/logs.hpp"
+#include "apps/train/profile.hpp"
 #include "apps/train/progress.hpp"
 #include "apps/train/run_folder.hpp"
 #include "apps/train/settings.hpp"
@@ -103,8 +104,14 @@ class Trainer {
     std::optional<RunLogs> logs;
     if (rank() == 0) logs.emplace(folder_, config_, engine_.steps_taken() + 1);
 
+    std::optional<StepProfile> profile;
+    if (options_.profile) profile.emplace(engine_.steps_taken() + 1, last_step(), folder_);
+
     for (int64_t step = engine_.steps_taken() + 1; step <= last_step(); ++step) {
+      if (profile) profile->before(step);
       latest_ = take_step();
+      if (const std::string table = profile ? profile->after(step) : ""; !table.empty())
+        progress->say(table);
       tokens_ += latest_.weight;
       seconds_ += latest_.seconds;
       const bool validates = step == steps || (eval_every > 0 && step % eval_every == 0);

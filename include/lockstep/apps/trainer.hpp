@@ -46,6 +46,8 @@ struct TrainOptions {
   /// Continue although the recipe or the data has changed.
   bool accept_changes = false;
   int64_t stop_after = 0;  // the last step to take now; 0 for the config's
+  /// Shows where a few early steps' time goes, and writes trace.json.
+  bool profile = false;
 };
 
 /// The main entries of summary.json.
