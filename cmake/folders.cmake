@@ -16,4 +16,8 @@ function(lockstep_folder name)
     PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(lockstep_${name} PRIVATE fmt::fmt ${arg_LINKS})
   target_link_libraries(lockstep PRIVATE lockstep_${name})
+  # A sanitized test spends its time in these two. The rest compiles twice as fast unoptimised.
+  if(LOCKSTEP_SANITIZE AND NOT name MATCHES "^(kernels|runtime)$")
+    target_compile_options(lockstep_${name} PRIVATE -O0)
+  endif()
 endfunction()
