@@ -1,6 +1,8 @@
 // Takes a step of GPT-2 with AdamW. It loads from the folder first if it can, or else saves after.
 #include "lockstep/zero/checkpoint.hpp"
 
+#include <filesystem>
+
 #include "bench/steps.hpp"
 #include "lockstep/autograd/ops/create.hpp"
 #include "lockstep/nn/models/gpt2.hpp"
@@ -43,6 +45,10 @@ int main(int argc, char** argv) {
     fmt::print("{{\"seconds\": {}, \"peak\": {}}}\n", load_seconds, peak);
     return 0;
   }
+  // A virtual machine is slow to touch memory that has long been free, so both sides rehearse.
+  checkpoints.save(0);
+  checkpoints.wait();
+  std::filesystem::remove_all(std::filesystem::path(argv[argc - 1]) / "step-00000000");
   start = Clock::now();
   checkpoints.save(engine.steps_taken());
   const double blocked = seconds_since(start);

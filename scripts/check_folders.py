@@ -3,7 +3,8 @@
 
 - A folder includes only from itself and from what its CMakeLists.txt USES, directly or not.
 - A public header includes only public headers and the C++ standard library.
-- apps includes only the public headers of other folders, and runtime/fail.hpp.
+- apps includes only the public headers of other folders, and runtime's helpers for errors, files
+  and JSON, which know nothing of training.
 """
 
 import re
@@ -17,7 +18,7 @@ USES = re.compile(r"\bUSES((?:\s+[a-z_]+\b)+)")
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)[>"]')
 STANDARD_HEADER = re.compile(r"[a-z_]+")
 PUBLIC_API_ONLY = {"apps"}
-OPEN_TO_ALL = {"runtime/fail.hpp"}
+OPEN_TO_ALL = {"runtime/fail.hpp", "runtime/file.hpp", "runtime/json.hpp"}
 
 
 def direct_uses(root: Path) -> dict[str, list[str]]:

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <csignal>
 #include <filesystem>
 
 #include "apps/command/command.hpp"
@@ -30,6 +31,7 @@ int run(const Arguments& arguments) {
   const JobOptions job = job_options(config, static_cast<int>(arguments.integer("--ranks")));
   return run_job(arguments.argc, arguments.argv, job, [&] {
     catch_stop_signals();
+    std::signal(SIGXFSZ, SIG_IGN);  // a limit on file sizes is then an error like a full disk
     const TrainSummary summary = train(config, arguments.make_task, options);
     if (rank() == 0) print_result(describe(summary));
     return 0;

@@ -10,7 +10,6 @@
 #include "lockstep/apps/version.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/json.hpp"
-#include "zero/checkpoint/settings.hpp"
 
 namespace lockstep::apps {
 namespace {
@@ -201,14 +200,14 @@ void RunFolder::compare_with_earlier(const TrainOptions& options, const Config& 
                                      const Task& task) {
   const nlohmann::json json = read_run_file(path_);
   const JsonField earlier(json, path_ / kRunFile);
-  zero::Settings before;
+  std::map<std::string, std::string> before;
   for (const auto& [key, value] : earlier["recipe"].members()) before[key] = value.text();
-  zero::Settings now = recipe_with_data(config, task);
+  auto now = recipe_with_data(config, task);
   // A key that an older version lacked is no change until somebody sets it.
   for (const auto& [key, value] : config.recipe()) {
     if (!before.contains(key) && (!config.is_set(key) || config.is_default(key))) now.erase(key);
   }
-  accepted_changes_ = zero::list_changes(before, now);
+  accepted_changes_ = list_changes(before, now);
   if (!accepted_changes_.empty() && !options.accept_changes) {
     fail<InputError>(
         "the run in {} has another recipe or other data:{}\nUndo that, or add --accept-changes to "

@@ -39,6 +39,7 @@ def measure(arguments: argparse.Namespace, scratch: Path) -> dict[str, float]:
     command = [program, arguments.threads, arguments.layers, scratch / "checkpoints"]
     saved = json.loads(execute(command).output)
     [file] = scratch.glob("checkpoints/*/*.safetensors")
+    copy_seconds(file, scratch / "copy", sync=True)  # a rehearsal, as the save has one
     figures = {
         CASES[0]: saved["seconds"],
         f"{CASES[0]}: copy": copy_seconds(file, scratch / "copy", sync=True),

@@ -18,6 +18,20 @@ std::string draw_layout(Dice& dice, int stage) {
          " checkpoint.keep=" + std::to_string(1 + dice.below(2));
 }
 
+int64_t steps_logged(const Workspace& space) {
+  return std::ranges::count(space.read("run/metrics.jsonl"), '\n');
+}
+
+// Until the run has taken so many steps, however slow the machine, or has failed.
+void wait_for_steps(const Workspace& space, const Process& process, int64_t steps) {
+  int64_t target = -1;
+  REQUIRE(eventually([&] {
+    if (target < 0 && has_started(process)) target = steps_logged(space) + steps;
+    return (target >= 0 && steps_logged(space) >= target) ||
+           process.err().find("lockstep: ") != std::string::npos;
+  }));
+}
+
 TEST_CASE("a run that is killed 100 times, each under another layout, ends with the same bits") {
   const Workspace space;
   Dice dice(6);
@@ -28,9 +42,7 @@ TEST_CASE("a run that is killed 100 times, each under another layout, ends with 
     Process process(endless_run(space, layout));
     // Most kills fall among steps and saves, and the others into starting and loading.
     if (kill > 2 && (kill % 5 == 3 || dice.below(4) > 0)) {
-      REQUIRE(eventually([&] {
-        return has_started(process) || process.err().find("lockstep: ") != std::string::npos;
-      }));
+      wait_for_steps(space, process, dice.below(8));
     }
     std::this_thread::sleep_for(std::chrono::microseconds(dice.below(15'000)));
     process.signal(SIGKILL);
@@ -40,8 +52,8 @@ TEST_CASE("a run that is killed 100 times, each under another layout, ends with 
                  !mentions("damaged") && !mentions("lacks") && !mentions("lockstep: "));
     REQUIRE(status == 128 + SIGKILL);
   }
-  const auto reached = std::ranges::count(space.read("run/metrics.jsonl"), '\n');
-  const std::string rest = "steps=100000000 --stop-after " + std::to_string(reached + 10);
+  const std::string rest =
+      "steps=100000000 --stop-after " + std::to_string(steps_logged(space) + 3);
   CHECK_THAT(train(space, rest + " --out run --resume").err, mentions("resuming after step"));
   train(space, rest + " --out unbroken");
   CHECK(results_of(space, "run") == results_of(space, "unbroken"));

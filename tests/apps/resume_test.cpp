@@ -58,6 +58,16 @@ TEST_CASE("resuming after trouble") {
     CHECK_THAT(train(space, resume, 2).err, mentions("has no checkpoint"));
     fs::rename(space.path() / "summary.json", space.path() / "run/summary.json");
   }
+  SECTION("a save that has no room costs no checkpoint") {
+    fs::remove_all(last);
+    Process limited({"env", "-C", space.path(), "prlimit", "--fsize=20000",
+                     binary_dir() / "bin/lockstep", "train", "run/config.yaml", "--out", "run",
+                     "--resume"});
+    CHECK(limited.wait() == 3);
+    CHECK_THAT(limited.err(), mentions("step-00000006 failed") && mentions("Free some space"));
+    CHECK(!fs::exists(last.string() + ".partial"));
+    CHECK_THAT(train(space, resume).err, mentions("after step 4"));
+  }
   SECTION("bad usage") {
     CHECK_THAT(train(space, "--resume", 2).err, mentions("needs --out"));
     CHECK_THAT(train(space, "--accept-changes", 2).err, mentions("without --resume"));

@@ -11,6 +11,19 @@
 
 namespace lockstep {
 
+std::string list_changes(const zero::Settings& before, const zero::Settings& now,
+                         const std::string& key_prefix) {
+  zero::Settings all = before;
+  all.insert(now.begin(), now.end());
+  std::string changes;
+  for (const auto& [key, any] : all) {
+    const std::string was = before.contains(key) ? before.at(key) : "not set";
+    const std::string is = now.contains(key) ? now.at(key) : "not set";
+    if (was != is) changes += fmt::format("\n  {}{}: was {}, is {}", key_prefix, key, was, is);
+  }
+  return changes;
+}
+
 struct Checkpoints::State {
   std::string folder;
   CheckpointOptions options;
@@ -20,14 +33,14 @@ struct Checkpoints::State {
 
   void require_fit(const zero::TensorReader& reader) const {
     const zero::Manifest& manifest = reader.manifest();
-    std::string changes = zero::list_changes(manifest.recipe, options.recipe);
+    std::string changes = list_changes(manifest.recipe, options.recipe);
     for (const auto& [name, engine] : engines) {
       std::vector<NamedTensor> parameters;  // another engine may hold the rest of the model
       for (const auto& each : engine->parameters) parameters.push_back({each->name, each->tensor});
       require_same_model(reader, name, parameters, engine->buffers);
       require_same_optimizer(reader, name, *engine);
-      changes += zero::list_changes(manifest.engines.at(name).recipe,
-                                    zero::settings_of(engine->recipe), name + ".");
+      changes += list_changes(manifest.engines.at(name).recipe, zero::settings_of(engine->recipe),
+                              name + ".");
     }
     for (const auto& [name, saved] : manifest.engines) {
       if (!engines.contains(name)) changes += fmt::format("\n  the engine '{}' is gone", name);

@@ -79,18 +79,6 @@ Settings settings_of(const Recipe& recipe) {
   return settings;
 }
 
-std::string list_changes(const Settings& before, const Settings& now, const std::string& prefix) {
-  Settings all = before;
-  all.insert(now.begin(), now.end());
-  std::string changes;
-  for (const auto& [key, any] : all) {
-    const std::string was = before.contains(key) ? before.at(key) : "not set";
-    const std::string is = now.contains(key) ? now.at(key) : "not set";
-    if (was != is) changes += fmt::format("\n  {}{}: was {}, is {}", prefix, key, was, is);
-  }
-  return changes;
-}
-
 void require_same_model(const TensorReader& reader, const std::string& name,
                         const std::vector<NamedTensor>& parameters,
                         const std::vector<NamedTensor>& buffers) {

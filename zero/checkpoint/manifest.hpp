@@ -4,10 +4,11 @@
 #include <map>
 
 #include "runtime/random_state.hpp"
-#include "zero/checkpoint/settings.hpp"
 #include "zero/engine_state.hpp"
 
 namespace lockstep::zero {
+
+using Settings = std::map<std::string, std::string>;
 
 struct SavedFile {
   std::string name;

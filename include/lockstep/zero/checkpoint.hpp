@@ -27,6 +27,11 @@ struct CheckpointOptions {
   bool omit_frozen = false;
 };
 
+/// A line such as "\n  steps: was 10, is 20" for each setting that differs between two recipes.
+std::string list_changes(const std::map<std::string, std::string>& before,
+                         const std::map<std::string, std::string>& now,
+                         const std::string& key_prefix = "");
+
 struct LoadedCheckpoint {
   int64_t step = 0;
   std::string path;
