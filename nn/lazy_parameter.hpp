@@ -9,4 +9,8 @@ namespace lockstep {
 /// array on any device. A parameter that has not been used yet stays without memory.
 void read_first_values(const Tensor& parameter, int64_t first, const Array& destination);
 
+/// The values that the parameter has now, whatever happens to it later. They are copied only if it
+/// has been used. The result ignores its random key.
+Init present_values(const Tensor& parameter);
+
 }  // namespace lockstep

@@ -167,6 +167,11 @@ const std::vector<NamedTensor>& ModuleAccess::own_parameters(const ModuleBase& m
   return module.members_->parameters;
 }
 
+void ModuleAccess::remove_child(ModuleBase& module, const std::string& name) {
+  std::erase_if(module.members_->children, [&](const auto& child) { return child.name == name; });
+  module.members_->names.erase(name);
+}
+
 std::vector<ModuleBase*> ModuleAccess::children(const ModuleBase& module) {
   std::vector<ModuleBase*> children;
   for (const auto& child : module.members_->children) children.push_back(child.module.get());

@@ -9,6 +9,11 @@ struct ModuleAccess {
   /// Without those of its children.
   static const std::vector<NamedTensor>& own_parameters(const ModuleBase& module);
   static std::vector<ModuleBase*> children(const ModuleBase& module);
+  static void add_child(ModuleBase& module, const std::string& name,
+                        const std::shared_ptr<ModuleBase>& child) {
+    module.add_child(name, child, false);
+  }
+  static void remove_child(ModuleBase& module, const std::string& name);
 };
 
 }  // namespace lockstep

@@ -131,6 +131,18 @@ void initialize(const Tensor& parameter, const Init& init) {
   parameter.copy_(wrap(values));
 }
 
+Init present_values(const Tensor& parameter) {
+  if (const LazyValues* lazy = unused_values(parameter)) {
+    return Init(
+        [init = lazy->init, key = lazy->key](float* values, int64_t first, int64_t count,
+                                             uint64_t) { init.fill()(values, first, count, key); });
+  }
+  const auto copy = std::make_shared<std::vector<float>>(parameter.to_vector<float>());
+  return Init([copy](float* values, int64_t first, int64_t count, uint64_t) {
+    std::copy_n(copy->begin() + first, count, values);
+  });
+}
+
 void read_first_values(const Tensor& parameter, int64_t first, const Array& destination) {
   if (const LazyValues* lazy = unused_values(parameter)) {
     return fill_array(lazy->init, lazy->key, first, destination);

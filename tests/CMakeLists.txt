@@ -43,3 +43,8 @@ target_link_libraries(dist_job_program PRIVATE lockstep_test_settings)
 add_dependencies(dist_job_test dist_job_program)
 add_dependencies(apps_hosts_test dist_job_program)
 add_dependencies(examples_examples_test examples)
+
+# For scripts/check_transformers.py.
+add_executable(apps_logits apps/logits.cpp)
+set_target_properties(apps_logits PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_link_libraries(apps_logits PRIVATE lockstep_test_settings)

@@ -69,7 +69,7 @@ int evaluate(const Arguments& arguments) {
   const TextModel loaded = load_text_model(arguments.text("MODEL"));
   LanguageModel& model = *loaded.model;
   const int64_t context =
-      arguments.has("--context") ? arguments.integer("--context") : model.context();
+      arguments.has("--context") ? arguments.integer("--context") : loaded.context;
   if (context > model.context()) {
     fail<InputError>("--context is {}, but the model takes at most {} tokens. Lower it.", context,
                      model.context());

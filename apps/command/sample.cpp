@@ -1,5 +1,7 @@
 #include "apps/command/command.hpp"
+#include "apps/command/data_options.hpp"
 #include "lockstep/apps/language_modeling.hpp"
+#include "lockstep/nn/chat.hpp"
 #include "lockstep/nn/generate.hpp"
 
 namespace lockstep::command {
@@ -36,20 +38,46 @@ std::vector<Token> start_of_line(const Tokenizer& tokenizer) {
   }
 }
 
+struct Prompt {
+  std::vector<Token> tokens;
+  std::optional<Token> end_token;
+};
+
+Prompt text_prompt(const Tokenizer& tokenizer, const std::string& text, bool has_special_tokens) {
+  std::vector<Token> tokens = tokenizer.encode_parts({{text, has_special_tokens}});
+  const std::optional<Token> start = tokenizer.start_token();
+  if (start && (tokens.empty() || tokens[0] != start)) tokens.insert(tokens.begin(), *start);
+  return {tokens.empty() ? start_of_line(tokenizer) : tokens, tokenizer.end_token()};
+}
+
+Prompt chat_prompt(const Tokenizer& tokenizer, const std::string& text,
+                   const std::string& format_name) {
+  if (text.empty()) throw InputError("--chat needs --prompt, the message to answer.");
+  const ChatFormat format = chat_format(tokenizer, format_name);
+  Prompt prompt{encode_chat(tokenizer, format, {{"user", text}}, true).tokens,
+                tokenizer.end_token()};
+  // A format may end its answers with a special token of its own.
+  const std::vector<Token> ending = tokenizer.encode_parts({{format.answer_ending, true}});
+  if (ending.size() == 1) prompt.end_token = ending[0];
+  return prompt;
+}
+
 int run(const Arguments& arguments) {
-  const auto [model, tokenizer] = load_text_model(arguments.text("MODEL"));
-  const std::string prompt = arguments.text("--prompt");
-  const std::vector<Token> start =
-      prompt.empty() ? start_of_line(*tokenizer) : tokenizer->encode(prompt);
-  print_result(prompt);
+  const auto [model, tokenizer, context] = load_text_model(arguments.text("MODEL"));
+  const std::string text = arguments.text("--prompt");
+  const CorpusOptions reading = corpus_options(arguments);
+  const bool is_chat = arguments.has("--chat");
+  const Prompt prompt = is_chat ? chat_prompt(*tokenizer, text, reading.chat_format)
+                                : text_prompt(*tokenizer, text, reading.special_tokens);
+  if (!is_chat) print_result(text);
   TokenPrinter printer(*tokenizer);
-  generate(*model, start,
+  generate(*model, prompt.tokens,
            {.max_new_tokens = arguments.integer("--tokens"),
             .temperature = arguments.number("--temperature"),
             .top_k = arguments.integer("--top-k"),
             .seed = static_cast<uint64_t>(arguments.integer("--seed")),
             .vocab_size = tokenizer->vocab_size(),
-            .end_token = tokenizer->end_token(),
+            .end_token = prompt.end_token,
             .on_token = [&](Token token) { printer.add(token); }});
   printer.flush();
   print_result("\n");
@@ -58,14 +86,18 @@ int run(const Arguments& arguments) {
 
 const RegisterCommand registration({
     "sample",
-    "Generate text from a trained model",
-    {{"MODEL", Use::required, "A run folder"},
-     {"--prompt", Use::optional, "The text to continue (default: the start of a line)"},
-     {"--tokens", Use::optional, "The most tokens to generate", ValueType::integer(0), "200"},
-     {"--temperature", Use::optional, "Divides the logits; 0 is greedy", ValueType::number(0), "1"},
-     {"--top-k", Use::optional, "Draw among so many of the likeliest tokens; 0 for all",
-      ValueType::integer(0), "0"},
-     {"--seed", Use::optional, "The same seed gives the same text", ValueType::integer(0), "0"}},
+    "Generate text from a model",
+    with_data_options(
+        {{"MODEL", Use::required, "A run folder, a Hugging Face folder or a Hugging Face name"},
+         {"--prompt", Use::optional, "The text to continue (default: the start of a line)"},
+         {"--chat", Use::flag, "Answer the prompt as a user's message"},
+         {"--tokens", Use::optional, "The most tokens to generate", ValueType::integer(0), "200"},
+         {"--temperature", Use::optional, "Divides the logits; 0 is greedy", ValueType::number(0),
+          "1"},
+         {"--top-k", Use::optional, "Draw among so many of the likeliest tokens; 0 for all",
+          ValueType::integer(0), "0"},
+         {"--seed", Use::optional, "The same seed gives the same text", ValueType::integer(0),
+          "0"}}),
     run,
 });
 

@@ -29,9 +29,6 @@ struct MissingFeature {
 /// Reserved names. Registering one as a key or a section takes precedence over this list.
 constexpr MissingFeature kMissingFeatures[] = {
     {"deepspeed", "reading DeepSpeed configs"},
-    {"model.from", "starting from a trained model"},
-    {"model.kv_heads", "grouped-query attention"},
-    {"model.lora", "LoRA"},
 };
 
 }  // namespace

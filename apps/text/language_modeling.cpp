@@ -1,8 +1,8 @@
 #include "lockstep/apps/language_modeling.hpp"
 
 #include "apps/text/sections.hpp"
-#include "apps/train/checkpoints.hpp"
-#include "apps/train/run_folder.hpp"
+#include "nn/pretrained/file_names.hpp"
+#include "runtime/file.hpp"
 
 namespace lockstep {
 namespace {
@@ -19,14 +19,27 @@ Task::Loss next_token_loss(const std::shared_ptr<LanguageModel>& model,
 }  // namespace
 
 Task language_modeling_task(Config& config) {
-  apps::check_model_shape(config);
+  const std::optional<apps::SavedModel> base = apps::read_base_model(config);
   const apps::TextData data = apps::read_data(config);
-  const auto model = apps::make_model(config, *data.tokenizer);
+  apps::fit_vocabulary(config, *data.tokenizer);
+  const DescribedModel described =
+      base ? DescribedModel(*base) : apps::make_new_model(config, config.number("model.dropout"));
+  const auto& model = described.model;
+  const std::string base_hash = base && apps::trains_part(config) ? content_hash(*model) : "";
+  apps::adapt_model(config, *model);
+  const auto save = [tokenizer = data.tokenizer, shape = described.config.dump(),
+                     from = base ? base->folder : ""](const std::string& folder) {
+    tokenizer->save(folder);
+    if (from.empty()) return;
+    replace_file(folder + "/" + apps::kRunModelFile, shape);
+    copy_generation_config(from, folder);
+  };
   Task task{.model = model,
             .loss = next_token_loss(model, data.training),
             .data_hash = data.training->hash(),
             .description = apps::describe_model(config, *model) + data.description,
-            .save = [tokenizer = data.tokenizer](const auto& folder) { tokenizer->save(folder); }};
+            .save = save,
+            .base_hash = base_hash};
   if (data.validation) {
     task.validation_loss = next_token_loss(model, data.validation);
     task.validation_samples = data.validation->size();
@@ -35,12 +48,12 @@ Task language_modeling_task(Config& config) {
   return task;
 }
 
-TextModel load_text_model(const std::string& folder) {
-  Config config = apps::read_run_config(folder);
-  TextModel loaded{.tokenizer = load_tokenizer(folder)};
-  loaded.model = apps::make_model(config, *loaded.tokenizer);
-  apps::load_run_weights(folder, *loaded.model);
-  return loaded;
+TextModel load_text_model(const std::string& model) {
+  const apps::SavedModel saved = apps::read_plain_model(model);
+  return {.model = saved.model,
+          .tokenizer = has_tokenizer(saved.folder) ? load_tokenizer(saved.folder)
+                                                   : absent_tokenizer(saved.model->vocab()),
+          .context = saved.run ? saved.run->integer("model.context") : saved.model->context()};
 }
 
 }  // namespace lockstep

@@ -1,7 +1,7 @@
+#include <algorithm>
 #include <filesystem>
 
 #include "apps/text/sections.hpp"
-#include "lockstep/nn/models/gpt2.hpp"
 #include "nn/hub/cache.hpp"
 #include "runtime/fail.hpp"
 
@@ -12,32 +12,90 @@ namespace {
 constexpr int64_t kMaxLayers = 10'000;
 constexpr int64_t kMaxWidth = 1'000'000;
 constexpr int64_t kMaxTokens = 100'000'000;
+// A loaded model may allow a context far beyond what fits in memory.
+constexpr int64_t kLongestDefaultContext = 1024;
+
+/// Families register in any order, so they are looked up only once a value is read.
+ValueType family_name() {
+  return {"gpt2, llama or another family",
+          [](const std::string& item, const std::string&) {
+            return find_family(item) != nullptr ? std::optional(item) : std::nullopt;
+          },
+          {"gpt2", "llama"}};
+}
+
+ValueType size_or_auto(int64_t most) {
+  return ValueType::one_of({"auto"}) | ValueType::integer(1, most);
+}
 
 const RegisterKeys keys{
     {"model.from", KeyKind::recipe, ValueType::one_of({"none"}) | model_name_or_folder(), "none",
-     "A model to start from. It brings its shape, its weights and its tokenizer."},
-    {"model.type",
-     KeyKind::recipe,
-     ValueType::one_of({"gpt2"}),
-     "gpt2",
-     "The architecture.",
-     {"llama"}},
+     "A model to start from. It brings its type, its shape, its weights and its tokenizer."},
+    {"model.type", KeyKind::recipe, family_name(), "gpt2", "The architecture."},
     {"model.layers", KeyKind::recipe, ValueType::integer(1, kMaxLayers), "4", "Blocks."},
     {"model.heads", KeyKind::recipe, ValueType::integer(1, kMaxWidth), "4",
      "Attention heads. Their number divides the width."},
+    {"model.kv_heads", KeyKind::recipe, size_or_auto(kMaxWidth), "auto",
+     "Heads of keys and values, but not in gpt2. Their number divides the heads; auto is as many."},
     {"model.width", KeyKind::recipe, ValueType::integer(1, kMaxWidth), "128",
      "Features of each token."},
-    {"model.ff_width", KeyKind::recipe,
-     ValueType::one_of({"auto"}) | ValueType::integer(1, 4 * kMaxWidth), "auto",
-     "Features inside a feed-forward layer; auto is four times the width."},
+    {"model.ff_width", KeyKind::recipe, size_or_auto(4 * kMaxWidth), "auto",
+     "Features inside a feed-forward layer; auto is four times the width in gpt2, and else 8/3 of "
+     "it, rounded up to a multiple of 64."},
     {"model.context", KeyKind::recipe, ValueType::integer(1, kMaxTokens), "64",
-     "Tokens in a sample."},
-    {"model.vocab", KeyKind::recipe,
-     ValueType::one_of({"auto"}) | ValueType::integer(1, kMaxTokens), "auto",
+     "Tokens in a sample. With model.from, the default is that model's, but at most 1024."},
+    {"model.vocab", KeyKind::recipe, size_or_auto(kMaxTokens), "auto",
      "Rows of the embedding: auto for the tokenizer's size, or more."},
+    {"model.tie_embeddings", KeyKind::recipe, ValueType::one_of({"auto"}) | ValueType::boolean(),
+     "auto",
+     "Whether the output layer is the embedding; auto is true in gpt2 alone, which has no choice."},
     {"model.dropout", KeyKind::recipe, ValueType::number(0, 1), "0",
-     "The probability of dropping an activation or an attention weight in training."},
+     "The probability of dropping an attention weight in training, and in gpt2 an activation too."},
 };
+
+constexpr const char* kTied = "tie_word_embeddings";
+
+/// Resolves the keys of the shape, and refuses those that say otherwise.
+void take_shape(Config& config, const DescribedModel& described) {
+  const Family& family = family_of(described.config);
+  const ConfigFile actual = config_of(*described.model, family.type);
+  const auto take = [&](const std::string& key, const std::string& value) {
+    if (config.is_set(key) && !config.is(key, "auto") && !config.is(key, value)) {
+      config.reject(key, fmt::format("the model has {}: {}. Remove the key.", value,
+                                     config.describe("model.from")));
+    }
+    config.resolve(key, value);
+  };
+  take("model.type", family.type);
+  take("model.tie_embeddings", actual.flag(kTied, false) ? "true" : "false");
+  for (const auto& [size, stored_key] : family.size_keys) {
+    if (size != "context") take("model." + size, std::to_string(actual.integer(stored_key)));
+  }
+}
+
+void check_gpt2_options(const Config& config) {
+  if (config.is_number("model.kv_heads") &&
+      !config.is("model.kv_heads", config.text("model.heads"))) {
+    config.reject("model.kv_heads", "gpt2 has no grouped queries. Remove it, or use llama.");
+  }
+  if (config.is("model.tie_embeddings", "false")) {
+    config.reject("model.tie_embeddings", "gpt2 always ties them. Remove it, or use llama.");
+  }
+}
+
+void check_shape(const Config& config) {
+  const int64_t width = config.integer("model.width");
+  const int64_t heads = config.integer("model.heads");
+  if (width % heads != 0) {
+    config.reject("model.heads",
+                  fmt::format("must divide the width: {}. Change the heads, or make the width {}.",
+                              config.describe("model.width"), (width / heads + 1) * heads));
+  }
+  if (config.is_number("model.kv_heads") && heads % config.integer("model.kv_heads") != 0) {
+    config.reject("model.kv_heads", fmt::format("must divide the heads: {}. Use a divisor.",
+                                                config.describe("model.heads")));
+  }
+}
 
 }  // namespace
 
@@ -52,43 +110,69 @@ ValueType model_name_or_folder() {
           }};
 }
 
-void check_model_shape(const Config& config) {
-  const int64_t width = config.integer("model.width");
-  const int64_t heads = config.integer("model.heads");
-  if (width % heads == 0) return;
-  config.reject("model.heads",
-                fmt::format("must divide the width: {}. Change the heads, or make the width {}.",
-                            config.describe("model.width"), (width / heads + 1) * heads));
+std::optional<SavedModel> read_base_model(Config& config) {
+  std::optional<SavedModel> base;
+  if (config.is("model.from", "none")) {
+    check_shape(config);
+  } else {
+    try {
+      base = read_plain_model(config.text("model.from"), config.number("model.dropout"));
+    } catch (const InputError& error) {
+      config.reject("model.from", fmt::format("that cannot be used:\n{}", error.what()));
+    }
+    take_shape(config, *base);
+    const int64_t longest = base->model->context();
+    if (!config.is_set("model.context")) {
+      config.resolve("model.context", std::to_string(std::min(longest, kLongestDefaultContext)));
+    } else if (config.integer("model.context") > longest) {
+      config.reject("model.context",
+                    fmt::format("the model takes at most {} tokens. Lower it.", longest));
+    }
+  }
+  if (config.is("model.type", "gpt2")) check_gpt2_options(config);
+  return base;
 }
 
-std::shared_ptr<LanguageModel> make_model(Config& config, const Tokenizer& tokenizer) {
-  check_model_shape(config);
+void fit_vocabulary(Config& config, const Tokenizer& tokenizer) {
   if (config.is("model.vocab", "auto")) {
     config.resolve("model.vocab", std::to_string(tokenizer.vocab_size()));
   }
-  if (config.integer("model.vocab") < tokenizer.vocab_size()) {
-    config.reject("model.vocab",
-                  fmt::format("the tokenizer has {} tokens. Use auto, or at least so many.",
-                              tokenizer.vocab_size()));
+  if (config.integer("model.vocab") >= tokenizer.vocab_size()) return;
+  const bool is_loaded = !config.is("model.from", "none");
+  config.reject(
+      "model.vocab",
+      fmt::format("the tokenizer has {} tokens. {}", tokenizer.vocab_size(),
+                  is_loaded ? "Use the model's own tokenizer." : "Use auto, or at least so many."));
+}
+
+DescribedModel make_new_model(Config& config, double dropout) {
+  const Family& family = *find_family(config.text("model.type"));
+  ConfigFile wanted("the model section");
+  wanted.set("model_type", family.type);
+  wanted.set("pad_token_id", nullptr);
+  for (const auto& [size, stored_key] : family.size_keys) {
+    if (config.is_number("model." + size)) wanted.set(stored_key, config.integer("model." + size));
   }
-  const bool derives_ff_width = config.is("model.ff_width", "auto");
-  auto model = std::make_shared<GPT2>(
-      GPT2Options{.layers = config.integer("model.layers"),
-                  .heads = config.integer("model.heads"),
-                  .width = config.integer("model.width"),
-                  .ff_width = derives_ff_width ? 0 : config.integer("model.ff_width"),
-                  .context = config.integer("model.context"),
-                  .vocab = config.integer("model.vocab"),
-                  .dropout = config.number("model.dropout")});
-  config.resolve("model.ff_width", std::to_string(model->options().ff_width));
-  return model;
+  if (!config.is("model.tie_embeddings", "auto"))
+    wanted.set(kTied, config.boolean("model.tie_embeddings"));
+  DescribedModel made{make_model(wanted, dropout)};
+  made.config = config_of(*made.model, family.type);
+  take_shape(config, made);
+  return made;
 }
 
 std::string describe_model(const Config& config, const LanguageModel& model) {
-  int64_t parameters = 0;
-  for (const Tensor& parameter : model.parameters()) parameters += parameter.numel();
-  return fmt::format("model: {} with {} parameters, context {}, vocabulary {}\n",
-                     config.text("model.type"), parameters, model.context(), model.vocab());
+  int64_t all = 0;
+  int64_t trained = 0;
+  for (const Tensor& parameter : model.parameters()) {
+    all += parameter.numel();
+    trained += parameter.requires_grad() ? parameter.numel() : 0;
+  }
+  return fmt::format("model: {}{} with {} parameters{}, context {}, vocabulary {}\n",
+                     config.text("model.type"),
+                     config.is("model.from", "none") ? "" : " from " + config.text("model.from"),
+                     all, trained == all ? "" : fmt::format(" of which {} are trained", trained),
+                     config.integer("model.context"), model.vocab());
 }
 
 }  // namespace lockstep::apps

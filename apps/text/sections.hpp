@@ -1,9 +1,9 @@
 // The `model` and `data` sections of a config.
 #pragma once
 
+#include "apps/text/saved_model.hpp"
 #include "lockstep/apps/config.hpp"
 #include "lockstep/nn/dataset.hpp"
-#include "lockstep/nn/models/language_model.hpp"
 
 namespace lockstep::apps {
 
@@ -19,9 +19,16 @@ ValueType model_name_or_folder();
 
 TextData read_data(Config& config);
 
-/// Refuses a shape that no vocabulary could mend, so that it can run before the data is read.
-void check_model_shape(const Config& config);
-std::shared_ptr<LanguageModel> make_model(Config& config, const Tokenizer& tokenizer);
+/// The model that `model.from` names, if any. It settles the shape's keys as far as that can be
+/// done before the data is read.
+std::optional<SavedModel> read_base_model(Config& config);
+void fit_vocabulary(Config& config, const Tokenizer& tokenizer);
+DescribedModel make_new_model(Config& config, double dropout);
+
+/// Adds the adapters and freezes what the config asks for.
+void adapt_model(const Config& config, ModuleBase& model);
+bool trains_part(const Config& config);
+
 std::string describe_model(const Config& config, const LanguageModel& model);
 
 }  // namespace lockstep::apps

@@ -42,7 +42,7 @@ RunCheckpoints::RunCheckpoints(const std::string& folder, const Config& config, 
                    {.keep = config.integer("checkpoint.keep"),
                     .recipe = recipe_with_data(config, task),
                     .accept_changes = true,
-                    .omit_frozen = task.omit_frozen}) {}
+                    .omit_frozen = !task.base_hash.empty()}) {}
 
 std::optional<StepRecord> RunCheckpoints::resume() {
   const std::vector<ParamGroup> configured = engine_.param_groups();

@@ -3,6 +3,7 @@
 
 #include "apps/train/settings.hpp"
 #include "lockstep/nn/optimizers/adam.hpp"
+#include "lockstep/nn/optimizers/muon.hpp"
 #include "lockstep/nn/optimizers/sgd.hpp"
 #include "runtime/fail.hpp"
 
@@ -11,19 +12,20 @@ namespace {
 
 const RegisterKeys keys{
     {.name = "optimizer.type",
-     .type = ValueType::one_of({"adamw", "adam", "sgd"}),
+     .type = ValueType::one_of({"adamw", "adam", "sgd", "muon"}),
      .default_value = "adamw",
-     .help = "The update rule.",
-     .unsupported_values = {"muon"},
+     .help = "The update rule. With muon, embeddings, heads and what is no matrix take adamw.",
      .stands_for_section = true},
     {"optimizer.lr", KeyKind::recipe, ValueType::number(0), "1e-3", "The peak learning rate."},
     {"optimizer.betas", KeyKind::recipe, ValueType::number(0, 1).list(2), "[0.9, 0.999]",
      "The decay rates of Adam's two moments."},
     {"optimizer.eps", KeyKind::recipe, ValueType::number(0), "1e-8",
      "Added to the denominator of Adam's update."},
-    {"optimizer.momentum", KeyKind::recipe, ValueType::number(0, 1), "0", "SGD's momentum."},
+    {"optimizer.momentum", KeyKind::recipe, ValueType::number(0, 1), "0",
+     "The momentum of sgd, and of muon, whose default is 0.95."},
     {"optimizer.weight_decay", KeyKind::recipe, ValueType::number(0), "0",
-     "Decoupled for adamw, added to the gradient for adam and sgd. It spares biases and norms."},
+     "Decoupled for adamw and muon, added to the gradient for adam and sgd. It spares biases and "
+     "norms."},
     {.name = "schedule.type",
      .type = ValueType::one_of({"constant", "linear", "cosine", "wsd"}),
      .default_value = "constant",
@@ -68,12 +70,22 @@ int64_t read_decay_steps(Config& config, const ScheduleOptions& options) {
 
 }  // namespace
 
+void resolve_momentum(Config& config) {
+  if (!config.is("optimizer.type", "muon") || config.is_set("optimizer.momentum")) return;
+  config.resolve("optimizer.momentum", fmt::format("{}", MuonOptions().momentum));
+}
+
 Optimizer make_optimizer(const Config& config, const ModuleBase& model) {
   const double lr = config.number("optimizer.lr");
   Optimizer optimizer(read_rule(config, config.number("optimizer.weight_decay")), lr);
   std::vector<Tensor> spared = model.parameters();
   std::erase_if(spared, [](const Tensor& parameter) { return parameter.dim() >= 2; });
   if (!spared.empty()) optimizer.add_param_group({spared, read_rule(config, 0), lr});
+  if (config.is("optimizer.type", "muon")) {
+    const MuonOptions muon{.momentum = config.number("optimizer.momentum"),
+                           .weight_decay = config.number("optimizer.weight_decay")};
+    optimizer.add_param_group({hidden_matrices(model), make_update_rule(muon), lr});
+  }
   return optimizer;
 }
 
@@ -103,7 +115,7 @@ std::string describe_idle_keys(const Config& config) {
   const bool is_sgd = config.is("optimizer.type", "sgd");
   note("optimizer.betas", "optimizer.type", is_sgd);
   note("optimizer.eps", "optimizer.type", is_sgd);
-  note("optimizer.momentum", "optimizer.type", !is_sgd);
+  note("optimizer.momentum", "optimizer.type", !is_sgd && !config.is("optimizer.type", "muon"));
   note("schedule.min_lr", "schedule.type", config.is("schedule.type", "constant"));
   note("schedule.decay_steps", "schedule.type", !config.is("schedule.type", "wsd"));
   return lines;

@@ -43,6 +43,7 @@ int64_t largest_divisor(int64_t number, int64_t at_most) {
 
 Recipe read_recipe(Config& config) {
   if (config.is("batch.micro", "auto")) config.resolve("batch.micro", config.text("batch.global"));
+  resolve_momentum(config);
   Recipe recipe{.global_batch = config.integer("batch.global"),
                 .micro_batch = config.integer("batch.micro"),
                 .presum = config.integer("batch.presum"),

@@ -18,6 +18,7 @@ namespace fs = std::filesystem;
 using Json = nlohmann::ordered_json;
 
 constexpr const char* kMetrics = "metrics.jsonl";
+constexpr const char* kBaseHash = "base model hash";
 constexpr const char* kRunFile = "run.json";
 constexpr const char* kSummary = "summary.json";
 
@@ -161,6 +162,7 @@ File open_and_lock(const fs::path& folder) {
 std::map<std::string, std::string> recipe_with_data(const Config& config, const Task& task) {
   std::map<std::string, std::string> recipe = config.recipe();
   recipe["data hash"] = task.data_hash;
+  if (!task.base_hash.empty()) recipe[kBaseHash] = task.base_hash;
   return recipe;
 }
 
@@ -206,6 +208,12 @@ void RunFolder::compare_with_earlier(const TrainOptions& options, const Config& 
   // A key that an older version lacked is no change until somebody sets it.
   for (const auto& [key, value] : config.recipe()) {
     if (!before.contains(key) && (!config.is_set(key) || config.is_default(key))) now.erase(key);
+  }
+  if (before.contains(kBaseHash) && before[kBaseHash] != task.base_hash) {
+    fail<InputError>(
+        "the base model of the run in {} has changed: its hash was {} and is {}. The checkpoints "
+        "hold only the weights that were trained on top of it. Restore it, or start a new run.",
+        path_.string(), before[kBaseHash], task.base_hash.empty() ? "none" : task.base_hash);
   }
   accepted_changes_ = list_changes(before, now);
   if (!accepted_changes_.empty() && !options.accept_changes) {
@@ -287,6 +295,12 @@ void RunFolder::write_summary(const TrainSummary& summary) const {
 }
 
 void require_run_folder(const fs::path& folder) { read_run_file(folder); }
+
+std::string read_base_hash(const fs::path& folder) {
+  const nlohmann::json run = read_run_file(folder);
+  const JsonField recipe = JsonField(run, folder / kRunFile)["recipe"];
+  return recipe.has(kBaseHash) ? recipe[kBaseHash].text() : "";
+}
 
 Config read_run_config(const fs::path& folder) {
   read_run_file(folder);

@@ -45,6 +45,9 @@ class RunFolder {
 /// All that a resumed run must share with its beginning.
 std::map<std::string, std::string> recipe_with_data(const Config& config, const Task& task);
 
+/// The Task::base_hash of the run in `folder`.
+std::string read_base_hash(const std::filesystem::path& folder);
+
 /// Both throw InputError if `folder` holds no run of a known format.
 void require_run_folder(const std::filesystem::path& folder);
 Config read_run_config(const std::filesystem::path& folder);

@@ -14,6 +14,8 @@ Layout read_layout(Config& config);
 /// Refuses a `recompute` that asks for what the model does not have.
 void check_recompute(const Config& config, const Layout& layout, ModuleBase& model);
 
+/// Muon's default differs from SGD's.
+void resolve_momentum(Config& config);
 /// Weight decay spares the parameters with fewer than two axes: biases and norms.
 Optimizer make_optimizer(const Config& config, const ModuleBase& model);
 Schedule read_schedule(Config& config);

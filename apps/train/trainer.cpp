@@ -34,7 +34,9 @@ Task prepare_task(Config& config, const Recipe& recipe, Layout& layout,
     fail("train: a Task needs a model and a loss, and a validation_loss if it has such samples");
   }
   check_recompute(config, layout, *task.model);
-  require_same_recipe(config, task.data_hash);
+  require_same_recipe(
+      config,
+      task.data_hash + (task.base_hash.empty() ? "" : ", base model hash: " + task.base_hash));
   if (const std::optional<MemoryBudget> budget = read_budget(config)) {
     const MemoryPlan plan =
         fit_config(config, workload_of(config, task, recipe, world_size()), *budget, layout);

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "lockstep/autograd/ops/activation.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "lockstep/autograd/ops/attention.hpp"
 #include "lockstep/autograd/ops/dropout.hpp"
@@ -9,7 +10,7 @@
 #include "lockstep/nn/modules/embedding.hpp"
 #include "lockstep/nn/modules/linear.hpp"
 #include "lockstep/nn/modules/normalization.hpp"
-#include "runtime/fail.hpp"
+#include "nn/models/checks.hpp"
 
 namespace lockstep {
 namespace {
@@ -18,19 +19,14 @@ constexpr double kWeightDeviation = 0.02;
 
 GPT2Options resolved(GPT2Options options) {
   if (options.ff_width == 0) options.ff_width = 4 * options.width;
-  const std::pair<const char*, int64_t> sizes[] = {
-      {"layers", options.layers},     {"heads", options.heads},     {"width", options.width},
-      {"ff_width", options.ff_width}, {"context", options.context}, {"vocab", options.vocab}};
-  for (const auto& [name, size] : sizes) {
-    if (size < 1) fail("GPT2's {} is {}; make it at least 1", name, size);
-  }
-  if (options.width % options.heads != 0) {
-    fail("GPT2's {} heads do not divide its width of {}; make the width a multiple of the heads",
-         options.heads, options.width);
-  }
-  if (!(options.dropout >= 0 && options.dropout < 1)) {
-    fail("GPT2's dropout is {}; make it at least 0 and below 1", options.dropout);
-  }
+  check_sizes("GPT2", {{"layers", options.layers},
+                       {"heads", options.heads},
+                       {"width", options.width},
+                       {"ff_width", options.ff_width},
+                       {"context", options.context},
+                       {"vocab", options.vocab}});
+  check_heads("GPT2", options.heads, options.width);
+  check_dropout("GPT2", options.dropout);
   return options;
 }
 
@@ -103,6 +99,7 @@ class FeedForward : public Branch<FeedForward> {
 
   Tensor forward(const Tensor& x, const Tensor& residual) {
     return add_to(residual, [&](const Tensor& addend) {
+      if (first_.adapter || second_.adapter) return second_(gelu_tanh(first_(x)), addend);
       return feed_forward(x, first_.weight, first_.bias, second_.weight, second_.bias,
                           {.residual = addend});
     });

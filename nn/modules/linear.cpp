@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "lockstep/autograd/ops/linear.hpp"
+#include "nn/lora.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep {
@@ -18,7 +19,8 @@ Linear::Linear(int64_t in_features, int64_t out_features, const LinearOptions& o
 }
 
 Tensor Linear::forward(const Tensor& x, const Tensor& residual) {
-  return linear(x, weight, bias, {.residual = residual});
+  const Tensor result = linear(x, weight, bias, {.residual = residual});
+  return adapter ? adapter->add_to(result, x) : result;
 }
 
 }  // namespace lockstep

@@ -17,7 +17,8 @@ class ConfigFile {
       std::variant<std::nullptr_t, bool, int64_t, double, std::string, std::vector<std::string>>;
 
   /// Empty. `source` names it in errors.
-  explicit ConfigFile(std::string source = "the model's config");
+  explicit ConfigFile(std::string source);
+  ConfigFile() : ConfigFile("the model's config") {}
   static ConfigFile read(const std::string& path);
 
   bool has(const std::string& key) const;

@@ -107,9 +107,6 @@ TEST_CASE("bad overrides, options and data end with status 2") {
 
 TEST_CASE("a feature that this version lacks is refused by name") {
   const BadInput inputs[] = {
-      {"model.lora.rank=8", {"LoRA", "does not support"}},
-      {"model.type=llama", {"llama", "does not support"}},
-      {"optimizer.type=muon", {"muon", "does not support"}},
       {"device=cuda", {"cuda", "does not support"}},
       {"memory_budget=768", {"memory_budget", "such as 768MiB"}},
       {"deepspeed=ds.json", {"deepspeed", "does not support"}},

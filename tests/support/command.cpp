@@ -26,7 +26,8 @@ Outcome Workspace::run(const std::string& arguments) const {
 }
 
 Outcome Workspace::run_words(const std::vector<std::string>& arguments) const {
-  std::vector<std::string> command{"env", "-C", path(), binary_dir() / "bin/lockstep"};
+  std::vector<std::string> command{
+      "env", "-C", path(), "HF_HUB_OFFLINE=1", "HF_HUB_CACHE=cache", binary_dir() / "bin/lockstep"};
   command.insert(command.end(), arguments.begin(), arguments.end());
   Process process(command);
   const int status = process.wait();

@@ -13,9 +13,20 @@ Task language_modeling_task(Config& config);
 struct TextModel {
   std::shared_ptr<LanguageModel> model;
   std::shared_ptr<Tokenizer> tokenizer;
+  int64_t context = 0;  // that a run was trained with, or else the model's own
 };
 
-/// The latest weights and the tokenizer in a run folder. The run's data is not needed.
-TextModel load_text_model(const std::string& folder);
+/// `model` is a run folder, whose latest weights are taken with any adapters merged, or what
+/// load_pretrained() takes. A run's data is not needed.
+TextModel load_text_model(const std::string& model);
+
+struct ExportOptions {
+  bool adapter = false;  // a LoRA run's adapter alone, for PEFT
+  DType dtype = DType::float32;
+};
+
+/// Writes such a model and its tokenizer into a new or empty folder, for `transformers`.
+void export_model(const std::string& model, const std::string& folder,
+                  const ExportOptions& options = {});
 
 }  // namespace lockstep

@@ -26,12 +26,13 @@ struct Task {
 
   /// Of the data's content. It is recorded with the run, and all ranks must agree on it.
   std::string data_hash;
-  /// Leaves parameters that stay frozen out of checkpoints. `data_hash` must then cover them.
-  bool omit_frozen = false;
   /// Whole lines for the start of the run.
   std::string description;
   /// Optional: writes files that belong with the run, such as a tokenizer, into its folder.
   std::function<void(const std::string& folder)> save;
+  /// Optional: a hash of the files that the frozen parameters come from. Checkpoints then leave
+  /// those parameters out, and a run whose hash has changed is not resumed.
+  std::string base_hash;
 };
 
 /// Called on every rank, once the seed and the device are set. It resolves the keys it owns.

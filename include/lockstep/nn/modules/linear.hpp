@@ -4,6 +4,8 @@
 
 namespace lockstep {
 
+struct LoraAdapter;
+
 struct LinearOptions {
   bool bias = true;
 };
@@ -18,6 +20,8 @@ class Linear : public Module<Linear> {
 
   Tensor weight;  // [out_features, in_features]
   Tensor bias;    // [out_features], or undefined
+  /// Null unless apply_lora() has set it. Code that reads `weight` itself must then call the layer.
+  std::shared_ptr<const LoraAdapter> adapter;
 };
 
 }  // namespace lockstep

@@ -1,0 +1,24 @@
+// Reading a MODEL: a run folder, a Hugging Face folder or a Hugging Face name.
+#pragma once
+
+#include "lockstep/apps/config.hpp"
+#include "nn/pretrained/model_folder.hpp"
+
+namespace lockstep::apps {
+
+/// In the folder of a run with `model.from`: that model's config.json. Under its own name, the
+/// folder would pass for a model.
+constexpr const char* kRunModelFile = "model.json";
+
+struct SavedModel : DescribedModel {
+  std::string folder;
+  std::optional<Config> run;  // of a run folder
+};
+
+/// A run's model is as it was trained, with its adapters and its frozen parts.
+SavedModel read_saved_model(const std::string& model, double dropout = 0);
+
+/// With adapters merged and nothing frozen.
+SavedModel read_plain_model(const std::string& model, double dropout = 0);
+
+}  // namespace lockstep::apps

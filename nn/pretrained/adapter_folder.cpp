@@ -1,0 +1,108 @@
+// LoRA adapters in PEFT's format.
+#include <cmath>
+
+#include "lockstep/nn/hub.hpp"
+#include "lockstep/nn/pretrained.hpp"
+#include "nn/hub/cache.hpp"
+#include "nn/lazy_parameter.hpp"
+#include "nn/lora.hpp"
+#include "nn/pretrained/file_names.hpp"
+#include "nn/pretrained/model_folder.hpp"
+#include "nn/pretrained/stored_weights.hpp"
+#include "runtime/fail.hpp"
+
+namespace lockstep {
+namespace {
+
+std::string stored_factor(const Family& family, const std::string& layer, char factor) {
+  return fmt::format("base_model.model.{}.lora_{}.weight", family.stored_name(layer), factor);
+}
+
+/// Variants with tensors of their own are refused for those.
+LoraOptions read_options(const ConfigFile& config) {
+  config.require("peft_type", {"LORA"});
+  config.require("use_dora", {false});
+  config.require("use_qalora", {false});
+  // The others, such as PiSSA, change the base model too.
+  config.require("init_lora_weights", {true, false, "gaussian", "eva", "orthogonal"});
+  const char* const kPlainOnly = "Lockstep computes only plain LoRA. Merge the adapter with PEFT.";
+  for (const char* key : {"rank_pattern", "alpha_pattern"}) {
+    if (!config.section(key).keys().empty()) config.reject(key, kPlainOnly);
+  }
+  for (const char* key : {"layer_replication", "alora_invocation_tokens", "arrow_config"}) {
+    if (config.has(key)) config.reject(key, kPlainOnly);
+  }
+  LoraOptions options{
+      .rank = read_size(config, "r"), .alpha = config.number("lora_alpha"), .targets = {}};
+  if (config.flag("use_rslora", false))
+    options.alpha *= std::sqrt(static_cast<double>(options.rank));
+  return options;
+}
+
+}  // namespace
+
+DescribedModel read_adapter_folder(const std::string& folder, double dropout) {
+  const ConfigFile config = ConfigFile::read(folder + "/" + kAdapterConfigFile);
+  LoraOptions options = read_options(config);
+  StoredWeights stored(folder, {kAdapterWeightsFile});
+  std::string name_of_base = config.text("base_model_name_or_path");
+  if (config.has("revision")) name_of_base += "@" + config.text("revision");
+  DescribedModel base = read_model_folder(find_model(name_of_base), dropout);
+  const Family& family = family_of(base.config);
+  const std::vector<NamedLinear> layers = linears_of(*base.model);
+  for (const auto& [name, layer] : layers) {
+    if (stored.has(stored_factor(family, name, 'A'))) options.targets.push_back(name);
+  }
+  if (!options.targets.empty()) apply_lora(*base.model, options);
+  for (const auto& [name, layer] : layers) {
+    if (!layer->adapter) continue;
+    const Tensor& down = layer->adapter->down.weight;
+    const Tensor& up = layer->adapter->up.weight;
+    initialize(down, stored.take(stored_factor(family, name, 'A'), down.shape()));
+    initialize(up, stored.take(stored_factor(family, name, 'B'), up.shape()));
+  }
+  stored.require_all_taken();
+  merge_lora(*base.model);
+  base.model->requires_grad_();
+  return base;
+}
+
+void save_adapter(LanguageModel& model, const std::string& folder, const std::string& base,
+                  DType dtype) {
+  const Family& family = family_of(config_of(model));
+  std::vector<WeightToStore> weights;
+  std::vector<std::string> targets;
+  LoraOptions options;
+  for (const auto& [name, layer] : linears_of(model)) {
+    if (!layer->adapter) continue;
+    options = layer->adapter->options;
+    targets.push_back(family.stored_name(name));
+    for (const char factor : {'A', 'B'}) {
+      const Tensor weight = (factor == 'A' ? layer->adapter->down : layer->adapter->up).weight;
+      weights.push_back({stored_factor(family, name, factor), weight.shape(),
+                         [=] { return present_values(weight); }});
+    }
+  }
+  if (targets.empty())
+    fail("save_adapter: the model has no adapter; use apply_lora, or save_pretrained");
+
+  ConfigFile config;
+  config.set("peft_type", "LORA");
+  config.set("task_type", "CAUSAL_LM");
+  const size_t at = base.find('@');
+  const bool has_revision = at != std::string::npos && hub::is_model_name(base);
+  config.set("base_model_name_or_path", has_revision ? base.substr(0, at) : base);
+  if (has_revision) config.set("revision", base.substr(at + 1));
+  config.set("r", options.rank);
+  config.set("lora_alpha", options.alpha);
+  config.set("lora_dropout", options.dropout);
+  config.set("target_modules", targets);
+  config.set("fan_in_fan_out", family.stores_linears_transposed);
+  config.set("bias", "none");
+  config.set("inference_mode", true);
+  make_folders(folder);
+  store_weights(folder + "/" + kAdapterWeightsFile, weights, dtype);
+  replace_file(folder + "/" + kAdapterConfigFile, config.dump());
+}
+
+}  // namespace lockstep
