@@ -88,6 +88,7 @@ class RankProcess {
     }
     if (starter_) starter_->tell(Report::Kind::joined);
     World::enter(make_mpi_transport(session_));
+    World::current()->timeout_seconds = options_.timeout_seconds;
     session_->set_crowded(share_cores().crowded);
     if (!starter_) check_size(options_, launch_);
   }

@@ -42,6 +42,9 @@ class Transport {
   /// for in any order. A rank with no messages need not call it.
   virtual std::unique_ptr<Transfer> start(std::vector<Message> sends,
                                           std::vector<Message> receives) = 0;
+
+  /// The last call of a job that went well, made by all ranks at once.
+  virtual void finish() {}
 };
 
 }  // namespace lockstep::dist

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "dist/gpus.hpp"
 #include "dist/wire.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/gpu.hpp"
 #include "runtime/spans.hpp"
 
 namespace lockstep {
@@ -35,7 +37,10 @@ void World::enter(std::unique_ptr<Transport> transport) {
 
 void World::leave(bool failed) {
   if (!current_world) return;
-  if (!failed) current_world->meet("ending");
+  if (!failed) {
+    current_world->meet("ending");
+    current_world->transport().finish();
+  }
   const std::shared_ptr<World> world = std::move(current_world);
   world->service.reset();
   world->transport_.reset();
@@ -56,6 +61,14 @@ Transport& World::transport() {
         rank_);
   }
   return *transport_;
+}
+
+void World::connect_gpus() {
+  if (size_ == 1 || std::exchange(gpus_connected_, true)) return;
+  std::vector<std::string> cards = meet("connecting the GPUs", gpu().identity());
+  std::ranges::sort(cards);
+  if (std::ranges::adjacent_find(cards) != cards.end()) return;
+  transport_ = connect_nccl(transport_, timeout_seconds);
 }
 
 void World::exchange() { exchange(nullptr); }

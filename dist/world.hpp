@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "dist/transport.hpp"
+#include "lockstep/dist/job.hpp"
 
 namespace lockstep::dist {
 
@@ -44,6 +45,10 @@ class World {
   /// different purposes, all throw JobError.
   std::vector<std::string> meet(const std::string& purpose, const std::string& mine = {});
 
+  /// A meeting, after which device memory travels on NCCL if each rank has a GPU of its own. NCCL
+  /// refuses ranks that share one, so their messages stay with the job's transport.
+  void connect_gpus();
+
   /// This rank has dropped out of something that the others are still in. Whatever it tries with
   /// them next throws.
   void break_off() noexcept { broken_off_ = true; }
@@ -51,6 +56,7 @@ class World {
   std::unique_ptr<Service> service;
   /// Set inside a loop over micro-batches, where the layout decides how often each rank comes by.
   bool meetings_forbidden = false;
+  double timeout_seconds = JobOptions().timeout_seconds;
 
  private:
   struct Arrival {
@@ -62,7 +68,8 @@ class World {
   int rank_;
   int size_;
   bool broken_off_ = false;
-  std::unique_ptr<Transport> transport_;
+  bool gpus_connected_ = false;
+  std::shared_ptr<Transport> transport_;
   std::vector<Arrival> arrivals_;  // a rank that is not waiting in a meeting has no purpose
 };
 

@@ -32,7 +32,7 @@ struct Attention {
   View log_sum_exp;  // contiguous fp32 [batch, heads, queries]: of the scaled scores seen
 };
 
-/// Writes all three gradients, in fp32, given what Attention wrote.
+/// Writes all three gradients from what Attention wrote: in fp32 on the CPU, in any type on a GPU.
 struct AttentionGrad {
   static constexpr const char* kName = "attention_grad";
   AttentionProblem problem;

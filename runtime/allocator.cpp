@@ -35,7 +35,8 @@ void Allocator::allocate(Block& block, int64_t bytes, const Label& label) {
   const int64_t size = padded(bytes);
   const std::lock_guard lock(mutex_);
   const bool past_limit = limit_ > 0 && stats_.now.total + size > limit_;
-  std::byte* address = past_limit ? nullptr : heap_->allocate(size + kGap);
+  const int64_t taken = heap_->caches() ? size + kGap : std::max<int64_t>(bytes, 1);
+  std::byte* address = past_limit ? nullptr : heap_->allocate(taken);
   if (address == nullptr) {
     fail<OutOfMemory>(
         "out of memory on {}: {} asked for {}, {}.\n{}", device_, describe(label.op, label.module),
@@ -44,7 +45,7 @@ void Allocator::allocate(Block& block, int64_t bytes, const Label& label) {
         report_locked());
   }
   if (heap_->touched_bytes() > gap_limit_) heap_->discard_free_pages();
- block = {address, size, label, &live_, live_.next};
+  block = {address, size, label, &live_, live_.next};
   live_.next->previous = &block;
   live_.next = &block;
   count(label.category, size);

@@ -79,7 +79,6 @@ void Array::upload(const void* from) const {
   Stream& stream = Context::current().stream(device());
   const View view = *this;
   stream.copy(view.address, from, bytes());
-  stream.synchronize();
 }
 
 void Array::download(void* to) const {

@@ -22,7 +22,7 @@ Search search() {
     }
     // Asking the driver first spares a host without one the loading of the large libraries.
     if (load_module("libcuda.so.1", "cuInit", false, why) == nullptr) {
-      return {nullptr, fmt::format("this host has no NVIDIA driver ({})", why)};
+      return {nullptr, "this host has no NVIDIA driver (libcuda.so.1)"};
     }
   }
   const std::string path = chosen != nullptr ? chosen : beside_library("liblockstep_cuda.so");

@@ -11,7 +11,7 @@ class Gpu : public Backend {
  public:
   /// Why it cannot be used; empty if it can.
   virtual std::string problem() const = 0;
-  /// Such as "NVIDIA H100 (GPU 0 of 8, sm_90, 79.1 GiB)".
+  /// Such as "NVIDIA H100 (sm_90, 79.1 GiB)".
   virtual std::string name() const = 0;
   /// Equal in two processes only if they use the same card.
   virtual std::string identity() const = 0;

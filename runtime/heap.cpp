@@ -23,6 +23,7 @@ Heap::~Heap() {
 }
 
 std::byte* Heap::allocate(int64_t bytes) {
+  if (!caches_) return source_->take(bytes);
   if (bytes > kLargestSmall) return carve(bytes);
   std::vector<std::byte*>& blocks = small_[bytes / kAlignment - 1];
   if (blocks.empty()) {
@@ -77,9 +78,10 @@ bool Heap::grow(int64_t bytes) {
 }
 
 void Heap::free(std::byte* address, int64_t bytes) {
+  if (!caches_) return source_->give_back(address, bytes);
   if (bytes <= kLargestSmall) return small_[bytes / kAlignment - 1].push_back(address);
   if (discards_) discard_pages(address, bytes);
- FreeBlock block{bytes, segment_of(address)->second.number, address};
+  FreeBlock block{bytes, segment_of(address)->second.number, address};
   const auto merge = [&](FreeBlock neighbour) {
     if (neighbour.segment_number != block.segment_number) return;
     remove_free(neighbour);

@@ -27,6 +27,8 @@ class Heap {
 
   /// The extent of the segments that has ever been handed out.
   int64_t touched_bytes() const { return touched_bytes_; }
+  /// If not, each block is a segment of its own, of any size.
+  bool caches() const { return caches_; }
   const MemorySource& source() const { return *source_; }
 
  private:
@@ -52,13 +54,14 @@ class Heap {
   static constexpr int64_t kLargestSmall = 2048;
 
   std::unique_ptr<MemorySource> source_;
+  bool caches_ = source_->segment_size(1) > 0;
   Segments segments_;
   std::set<FreeBlock> by_size_;
   std::map<std::byte*, FreeBlock> by_address_;
   // Small blocks come from slabs and are never merged: quick, and they split no large block.
   std::vector<std::byte*> small_[kLargestSmall / kAlignment];
   int segments_taken_ = 0;
- bool discards_ = false;
+  bool discards_ = false;
   int64_t touched_bytes_ = 0;
 };
 

@@ -13,7 +13,8 @@ void choose_places(EngineState& engine) {
   std::shared_ptr<ScratchFile> file;
   const auto place = [&](Offload offload) {
     if (offload == Offload::disk && !file) {
-      file = layout.device == Device::meta ? std::make_shared<ScratchFile>() : std::make_shared<ScratchFile>(layout.offload_dir);
+      file = layout.device == Device::meta ? std::make_shared<ScratchFile>()
+                                           : std::make_shared<ScratchFile>(layout.offload_dir);
     }
     return Place{layout.device, offload, file};
   };
@@ -75,6 +76,7 @@ EngineState::EngineState(ModuleBase& model, Optimizer optimizer, const Recipe& r
 
   joined = &Coordinator::current();
   require_same_on_all_ranks(*this, joined->world());
+  if (layout.device == Device::cuda) joined->world().connect_gpus();
   place_parameters(*this);
   for (const auto& [name, buffer] : buffers) {
     buffer.impl()->array = array_of(buffer.to(layout.device));

@@ -1,5 +1,6 @@
 #include "zero/gatherer.hpp"
 
+#include "runtime/context.hpp"
 #include "runtime/spans.hpp"
 #include "zero/parcels.hpp"
 
@@ -13,6 +14,25 @@ bool is_viewed(const Unit& unit) {
     return weights.gathered.storage.use_count() > 1;
   });
 }
+
+// Parameters on their way from the host to a GPU.
+class Upload final : public dist::Transfer {
+ public:
+  explicit Upload(Event done) : done_(std::move(done)) {}
+  ~Upload() override {
+    try {
+      wait();
+    } catch (const Error&) {
+      // A GPU that has failed copies no more.
+    }
+  }
+  void wait() override {
+    if (done_) Context::current().stream(Device::cuda).wait(std::exchange(done_, nullptr));
+  }
+
+ private:
+  Event done_;
+};
 
 }  // namespace
 
@@ -48,13 +68,14 @@ void Gatherer::switch_to(const std::shared_ptr<Unit>& unit) {
     if (!is_gathered(*unit)) start(unit, {0});
     if (next) {
       for (const Weights& weights : next->weights) weights.working.read_ahead(weights.held);
+      if (next->weights[0].working.reads_can_overlap() && !is_gathered(*next)) start(next, {0});
     }
   } else {
     if (!is_gathered(*unit)) wanted_.push_back(unit->id);
     if (next && !is_gathered(*next)) wanted_.push_back(next->id);
     if (!wanted_.empty()) world_.exchange();
-    finish(unit.get());
   }
+  finish(unit.get());
   current_ = unit.get();
 }
 
@@ -115,7 +136,11 @@ void Gatherer::start(const std::shared_ptr<Unit>& unit, const std::vector<int>& 
           allocate(weights.partition.all().count, weights.working.dtype(), weights.device,
                    {Category::gathered, "a parameter", weights.name}));
       shard = whole.flat(weights.held.begin, weights.held.count);
-      weights.working.read(0, shard);
+      if (world_.size() > 1) {
+        weights.working.read(0, shard);
+      } else if (Event done = weights.working.start_read(0, shard)) {
+        under_way_.push_back({unit->id, std::make_unique<Upload>(std::move(done))});
+      }
       parcels.receive_shards(whole, weights.partition);
     } else {
       shard = weights.working.borrow({0, weights.held.count});

@@ -3,6 +3,7 @@
 #include "kernels/copy.hpp"
 #include "runtime/context.hpp"
 #include "runtime/scoped_value.hpp"
+#include "zero/pinned_copies.hpp"
 #include "zero/scratch_file.hpp"
 
 namespace lockstep::zero {
@@ -12,7 +13,7 @@ void copy_flat(const Array& from, const Array& to, Device device) {
   if (from.device() == to.device()) return kernels::launch(to.device(), kernels::Copy{from, to});
   Stream& stream = Context::current().stream(device);
   stream.copy(View(to).address, View(from).address, from.bytes());
-  stream.synchronize();  // the host's side may be read or freed next
+  if (to.device() == Device::cpu) stream.synchronize();
 }
 
 }  // namespace
@@ -24,9 +25,7 @@ struct Shelf::Extent {
 
   Extent(std::shared_ptr<ScratchFile> scratch, int64_t bytes)
       : file(std::move(scratch)), bytes(bytes), offset(file->allocate(bytes)) {}
-  ~Extent() {
-    file->free(offset, bytes);
-  }
+  ~Extent() { file->free(offset, bytes); }
 };
 
 Array allocate(int64_t count, DType dtype, Device device, const Label& label, Arena arena) {
@@ -48,6 +47,8 @@ Shelf::Shelf(const Place& place, int64_t count, DType dtype, const Label& label)
   } else {
     arena_ = place.offload == Offload::cpu ? Arena::host : Arena::compute;
     array_ = allocate(count, dtype, device_, label, arena_);
+    if (device_ == Device::cuda && arena_ == Arena::host)
+      pinned_ = std::make_shared<PinnedCopies>(array_);
   }
 }
 
@@ -61,6 +62,7 @@ Shelf::Shelf(Array array, const Label& label)
 }
 
 Array Shelf::borrow_blank(Range range, Arena arena) const {
+  if (pinned_ && arena == Arena::host) pinned_->finish();
   if (is_in(arena)) return array_.flat(range.begin, range.count);
   return allocate(range.count, dtype_, device_, label_, arena);
 }
@@ -75,10 +77,23 @@ Array Shelf::borrow(Range range, Arena arena) const {
   return piece;
 }
 
-void Shelf::copy(const Array& from, const Array& to) const {
-  if (from.numel() == 0 || (from.storage == to.storage && from.offset == to.offset)) return;
+Event Shelf::start_copy(const Array& from, const Array& to) const {
+  if (from.numel() == 0 || (from.storage == to.storage && from.offset == to.offset)) return nullptr;
   if (arena_ == Arena::host) traffic.with_host += from.bytes();
+  if (pinned_ && from.device() != to.device()) return pinned_->start(from, to);
+  if (pinned_) pinned_->finish();
   copy_flat(from, to, device_);
+  return nullptr;
+}
+
+void Shelf::copy(const Array& from, const Array& to) const {
+  if (const Event done = start_copy(from, to)) Context::current().stream(device_).wait(done);
+}
+
+Event Shelf::start_read(int64_t begin, const Array& into) const {
+  if (pinned_) return start_copy(array_.flat(begin, into.numel()), into);
+  read(begin, into);
+  return nullptr;
 }
 
 void Shelf::read(int64_t begin, const Array& into) const {

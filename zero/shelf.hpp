@@ -6,6 +6,7 @@
 
 namespace lockstep::zero {
 
+class PinnedCopies;
 class ScratchFile;
 
 /// Where one kind of state lives.
@@ -47,13 +48,19 @@ class Shelf {
   void read(int64_t begin, const Array& into) const;
   void write(int64_t begin, const Array& values) const;
   void read_ahead(Range range) const;
+  /// A read that may overlap with a GPU's kernels. Its compute lane must wait for the result before
+  /// `into` is used or freed.
+  Event start_read(int64_t begin, const Array& into) const;
+  bool reads_can_overlap() const { return pinned_ != nullptr; }
 
  private:
   struct Extent;
 
+  Event start_copy(const Array& from, const Array& to) const;
   void copy(const Array& from, const Array& to) const;
 
   Array array_;
+  std::shared_ptr<PinnedCopies> pinned_;
   std::shared_ptr<Extent> extent_;
   Device device_ = Device::cpu;
   Arena arena_ = Arena::compute;

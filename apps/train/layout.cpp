@@ -2,6 +2,7 @@
 
 #include "apps/train/settings.hpp"
 #include "lockstep/apps/trainer.hpp"
+#include "lockstep/runtime/device_info.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep {
@@ -13,12 +14,9 @@ constexpr int64_t kMaxTimeout = 10'000'000;
 const ValueType offload_places = ValueType::one_of({"none", "cpu", "disk"});
 
 const RegisterKeys keys{
-    {"device",
-     KeyKind::layout,
-     ValueType::one_of({"auto", "cpu"}),
-     "auto",
-     "Where to compute. It is the one layout key that can change the result.",
-     {"cuda"}},
+    {"device", KeyKind::layout, ValueType::one_of({"auto", "cpu", "cuda"}), "auto",
+     "Where to compute; auto takes a GPU if one is usable. It is the one layout key that can "
+     "change the result."},
     {"threads", KeyKind::layout, ValueType::one_of({"auto"}) | ValueType::integer(1, kMaxThreads),
      "auto", "CPU threads for each rank; auto shares the host's cores among its ranks."},
     {"timeout", KeyKind::layout, ValueType::integer(1, kMaxTimeout), "600",
@@ -48,6 +46,17 @@ Recompute read_recompute(const Config& config) {
   const int64_t blocks = config.integer("recompute");
   if (blocks < 0) config.reject("recompute", "a count cannot be negative. For all, write blocks.");
   return {.blocks = blocks};
+}
+
+Device read_device(Config& config) {
+  if (config.is("device", "cpu")) return Device::cpu;
+  const std::string problem = device_info(Device::cuda).problem;
+  if (!problem.empty() && config.is("device", "cuda")) {
+    config.reject("device", fmt::format("cuda cannot be used: {}. Set it to cpu.", problem));
+  }
+  const Device device = problem.empty() ? Device::cuda : Device::cpu;
+  config.resolve("device", to_string(device));
+  return device;
 }
 
 Offload read_offload(const Config& config, const std::string& key) {
@@ -82,14 +91,20 @@ Layout read_layout(Config& config) {
         fmt::format("that needs stage 3, and {}. Set zero.stage to 3, or this key to none.",
                     config.describe("zero.stage")));
   }
-  config.resolve("device", to_string(Device::cpu));
   return {.stage = static_cast<int>(config.integer("zero.stage")),
           .offload_optimizer = read_offload(config, "zero.offload_optimizer"),
           .offload_params = read_offload(config, "zero.offload_params"),
           .offload_gradients = read_offload(config, "zero.offload_gradients"),
           .offload_dir = read_offload_dir(config),
           .recompute = read_recompute(config),
-          .device = Device::cpu};
+          .device = read_device(config)};
+}
+
+std::string explain_device(const Config& config) {
+  if (!config.is("device", "auto")) return "";
+  const DeviceInfo gpu = device_info(Device::cuda);
+  return gpu.problem.empty() ? fmt::format("device: cuda, {}\n", gpu.name)
+                             : fmt::format("device: cpu, since {}\n", gpu.problem);
 }
 
 void check_recompute(const Config& config, const Layout& layout, ModuleBase& model) {

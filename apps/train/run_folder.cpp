@@ -1,13 +1,12 @@
 #include "apps/train/run_folder.hpp"
 
-#include <sys/utsname.h>
-
 #include <cmath>
 #include <fstream>
 #include <thread>
 
 #include "apps/train/checkpoints.hpp"
 #include "lockstep/apps/version.hpp"
+#include "lockstep/runtime/device_info.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/json.hpp"
 
@@ -33,23 +32,13 @@ std::string dump(const Json& json, int indent = -1) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
-std::string processor_name() {
-  std::ifstream info("/proc/cpuinfo");
-  for (std::string line; std::getline(info, line);) {
-    if (line.starts_with("model name")) return line.substr(line.find(':') + 2);
-  }
-  utsname system{};
-  uname(&system);
-  return system.machine;
-}
-
 /// What it takes to repeat a run, beside its config.
 Json provenance(const std::string& data_hash) {
   return {{"format_version", RunFolder::kFormatVersion},
           {"version", version()},
           {"build", build_id()},
           {"compiler", __VERSION__},
-          {"hardware", processor_name()},
+          {"hardware", device_info(default_device()).name},
           {"ranks", world_size()},
           {"threads", num_threads()},
           {"data_hash", data_hash}};
@@ -223,7 +212,7 @@ void RunFolder::compare_with_earlier(const TrainOptions& options, const Config& 
         path_.string(), accepted_changes_);
   }
   for (const auto& [key, here] : {std::pair<std::string, std::string>{"version", version()},
-                                  {"hardware", processor_name()}}) {
+                                  {"hardware", device_info(default_device()).name}}) {
     if (earlier[key].text() == here) continue;
     fmt::print(stderr,
                "note: the {} was {} and is {}, so the bits may differ from an unbroken run\n", key,

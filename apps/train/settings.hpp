@@ -10,6 +10,8 @@ namespace lockstep::apps {
 
 Recipe read_recipe(Config& config);
 Layout read_layout(Config& config);
+/// A line on what `device: auto` will choose, and why; empty if the config names a device.
+std::string explain_device(const Config& config);
 
 /// Refuses a `recompute` that asks for what the model does not have.
 void check_recompute(const Config& config, const Layout& layout, ModuleBase& model);

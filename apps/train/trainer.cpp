@@ -63,6 +63,7 @@ class Trainer {
   Trainer(Config config, const TaskFactory& make_task, TrainOptions options)
       : config_(std::move(config)),
         options_(std::move(options)),
+        device_choice_(explain_device(config_)),
         recipe_(read_recipe(config_)),
         layout_(read_layout(config_)),
         task_(prepare_task(config_, recipe_, layout_, make_task)),
@@ -94,8 +95,9 @@ class Trainer {
 
   void announce() const {
     if (rank() != 0) return;
-    fmt::print(stderr, "{}{}{}{}run folder: {}\n", task_.description, engine_.describe(),
-               describe_idle_keys(config_), warn_of_idle_ranks(recipe_), folder_);
+    fmt::print(stderr, "{}{}{}{}{}run folder: {}\n", task_.description, device_choice_,
+               engine_.describe(), describe_idle_keys(config_), warn_of_idle_ranks(recipe_),
+               folder_);
   }
 
   void take_steps() {
@@ -168,6 +170,7 @@ class Trainer {
 
   Config config_;
   const TrainOptions options_;
+  const std::string device_choice_;
   const Recipe recipe_;
   Layout layout_;
   const Task task_;

@@ -160,10 +160,12 @@ class TiledAttention {
 
   Qkv fused_backward(Backward& b) const {
     const Tensor output = b.saved(kOutput);
+    // cuDNN writes the operands' type, while the CPU sums in the result.
+    const DType dtype = output.device() == Device::cuda ? output.dtype() : DType::float32;
     Qkv grads;
-    if (is_packed()) grads[0] = empty(b.input_shape(0), DType::float32, output.device());
+    if (is_packed()) grads[0] = empty(b.input_shape(0), dtype, output.device());
     for (int i = 0; i < 3 && !is_packed(); ++i) {
-      grads[i] = empty_heads(b.input_shape(i), DType::float32, output.device());
+      grads[i] = empty_heads(b.input_shape(i), dtype, output.device());
     }
     const Qkv parts = unpack(grads);
     kernels::launch(output.device(),

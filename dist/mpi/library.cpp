@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 
+#include "lockstep/dist/mpi.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/modules.hpp"
 
@@ -54,3 +55,12 @@ std::string mpi_launcher() {
 }
 
 }  // namespace lockstep::dist
+
+std::string lockstep::describe_mpi() {
+  if (!dist::built_with_mpi()) return "not in this build, so a job has one process";
+  std::string why;
+  if (load_module(beside_library(MPI_MODULE), "lockstep_join_mpi", true, why) == nullptr) {
+    return "does not load: " + why;
+  }
+  return "loads; --ranks starts " + dist::mpi_launcher();
+}

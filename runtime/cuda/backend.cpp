@@ -1,3 +1,7 @@
+#include <cublasLt.h>
+#include <cudnn.h>
+#include <nccl.h>
+
 #include <algorithm>
 #include <cstdlib>
 
@@ -15,6 +19,8 @@ class GpuMemory final : public MemorySource {
 
   // Unlike the CPU's pages, all of a segment counts at once, so segments grow with the need.
   int64_t segment_size(int64_t bytes) const override {
+    // A memory checker sees the ends of a tensor only if it is an allocation of its own.
+    if (std::getenv("LOCKSTEP_CUDA_UNCACHED") != nullptr) return 0;
     constexpr int64_t kPage = int64_t{2} << 20;
     constexpr int64_t kLargest = int64_t{1} << 30;
     const int64_t wanted = std::max(bytes, std::min(held_ / 4, pinned_ ? kLargest / 4 : kLargest));
@@ -54,7 +60,11 @@ int local_rank() {
   return 0;
 }
 
-std::string dotted(int version) {
+std::string library_version(size_t number) {
+  return fmt::format("{}.{}.{}", number / 10000, number / 100 % 100, number % 100);
+}
+
+std::string cuda_version(int version) {
   return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
 }
 
@@ -80,8 +90,7 @@ class CudaGpu final : public Gpu {
   std::string problem() const override { return problem_; }
 
   std::string name() const override {
-    return fmt::format("{} (GPU {} of {}, sm_{}{}, {})", properties_.name, index_, count_,
-                       properties_.major, properties_.minor,
+    return fmt::format("{} (sm_{}{}, {})", properties_.name, properties_.major, properties_.minor,
                        format_bytes(static_cast<int64_t>(properties_.totalGlobalMem)));
   }
 
@@ -90,7 +99,12 @@ class CudaGpu final : public Gpu {
   }
 
   std::string libraries() const override {
-    return fmt::format("built for CUDA {}, driver for {}", dotted(CUDART_VERSION), dotted(driver_));
+    int nccl = 0;
+    ncclGetVersion(&nccl);
+    return fmt::format("{} visible; CUDA {} on a driver for {}, cuBLASLt {}, cuDNN {}, NCCL {}",
+                       count_, cuda_version(CUDART_VERSION), cuda_version(driver_),
+                       library_version(cublasLtGetVersion()), library_version(cudnnGetVersion()),
+                       library_version(nccl));
   }
 
   std::unique_ptr<MemorySource> make_memory_source(Arena arena) override {

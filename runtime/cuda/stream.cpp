@@ -20,7 +20,7 @@ cudaMemoryType memory_type(const void* address) {
 
 class GpuStream final : public Stream {
  public:
-  explicit GpuStream(Lane lane) {
+  explicit GpuStream(Lane lane) : lane_(lane) {
     int least = 0;
     int greatest = 0;
     check(cudaDeviceGetStreamPriorityRange(&least, &greatest), "asking for stream priorities");
@@ -64,7 +64,9 @@ class GpuStream final : public Stream {
 
   void copy(void* to, const void* from, int64_t bytes) override {
     if (bytes == 0) return;
-    if (memory_type(from) == cudaMemoryTypeUnregistered) {
+    const cudaMemoryType source = memory_type(from);
+    if (source == cudaMemoryTypeUnregistered ||
+        (source == cudaMemoryTypeHost && lane_ != Lane::copy)) {
       if (!staging_) staging_.emplace(stream_);
       return staging_->upload(to, from, bytes);
     }
@@ -75,6 +77,7 @@ class GpuStream final : public Stream {
   FaultRecord* fault() const { return fault_; }
 
  private:
+  Lane lane_;
   cudaStream_t stream_ = nullptr;
   FaultRecord* fault_ = nullptr;
   std::optional<Staging> staging_;

@@ -107,7 +107,6 @@ TEST_CASE("bad overrides, options and data end with status 2") {
 
 TEST_CASE("a feature that this version lacks is refused by name") {
   const BadInput inputs[] = {
-      {"device=cuda", {"cuda", "does not support"}},
       {"memory_budget=768", {"memory_budget", "such as 768MiB"}},
       {"deepspeed=ds.json", {"deepspeed", "does not support"}},
   };

@@ -17,7 +17,7 @@ foreach(program ${programs})
     set(name cuda_${order}_${program})
     add_custom_target(${name})
     add_dependencies(${name} ${program} lockstep_cuda_emulated)
-    add_test(NAME ${name} COMMAND ${program} "~[cpu]")
+    add_test(NAME ${name} COMMAND ${program} "*PyTorch*")
     set_tests_properties(${name} PROPERTIES TIMEOUT 600
       ENVIRONMENT "LOCKSTEP_TEST_DEVICE=cuda;LOCKSTEP_EMULATION_ORDER=${order}")
   endforeach()

@@ -11,6 +11,9 @@
 namespace lockstep::testing {
 
 void enable_cuda() {
+#ifdef __SANITIZE_ADDRESS__
+  setenv("LOCKSTEP_CUDA_UNCACHED", "1", 0);
+#endif
   setenv("LOCKSTEP_CUDA_MODULE", (binary_dir() / "lib/liblockstep_cuda_emulated.so").c_str(), 0);
 }
 

@@ -9,8 +9,18 @@ namespace lockstep::testing {
 
 namespace fs = std::filesystem;
 
-fs::path source_dir() { return SOURCE_DIR; }
-fs::path binary_dir() { return BINARY_DIR; }
+namespace {
+
+// scripts/gpu-check runs the tests far from where they were built.
+fs::path unless_moved(const char* folder) {
+  const char* root = std::getenv("LOCKSTEP_TEST_ROOT");
+  return root != nullptr ? root : folder;
+}
+
+}  // namespace
+
+fs::path source_dir() { return unless_moved(SOURCE_DIR); }
+fs::path binary_dir() { return unless_moved(BINARY_DIR); }
 
 fs::path outside_data(const std::string& name) {
   const char* folder = std::getenv("LOCKSTEP_TEST_DATA");

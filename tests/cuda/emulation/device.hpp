@@ -27,6 +27,8 @@ bool is_reversed();
 
 /// `work` runs when something waits for it, and not before `ready`, if given, returns true.
 void queue(cudaStream_t stream, std::function<void()> work, std::function<bool()> ready = {});
+/// Runs the work that is on the stream, as if the device had been quick.
+void hurry(cudaStream_t stream);
 
 cudaMemoryType memory_type(const void* address, size_t bytes = 1);
 void require_device_memory(const void* address, size_t bytes, size_t alignment, const char* what);

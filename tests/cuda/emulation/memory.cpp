@@ -14,6 +14,7 @@ namespace lockstep::emulation {
 namespace {
 
 constexpr size_t kDeviceBytes = size_t{4} << 30;
+constexpr size_t kSegmentBytes = 2 << 20;
 constexpr size_t kMargin = 4096;
 
 struct Allocation {
@@ -24,9 +25,11 @@ struct Allocation {
 std::mutex mutex;
 auto& allocations = *new std::map<char*, Allocation>;
 int accesses = 0;
+thread_local int current_device = 0;
 
 void protect(char* start, const Allocation& allocation) {
-  if (allocation.type != cudaMemoryTypeDevice) return;
+  // Without the cache there are too many allocations to protect each.
+  if (allocation.type != cudaMemoryTypeDevice || allocation.bytes < kSegmentBytes) return;
   mprotect(start, allocation.bytes, accesses > 0 ? PROT_READ | PROT_WRITE : PROT_NONE);
 }
 
@@ -41,7 +44,7 @@ cudaError_t allocate(void** address, size_t bytes, cudaMemoryType type) {
   auto* start = static_cast<char*>(
       mmap(nullptr, bytes + kMargin, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   if (start == MAP_FAILED) return cudaErrorMemoryAllocation;
-  std::memset(start, kNotANumber, std::min<size_t>(bytes, 2 << 20));
+  std::memset(start, kNotANumber, std::min(bytes, kSegmentBytes));
   ASAN_POISON_MEMORY_REGION(start + bytes, kMargin);
   const std::lock_guard lock(mutex);
   protect(start, allocations[start] = {bytes, type});
@@ -105,7 +108,13 @@ cudaError_t cudaGetDeviceCount(int* count) {
   return *count > 0 ? cudaSuccess : cudaErrorNoDevice;
 }
 
+cudaError_t cudaGetDevice(int* index) {
+  *index = current_device;
+  return cudaSuccess;
+}
+
 cudaError_t cudaSetDevice(int index) {
+  current_device = index;
   int count = 0;
   cudaGetDeviceCount(&count);
   return index >= 0 && index < count ? cudaSuccess : cudaErrorInvalidDevice;

@@ -106,6 +106,8 @@ void lockstep::emulation::queue(cudaStream_t stream, std::function<void()> work,
   push(stream, {{}, std::move(work), std::move(ready)});
 }
 
+void lockstep::emulation::hurry(cudaStream_t stream) { reach(end_of(stream->queue)); }
+
 /// For tests: how often the host has waited for a stream.
 extern "C" int64_t lockstep_emulated_host_waits() { return host_waits; }
 
@@ -134,10 +136,6 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   ++host_waits;
   reach(end_of(stream->queue));
   return cudaSuccess;
-}
-
-cudaError_t cudaStreamQuery(cudaStream_t stream) {
-  return try_to_reach(end_of(stream->queue)) ? cudaSuccess : cudaErrorNotReady;
 }
 
 cudaError_t cudaDeviceSynchronize() {
