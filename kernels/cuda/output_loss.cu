@@ -36,9 +36,9 @@ struct Matrix {
   int64_t stride;
 };
 
-// Each row is read twice and written once. The rows that are open at one time, 26 MB for GPT-2's
-// vocabulary on an H100, are meant to stay in the second-level cache between the readings.
-__global__ void __launch_bounds__(kMostThreads)
+// Each row is read twice and written once. With one block on a multiprocessor, a row of GPT-2's
+// vocabulary (196 KiB) can stay in an H100's caches between the readings.
+__global__ void __launch_bounds__(kMostThreads, 1)
     row_cross_entropy_kernel(Matrix logits, int64_t rows, int64_t classes, const int64_t* targets,
                              int64_t ignore_index, float* losses, Matrix grad,
                              const float* factor) {
