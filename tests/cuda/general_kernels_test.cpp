@@ -193,6 +193,14 @@ TEST_CASE("sorting is stable within a tile and across merges") {
       kExactly);
 }
 
+TEST_CASE("long rows take turns at the sort's workspace") {
+  const auto top = [] {
+    return topk(arange(514 * 1025.0).view({514, 1025}) * random_tensor({1025}, 1), 3).indices;
+  };
+  const Tensor expected = top();
+  on_device(Device::cuda, [&] { check_close(top(), expected, kExactly); });
+}
+
 TEST_CASE("scatters apply repeated indices in order, on short lines and on sorted long ones") {
   const DType dtype = GENERATE(DType::float32, DType::float16, DType::int64, DType::uint8);
   const int64_t length = GENERATE(9, 150);
