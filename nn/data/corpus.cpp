@@ -6,6 +6,7 @@
 
 #include "lockstep/nn/text.hpp"
 #include "nn/data/rows.hpp"
+#include "nn/tokenizers/checks.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep {
@@ -22,7 +23,7 @@ class CorpusReader {
     } else if (data_kind(path) == DataKind::tokens) {
       const int64_t bound = options_.vocab_size > 0 ? options_.vocab_size : tokenizer_.vocab_size();
       corpus_.sequence.append(std::exchange(text_, {}));
-      corpus_.sequence.append(TokenSequence::open(path, bound));
+      corpus_.sequence.append(TokenSequence::open(path, bound, is_absent(tokenizer_) ? 0 : tokenizer_.vocab_size()));
     } else {
       add_text(path);
     }

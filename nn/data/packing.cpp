@@ -87,24 +87,34 @@ std::vector<Sample> pack_tightly(const std::vector<Piece>& pieces, int64_t conte
   return samples;
 }
 
+struct Extent {
+  int64_t length = 0;
+  bool is_packed = false;
+
+  void include(const Sample& sample) {
+    int64_t own_length = 0;
+    for (const Piece& piece : sample) own_length += piece.length;
+    length = std::max(length, own_length);
+    is_packed |= sample.size() > 1;
+  }
+};
+
 class PackedSamples : public TokenDataset {
  public:
   PackedSamples(std::vector<Document> documents, std::vector<Sample> samples,
                 std::optional<uint64_t> shuffle_key)
-      : documents_(std::move(documents)), samples_(std::move(samples)), key_(shuffle_key) {}
+      : documents_(std::move(documents)), samples_(std::move(samples)), key_(shuffle_key) {
+    for (const Sample& each : samples_) largest_.include(each);
+  }
 
   int64_t size() const override { return std::ssize(samples_); }
 
   TokenBatch load(int64_t first_sample, int64_t count) const override {
     check_samples(first_sample, count);
-    int64_t length = 0;
-    bool is_packed = false;
-    for (int64_t i = 0; i < count; ++i) {
-      int64_t own_length = 0;
-      for (const Piece& piece : sample(first_sample + i)) own_length += piece.length;
-      length = std::max(length, own_length);
-      is_packed |= sample(first_sample + i).size() > 1;
-    }
+    Extent extent;
+    for (int64_t i = 0; i < count; ++i) extent.include(sample(first_sample + i));
+    // The planner sees a few batches, and must allow for the largest of the run.
+    const auto [length, is_packed] = default_device() == Device::meta ? largest_ : extent;
 
     Rows rows;
     for (int64_t i = 0; i < count; ++i) add_row(sample(first_sample + i), length, rows);
@@ -161,6 +171,7 @@ class PackedSamples : public TokenDataset {
   std::vector<Document> documents_;
   std::vector<Sample> samples_;
   std::optional<uint64_t> key_;
+  Extent largest_;
 };
 
 }  // namespace

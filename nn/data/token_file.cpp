@@ -47,7 +47,7 @@ constexpr int64_t kSampledBytes = 4 << 20;
 /// shards need no descriptors.
 class TokenFile : public TokenSequence::Source {
  public:
-  TokenFile(std::string path, int64_t vocab_size)
+  TokenFile(std::string path, int64_t vocab_size, int64_t tokenizer_size)
       : path_(std::move(path)), vocab_size_(vocab_size) {
     const File file = File::open(path_);
     bytes_ = file.size();
@@ -56,6 +56,7 @@ class TokenFile : public TokenSequence::Source {
     // All of llm.c's magic numbers are dates of 2024.
     if (header.magic / 10000 == 2024) {
       take_header(header);
+      if (header.mark == kMark) check_tokenizer(header.vocab_size, tokenizer_size);
     } else {
       take_as_raw(header);
     }
@@ -92,12 +93,6 @@ class TokenFile : public TokenSequence::Source {
       fail<InputError>("{} has the format version {}, and this Lockstep reads {}. Update it.",
                        path_, header.own_version, kOwnVersion);
     }
-    if (is_ours && header.vocab_size > vocab_size_) {
-      fail<InputError>(
-          "{} was written with a tokenizer of {} tokens, but the vocabulary here has {}. Give that "
-          "tokenizer as data.tokenizer, or write the file again with this one.",
-          path_, header.vocab_size, vocab_size_);
-    }
     offset_ = sizeof header;
     token_bytes_ = kind.token_bytes;
     count_ = (bytes_ - offset_) / token_bytes_;
@@ -109,6 +104,14 @@ class TokenFile : public TokenSequence::Source {
           "or damaged: copy it again.",
           path_, bytes_, declared, token_bytes_);
     }
+  }
+
+  void check_tokenizer(int64_t recorded, int64_t given) const {
+    if (given > 0 ? recorded == given : recorded <= vocab_size_) return;
+    fail<InputError>(
+        "{} was written with a tokenizer of {} tokens, but the one here has {}. Give that "
+        "tokenizer as data.tokenizer, or write the file again with this one.",
+        path_, recorded, given > 0 ? given : vocab_size_);
   }
 
   void take_as_raw(const Header& start) {
@@ -184,8 +187,8 @@ void for_each_block(const TokenSequence& tokens, const Visit& visit) {
 
 }  // namespace
 
-TokenSequence TokenSequence::open(const std::string& path, int64_t vocab_size) {
-  const auto file = std::make_shared<TokenFile>(path, vocab_size);
+TokenSequence TokenSequence::open(const std::string& path, int64_t vocab_size, int64_t tokenizer_size) {
+  const auto file = std::make_shared<TokenFile>(path, vocab_size, tokenizer_size);
   TokenSequence tokens;
   tokens.add(file, 0, file->count());
   return tokens;

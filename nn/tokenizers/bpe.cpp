@@ -11,7 +11,21 @@
 namespace lockstep {
 namespace {
 
+/// utf8proc sorts the marks on a letter in quadratic time.
+void refuse_heaps_of_marks(std::string_view text) {
+  constexpr int kMaxMarks = 256;
+  for (int marks = 0; !text.empty();) {
+    const auto code = static_cast<utf8proc_int32_t>(take_character(text));
+    const utf8proc_category_t category = utf8proc_category(code);
+    const bool is_mark = category == UTF8PROC_CATEGORY_MN || category == UTF8PROC_CATEGORY_MC;
+    marks = is_mark ? marks + 1 : 0;
+    if (marks <= kMaxMarks) continue;
+    fail<InputError>("the text has over {} combining marks on one letter. Remove them.", kMaxMarks);
+  }
+}
+
 void append_in_form(std::string& result, std::string_view text, NormalForm form) {
+  refuse_heaps_of_marks(text);
   const int options = UTF8PROC_STABLE | (form.composes ? UTF8PROC_COMPOSE : UTF8PROC_DECOMPOSE) |
                       (form.compatible ? UTF8PROC_COMPAT : 0);
   utf8proc_uint8_t* mapped = nullptr;

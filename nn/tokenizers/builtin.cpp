@@ -138,6 +138,10 @@ std::shared_ptr<Tokenizer> absent_tokenizer(int64_t vocab_size) {
   return std::make_shared<AbsentTokenizer>(vocab_size);
 }
 
+bool is_absent(const Tokenizer& tokenizer) {
+  return dynamic_cast<const AbsentTokenizer*>(&tokenizer) != nullptr;
+}
+
 bool has_tokenizer(const std::string& folder) {
   return std::filesystem::exists(folder + "/vocabulary.json") ||
          std::filesystem::exists(folder + "/tokenizer.json");

@@ -7,6 +7,9 @@
 
 namespace lockstep {
 
+/// Whether it is an absent_tokenizer().
+bool is_absent(const Tokenizer& tokenizer);
+
 inline void check_token(Token token, int64_t vocab_size) {
   if (token >= 0 && token < vocab_size) return;
   fail("decode: token {} is outside the vocabulary, 0 to {}", token, vocab_size - 1);

@@ -210,6 +210,7 @@ class Reader {
       if (follows_normalizer && added.is_special) check_unaffected_by_normalizer(added.text);
       if (follows_normalizer && !added.is_special) {
         added.text = result_.normalised(added.text);
+        name_token(added.token, added.text);
         result_.normalised_tokens.add(added);
       } else {
         result_.raw_tokens.add(added);

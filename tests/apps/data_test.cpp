@@ -72,7 +72,16 @@ TEST_CASE("packed rows give one hash under drawn layouts, and after a resume") {
     CHECK(actual.at("weights_hash") == expected.at("weights_hash"));
     CHECK(actual.at("validation_loss") == expected.at("validation_loss"));
   }
-  CHECK(space.json("plan rows.yaml").at("peak_tensor_bytes") > 0);
+}
+
+TEST_CASE("a plan allows for the longest row, though it comes late") {
+  const DataSpace space;
+  std::string rows;
+  for (int i = 0; i < 29; ++i) rows += R"({"text": "short"})" "\n";
+  space.write("late.jsonl", rows + R"({"text": ")" + std::string(55, 'x') + "\"}");
+  const std::string recipe =
+      "rows.yaml data.train=late.jsonl data.validation=0 data.pack=false data.shuffle=false";
+  CHECK(space.json("plan " + recipe).at("peak_tensor_bytes") == space.train("run", recipe).at("peak_tensor_bytes"));
 }
 
 TEST_CASE("eval repeats a run's validation from the run folder alone, on any ranks") {
@@ -100,6 +109,8 @@ TEST_CASE("a token file trains like its text") {
   const Json expected = space.train("text", recipe);
   CHECK(space.train("tokens", recipe + " data.train=text.bin").at("weights_hash") ==
         expected.at("weights_hash"));
+  space.output("tokenize bytes text.txt --out other.bin");
+  CHECK_THAT(space.run("train " + recipe + " data.train=other.bin").err, mentions("of 257 tokens"));
 }
 
 TEST_CASE("tokenize shows which tokens are targets") {

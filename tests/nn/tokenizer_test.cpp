@@ -159,7 +159,19 @@ TEST_CASE("what we would compute wrongly is refused by name") {
   for (const auto& [pointer, value, name] : cases) {
     CHECK_THROWS_WITH(patched(pointer, value), mentions(name) && mentions("tokenizer.json"));
   }
-  CHECK_THROWS_AS(load_tokenizer(fixture("plain"))->encode("\xC3("), InputError);
+  CHECK_THROWS_WITH(load_tokenizer(fixture("plain"))->encode("\xC3("), mentions("not UTF-8"));
+  std::string heap = "a";
+  for (int i = 0; i < 200; ++i) heap += "\u0307\u0323";
+  CHECK_THROWS_WITH(load_tokenizer(fixture("split"))->encode(heap), mentions("combining marks"));
+}
+
+TEST_CASE("the tokenizer.json that bytes writes for other programs gives the same tokens") {
+  const ScratchDir folder;
+  byte_tokenizer()->save(folder.path());
+  std::filesystem::remove(folder.path() / "vocabulary.json");
+  const auto as_bpe = load_tokenizer(folder.path());
+  CHECK(as_bpe->encode(" é\n\x7F😀") == byte_tokenizer()->encode(" é\n\x7F😀"));
+  CHECK(as_bpe->end_token() == 256);
 }
 
 TEST_CASE("any text decodes to itself, and one huge word is no trouble") {
