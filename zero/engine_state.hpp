@@ -12,6 +12,8 @@ struct Progress {
   double loss_scale = 1;
   int64_t clean_steps = 0;  // since the loss scale last changed
   int64_t skipped_in_a_row = 0;
+  int64_t skipped_steps = 0;
+  int64_t tolerated_overflows = 0;  // by the loss scale's hysteresis
 };
 
 /// What has been gathered for the coming step, besides gradients.

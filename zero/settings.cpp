@@ -30,6 +30,9 @@ Recipe resolve(Recipe recipe) {
           "interval ({}) that is not negative",
           scale->minimum, scale->initial, scale->growth_interval);
     }
+    if (scale->hysteresis < 1) {
+      fail<InputError>("the loss scale's hysteresis is {}; use 1 or more", scale->hysteresis);
+    }
   }
   return recipe;
 }

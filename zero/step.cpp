@@ -95,13 +95,18 @@ void adapt_loss_scale(EngineState& engine, bool overflowed) {
   constexpr double kLargestScale = 0x1p40;
   if (overflowed) {
     // A forward pass does not see the scale.
-    if (std::isfinite(engine.tally.loss)) {
+    const bool is_curable = std::isfinite(engine.tally.loss);
+    if (is_curable && progress.tolerated_overflows + 1 < settings->hysteresis) {
+      ++progress.tolerated_overflows;
+    } else if (is_curable) {
       progress.loss_scale = std::max(settings->minimum, progress.loss_scale / 2);
     }
     progress.clean_steps = 0;
   } else if (++progress.clean_steps >= settings->growth_interval) {
     if (progress.loss_scale < kLargestScale) progress.loss_scale *= 2;
-    progress.clean_steps = 0;
+    progress.clean_steps = progress.tolerated_overflows = 0;
+  } else if (settings->consecutive_hysteresis) {
+    progress.tolerated_overflows = 0;
   }
 }
 
@@ -137,7 +142,9 @@ StepResult take_step(EngineState& engine) {
 
   Progress& progress = engine.progress;
   const int64_t step = progress.steps + 1;
-  const double schedule_factor = engine.recipe.schedule ? engine.recipe.schedule(step) : 1;
+  const int64_t position =
+      step - (engine.recipe.schedule_counts_skipped ? 0 : progress.skipped_steps);
+  const double schedule_factor = engine.recipe.schedule ? engine.recipe.schedule(position) : 1;
   StepResult result{.step = step, .lr = engine.optimizer.param_groups()[0].lr * schedule_factor};
   if (trained.empty()) {
     result.skipped = engine.tally.loops > 0
@@ -158,6 +165,7 @@ StepResult take_step(EngineState& engine) {
     adapt_loss_scale(engine, overflowed);
   }
   progress.steps = step;
+  if (!result.skipped.empty()) ++progress.skipped_steps;
   engine.tally = {};
   end_generation();
   if (!trained.empty() &&

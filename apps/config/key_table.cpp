@@ -21,16 +21,6 @@ std::string section_of(const std::string& name) {
   return dot == std::string::npos ? "" : name.substr(0, dot);
 }
 
-struct MissingFeature {
-  const char* key;
-  const char* feature;
-};
-
-/// Reserved names. Registering one as a key or a section takes precedence over this list.
-constexpr MissingFeature kMissingFeatures[] = {
-    {"deepspeed", "reading DeepSpeed configs"},
-};
-
 }  // namespace
 
 RegisterKeys::RegisterKeys(std::initializer_list<Key> keys) {
@@ -74,11 +64,6 @@ std::vector<std::string> names_in(const std::string& section) {
 }
 
 void fail_unknown_key(const std::string& name, const std::string& origin) {
-  for (const auto& [key, feature] : kMissingFeatures) {
-    if (!(name + ".").starts_with(std::string(key) + ".")) continue;
-    fail<InputError>("{}: {} asks for {}, which this version does not support. Remove the key.",
-                     origin, name, feature);
-  }
   std::vector<std::string> candidates = names_in("");
   for (const Key& key : table()) candidates.push_back(key.name);
   std::string remedy = did_you_mean(name, candidates);

@@ -1,6 +1,7 @@
 // The `optimizer` and `schedule` sections.
 #include <algorithm>
 
+#include "apps/train/deepspeed_schedules.hpp"
 #include "apps/train/settings.hpp"
 #include "lockstep/nn/optimizers/adam.hpp"
 #include "lockstep/nn/optimizers/muon.hpp"
@@ -23,37 +24,72 @@ const RegisterKeys keys{
      "Added to the denominator of Adam's update."},
     {"optimizer.momentum", KeyKind::recipe, ValueType::number(0, 1), "0",
      "The momentum of sgd, and of muon, whose default is 0.95."},
+    {"optimizer.dampening", KeyKind::recipe, ValueType::number(0), "0",
+     "The share of each gradient that SGD's momentum leaves out."},
+    {"optimizer.nesterov", KeyKind::recipe, ValueType::boolean(), "false",
+     "Whether SGD's momentum is Nesterov's."},
     {"optimizer.weight_decay", KeyKind::recipe, ValueType::number(0), "0",
-     "Decoupled for adamw and muon, added to the gradient for adam and sgd. It spares biases and "
-     "norms."},
+     "Decoupled for adamw and muon, added to the gradient for adam and sgd."},
+    {"optimizer.decay_all", KeyKind::recipe, ValueType::boolean(), "false",
+     "Whether weight decay also shrinks biases and norms."},
     {.name = "schedule.type",
-     .type = ValueType::one_of({"constant", "linear", "cosine", "wsd"}),
+     .type = ValueType::one_of({"constant", "linear", "cosine", "wsd", "warmup_lr",
+                                "warmup_decay_lr", "warmup_cosine_lr", "one_cycle"}),
      .default_value = "constant",
-     .help = "How the rate falls after the warm-up; wsd holds it, and falls linearly at the end.",
+     .help = "How the rate falls after the warm-up; wsd holds it, and falls linearly at the end. "
+             "The last four are [DeepSpeed's](migrating.md#schedules).",
      .stands_for_section = true},
     {"schedule.warmup", KeyKind::recipe, ValueType::integer(0), "0",
-     "Steps over which the rate rises linearly to its peak."},
-    {"schedule.min_lr", KeyKind::recipe, ValueType::number(0), "0", "The rate of the last step."},
+     "Steps over which the rate rises to its peak."},
+    {"schedule.min_lr", KeyKind::recipe, ValueType::number(0), "0",
+     "The rate of the last step; in DeepSpeed's schedules also of the first."},
     {"schedule.decay_steps", KeyKind::recipe, ValueType::one_of({"auto"}) | ValueType::integer(0),
      "auto", "The steps over which wsd falls; auto is a tenth of those after the warm-up."},
 };
 
+/// Adam with a first beta that follows the count of updates.
 template <class Options>
-Options adam_options(const Config& config, double decay) {
+class CyclingAdam : public UpdateRule {
+ public:
+  CyclingAdam(const Options& options, std::function<double(int64_t)> momentum)
+      : options_(options), momentum_(std::move(momentum)) {}
+
+  std::vector<std::string> state_names() const override {
+    return make_update_rule(options_)->state_names();
+  }
+  void apply(const Update& update) const override {
+    Options options = options_;
+    options.betas[0] = momentum_(update.step);
+    make_update_rule(options)->apply(update);
+  }
+
+ private:
+  Options options_;
+  std::function<double(int64_t)> momentum_;
+};
+
+template <class Options>
+std::shared_ptr<const UpdateRule> read_adam(const Config& config, double decay) {
   const std::vector<double> betas = config.numbers("optimizer.betas");
-  return {
+  const Options options{
       .betas = {betas[0], betas[1]}, .eps = config.number("optimizer.eps"), .weight_decay = decay};
+  if (auto momentum = read_momentum_cycle(config)) {
+    return std::make_shared<CyclingAdam<Options>>(options, std::move(momentum));
+  }
+  return make_update_rule(options);
 }
 
 std::shared_ptr<const UpdateRule> read_rule(const Config& config, double decay) {
   if (config.is("optimizer.type", "sgd")) {
-    return make_update_rule(
-        SGDOptions{.momentum = config.number("optimizer.momentum"), .weight_decay = decay});
+    return make_update_rule(SGDOptions{.momentum = config.number("optimizer.momentum"),
+                                       .dampening = config.number("optimizer.dampening"),
+                                       .weight_decay = decay,
+                                       .nesterov = config.boolean("optimizer.nesterov")});
   }
   if (config.is("optimizer.type", "adam")) {
-    return make_update_rule(adam_options<AdamOptions>(config, decay));
+    return read_adam<AdamOptions>(config, decay);
   }
-  return make_update_rule(adam_options<AdamWOptions>(config, decay));
+  return read_adam<AdamWOptions>(config, decay);
 }
 
 int64_t read_decay_steps(Config& config, const ScheduleOptions& options) {
@@ -80,7 +116,9 @@ Optimizer make_optimizer(const Config& config, const ModuleBase& model) {
   Optimizer optimizer(read_rule(config, config.number("optimizer.weight_decay")), lr);
   std::vector<Tensor> spared = model.parameters();
   std::erase_if(spared, [](const Tensor& parameter) { return parameter.dim() >= 2; });
-  if (!spared.empty()) optimizer.add_param_group({spared, read_rule(config, 0), lr});
+  if (!spared.empty() && !config.boolean("optimizer.decay_all")) {
+    optimizer.add_param_group({spared, read_rule(config, 0), lr});
+  }
   if (config.is("optimizer.type", "muon")) {
     const MuonOptions muon{.momentum = config.number("optimizer.momentum"),
                            .weight_decay = config.number("optimizer.weight_decay")};
@@ -90,6 +128,7 @@ Optimizer make_optimizer(const Config& config, const ModuleBase& model) {
 }
 
 Schedule read_schedule(Config& config) {
+  if (has_deepspeed_schedule(config)) return read_deepspeed_schedule(config);
   ScheduleOptions options{.steps = config.integer("steps"),
                           .warmup = config.integer("schedule.warmup")};
   if (config.is("schedule.type", "constant")) return constant_schedule(options);
@@ -108,16 +147,35 @@ Schedule read_schedule(Config& config) {
 
 std::string describe_idle_keys(const Config& config) {
   std::string lines;
-  const auto note = [&](const char* key, const char* because, bool is_idle) {
-    if (!is_idle || config.is_default(key)) return;
-    lines += fmt::format("note: {} has no effect, since {}\n", key, config.describe(because));
+  // `name` is a key, or a section with its final dot.
+  const auto note = [&](const std::string& name, const char* because, bool is_idle) {
+    for (const Key& key : config_keys()) {
+      const bool is_meant = name.ends_with('.') ? key.name.starts_with(name) : key.name == name;
+      if (!is_idle || !is_meant || !config.is_set(key.name) || config.is_default(key.name))
+        continue;
+      lines +=
+          fmt::format("note: {} has no effect, since {}\n", key.name, config.describe(because));
+    }
   };
   const bool is_sgd = config.is("optimizer.type", "sgd");
   note("optimizer.betas", "optimizer.type", is_sgd);
   note("optimizer.eps", "optimizer.type", is_sgd);
   note("optimizer.momentum", "optimizer.type", !is_sgd && !config.is("optimizer.type", "muon"));
-  note("schedule.min_lr", "schedule.type", config.is("schedule.type", "constant"));
-  note("schedule.decay_steps", "schedule.type", !config.is("schedule.type", "wsd"));
+  note("optimizer.dampening", "optimizer.type", !is_sgd);
+  note("optimizer.nesterov", "optimizer.type", !is_sgd);
+  note("schedule.cycle.momentum", "optimizer.type", is_sgd);
+  note("loss_scale.", "precision", !config.is("precision", "fp16"));
+
+  const std::string& type = config.text("schedule.type");
+  const bool is_cosine = type == "warmup_cosine_lr";
+  note("schedule.min_lr", "schedule.type", type == "constant" || is_cosine);
+  note("schedule.decay_steps", "schedule.type", type != "wsd");
+  note("schedule.warmup", "schedule.type", type == "one_cycle");
+  note("schedule.cycle.", "schedule.type", type != "one_cycle");
+  note("schedule.warmup_type", "schedule.type", !type.starts_with("warmup_"));
+  note("schedule.total_steps", "schedule.type", type != "warmup_decay_lr" && !is_cosine);
+  note("schedule.warmup_min_ratio", "schedule.type", !is_cosine);
+  note("schedule.cos_min_ratio", "schedule.type", !is_cosine);
   return lines;
 }
 

@@ -4,7 +4,9 @@
 
 #include "apps/train/budget.hpp"
 #include "apps/train/settings.hpp"
+#include "lockstep/apps/deepspeed.hpp"
 #include "lockstep/runtime/random.hpp"
+#include "runtime/fail.hpp"
 
 namespace lockstep {
 namespace apps {
@@ -74,6 +76,7 @@ Layout read_planned_layout(Config& config) {
 }  // namespace apps
 
 std::string plan_report(Config config, const TaskFactory& make_task, const PlanOptions& options) {
+  fmt::print(stderr, "{}", apply_deepspeed(config, options.ranks));
   const Recipe recipe = apps::read_recipe(config);
   const Layout layout = apps::read_planned_layout(config);
   if (config.is_number("threads")) {

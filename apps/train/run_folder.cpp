@@ -283,6 +283,11 @@ void RunFolder::write_summary(const TrainSummary& summary) const {
   replace_file(path_ / kSummary, dump(json, 2));
 }
 
+bool holds_run(const fs::path& folder) {
+  std::error_code error;
+  return fs::exists(folder / kRunFile, error);
+}
+
 void require_run_folder(const fs::path& folder) { read_run_file(folder); }
 
 std::string read_base_hash(const fs::path& folder) {

@@ -45,6 +45,8 @@ class RunFolder {
 /// All that a resumed run must share with its beginning.
 std::map<std::string, std::string> recipe_with_data(const Config& config, const Task& task);
 
+bool holds_run(const std::filesystem::path& folder);
+
 /// The Task::base_hash of the run in `folder`.
 std::string read_base_hash(const std::filesystem::path& folder);
 

@@ -18,7 +18,8 @@ void check_recompute(const Config& config, const Layout& layout, ModuleBase& mod
 
 /// Muon's default differs from SGD's.
 void resolve_momentum(Config& config);
-/// Weight decay spares the parameters with fewer than two axes: biases and norms.
+/// Unless told otherwise, weight decay spares the parameters with fewer than two axes: biases and
+/// norms.
 Optimizer make_optimizer(const Config& config, const ModuleBase& model);
 Schedule read_schedule(Config& config);
 

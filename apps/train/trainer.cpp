@@ -11,6 +11,7 @@
 #include "apps/train/progress.hpp"
 #include "apps/train/run_folder.hpp"
 #include "apps/train/settings.hpp"
+#include "lockstep/apps/deepspeed.hpp"
 #include "lockstep/runtime/memory.hpp"
 #include "lockstep/runtime/random.hpp"
 #include "runtime/fail.hpp"
@@ -23,6 +24,20 @@ const RegisterKeys keys{
     {"eval.every", KeyKind::layout, ValueType::integer(0), "0",
      "Steps between validations. There is always one after the last step; 0 asks for no others."},
 };
+
+// A resumed run keeps the batch that DeepSpeed's rule gave it at the start.
+Config with_deepspeed(Config config, const TrainOptions& options) {
+  if (config.is("deepspeed", "none")) return config;
+  std::string ranks = std::to_string(world_size());
+  if (rank() == 0 && options.resume && holds_run(options.out)) {
+    const Config earlier = read_run_config(options.out);
+    if (earlier.is_number("deepspeed_ranks")) ranks = earlier.text("deepspeed_ranks");
+  }
+  const std::string report =
+      apply_deepspeed(config, std::stoi(all_gather("read the DeepSpeed config", ranks)[0]));
+  if (rank() == 0) fmt::print(stderr, "{}", report);
+  return config;
+}
 
 Task prepare_task(Config& config, const Recipe& recipe, Layout& layout,
                   const TaskFactory& make_task) {
@@ -188,7 +203,7 @@ class Trainer {
 }  // namespace apps
 
 TrainSummary train(Config config, const TaskFactory& make_task, const TrainOptions& options) {
-  return apps::Trainer(std::move(config), make_task, options).run();
+  return apps::Trainer(apps::with_deepspeed(std::move(config), options), make_task, options).run();
 }
 
 }  // namespace lockstep

@@ -3,7 +3,6 @@
 
 #include <cmath>
 #include <numeric>
-#include <sstream>
 
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "lockstep/nn/optimizers/adam.hpp"
@@ -14,55 +13,13 @@
 #include "tests/support/cpu_variants.hpp"
 #include "tests/support/paths.hpp"
 #include "tests/support/tensors.hpp"
+#include "tests/zero/known_gpt2.hpp"
 
 namespace lockstep::testing {
 namespace {
 
-// The model, its weights and the batches are those of scripts/fixtures/gpt2_training.py.
-constexpr int64_t kBatch = 6;
-constexpr int64_t kTime = 11;
-constexpr GPT2Options kSmall{.layers = 2, .heads = 3, .width = 24, .ff_width = 40, .context = kTime + 2, .vocab = 23};
-
-int64_t scrambled(int64_t i, int64_t key) { return (31 * i * i + 7919 * i + 104729 * key) % 2003; }
-
-void set_known_weights(GPT2& model) {
-  for (const auto& [name, parameter] : model.named_parameters()) {
-    const int64_t key = std::accumulate(name.begin(), name.end(), int64_t{0});
-    const float centre = parameter.dim() == 1 && name.ends_with("weight") ? 1 : 0;
-    initialize(parameter, Init([key, centre](float* values, int64_t first, int64_t count, uint64_t) {
-      for (int64_t i = 0; i < count; ++i) {
-        values[i] = static_cast<float>(scrambled(first + i, key) - 1001) / 4096 + centre;
-      }
-    }));
-  }
-}
-
-struct Samples {
-  Tensor tokens;
-  Tensor targets;
-  double target_count = 0;
-};
-
-Samples samples_of(int64_t step, int64_t first, int64_t count) {
-  std::vector<int64_t> tokens;
-  std::vector<int64_t> targets;
-  double target_count = 0;
-  for (int64_t i = first * kTime; i < (first + count) * kTime; ++i) {
-    const int64_t number = scrambled(i, step);
-    tokens.push_back(number % kSmall.vocab);
-    targets.push_back(number % 7 == 0 ? -100 : (tokens.back() * 5 + 1) % kSmall.vocab);
-    target_count += number % 7 != 0;
-  }
-  const Shape shape{count, kTime};
-  return {index_tensor(tokens, shape), index_tensor(targets, shape), target_count};
-}
-
 std::vector<float> from_pytorch(const std::string& name) {
-  const std::string file = read_whole_file(source_dir() / "tests/fixtures/gpt2_training.txt");
-  std::istringstream words(file.substr(file.find('\n' + name + ' ') + name.size() + 1));
-  std::vector<float> values;
-  for (float value = 0; words >> value;) values.push_back(value);
-  return values;
+  return fixture_row<float>("gpt2_training.txt", name);
 }
 
 struct History {
@@ -129,7 +86,8 @@ std::vector<float> losses_with(double dropout, int64_t micro_batch, int64_t widt
   options.dropout = dropout;
   options.width = width;
   GPT2 model(options);
-  return train(model, SGD({.lr = 0.2}), {.global_batch = kBatch, .micro_batch = micro_batch}, 5).losses;
+  return train(model, SGD({.lr = 0.2}), {.global_batch = kBatch, .micro_batch = micro_batch}, 5)
+      .losses;
 }
 
 TEST_CASE("with dropout, another micro-batch size differs by rounding alone") {

@@ -132,6 +132,33 @@ TEST_CASE("the loss scale falls until fp16 stops overflowing, and grows again") 
   check_numbers(outcome, {0, 0, 1, 1, 0, 1, 0.625});  // fp16 holds 32768 but not 65536
 }
 
+TEST_CASE("hysteresis puts off halving the loss scale, and a schedule can wait for updates") {
+  const bool consecutive = GENERATE(false, true);
+  Bag model;
+  const Tensor w = model.add("w", {1});
+  Recipe recipe = micro_batches(1, DType::float16);
+  recipe.loss_scale = LossScale{.initial = 1024,
+                                .growth_interval = 3,
+                                .hysteresis = 2,
+                                .consecutive_hysteresis = consecutive};
+  recipe.schedule = [](int64_t step) { return static_cast<double>(step); };
+  recipe.schedule_counts_skipped = false;
+  Engine engine(model, SGD({.lr = 1}), recipe);
+  // A gradient of 96 overflows at a scale of 1024 but not at 512.
+  std::string skipped;
+  double rate = 1;
+  for (const double gradient : {96, 1, 96, 96, 96, 96, 96, 96, 96, 96}) {
+    for ([[maybe_unused]] MicroBatch micro : engine.micro_batches()) {
+      ((w * 1).to(DType::float32) * gradient).backward();
+    }
+    const StepResult result = engine.step();
+    CHECK(result.lr == rate);
+    rate += result.skipped.empty();
+    skipped += result.skipped.empty() ? '.' : 'x';
+  }
+  CHECK(skipped == (consecutive ? "x.xx...xx." : "x.x...xx.."));
+}
+
 TEST_CASE("small updates of a bf16 weight add up in its master copy") {
   const Observed outcome = without_recompute([](const Layout& layout, Observed& seen) {
     Bag model;

@@ -75,7 +75,12 @@ Settings settings_of(const Recipe& recipe) {
   if (const auto& scale = recipe.loss_scale) {
     settings["loss_scale"] = fmt::format("from {}, growing every {}, at least {}", scale->initial,
                                          scale->growth_interval, scale->minimum);
+    if (scale->hysteresis > 1) {
+      settings["hysteresis"] =
+          fmt::format("{}{}", scale->hysteresis, scale->consecutive_hysteresis ? " in a row" : "");
+    }
   }
+  if (!recipe.schedule_counts_skipped) settings["schedule_counts_skipped"] = "false";
   return settings;
 }
 

@@ -45,6 +45,8 @@ Json to_json(const SavedEngine& engine) {
           {"loss_scale", progress.loss_scale},
           {"clean_steps", progress.clean_steps},
           {"skipped_in_a_row", progress.skipped_in_a_row},
+          {"skipped_steps", progress.skipped_steps},
+          {"tolerated_overflows", progress.tolerated_overflows},
           {"loops", engine.loops},
           {"recipe", engine.recipe},
           {"rates", engine.rates},
@@ -53,13 +55,16 @@ Json to_json(const SavedEngine& engine) {
 }
 
 SavedEngine read_engine(const JsonField& field) {
-  SavedEngine engine{.progress = {.steps = field["steps"].count(kMaxSteps),
-                                  .random_key = read_hex(field["random_key"]),
-                                  .loss_scale = field["loss_scale"].number(),
-                                  .clean_steps = field["clean_steps"].count(kMaxSteps),
-                                  .skipped_in_a_row = field["skipped_in_a_row"].count(kMaxSteps)},
-                     .loops = field["loops"].count(kMaxSteps),
-                     .recipe = read_settings(field["recipe"])};
+  SavedEngine engine{
+      .progress = {.steps = field["steps"].count(kMaxSteps),
+                   .random_key = read_hex(field["random_key"]),
+                   .loss_scale = field["loss_scale"].number(),
+                   .clean_steps = field["clean_steps"].count(kMaxSteps),
+                   .skipped_in_a_row = field["skipped_in_a_row"].count(kMaxSteps),
+                   .skipped_steps = field["skipped_steps"].count(field["steps"].count(kMaxSteps)),
+                   .tolerated_overflows = field["tolerated_overflows"].count(kMaxSteps)},
+      .loops = field["loops"].count(kMaxSteps),
+      .recipe = read_settings(field["recipe"])};
   if (engine.progress.loss_scale <= 0) field["loss_scale"].reject("must be positive");
   for (const JsonField& rate : field["rates"].items()) engine.rates.push_back(rate.number());
   for (const auto& [name, updates] : field["updates"].members()) {

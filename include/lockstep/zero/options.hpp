@@ -16,6 +16,8 @@ struct LossScale {
   double initial = 65536;
   int64_t growth_interval = 1000;  // 0 keeps the scale fixed
   double minimum = 1;
+  int64_t hysteresis = 1;  // halving starts with this overflow, counted since the scale last grew
+  bool consecutive_hysteresis = false;  // counted since the last clean step instead
 };
 
 /// What is computed. With the model, the data, the seed and the optimizer, it fixes every bit.
@@ -29,6 +31,7 @@ struct Recipe {
   DType reduce_dtype = DType::float32;  // of gradients on their way to be summed
   std::optional<LossScale> loss_scale;  // fp16 has the default one
   int64_t max_skipped_steps = 50;       // non-finite steps in a row before step() throws
+  bool schedule_counts_skipped = true;  // if false, only an update moves the schedule on
 };
 
 /// Where state waits while the device does not need it.
