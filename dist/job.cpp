@@ -124,6 +124,8 @@ class RankProcess {
 }  // namespace
 }  // namespace dist
 
+bool can_start_ranks() { return dist::built_with_mpi(); }
+
 int run_job(int argc, char** argv, const JobOptions& options, const std::function<int()>& body) {
   using namespace dist;
   const std::optional<Launch> launch = find_launch();

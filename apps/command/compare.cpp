@@ -1,6 +1,5 @@
 #include "lockstep/apps/compare.hpp"
 
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -8,6 +7,7 @@
 #include <fstream>
 
 #include "apps/command/command.hpp"
+#include "apps/train/progress.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep::command {
@@ -30,11 +30,6 @@ bool terminal_has_graphics() {
          variable("NO_COLOR").empty();
 }
 
-int terminal_columns() {
-  winsize size{};
-  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-}
-
 void save(const std::string& path, const std::string& content) {
   std::ofstream file(path, std::ios::binary);
   if (!(file << content << std::flush)) {
@@ -50,7 +45,8 @@ int run(const Arguments& arguments) {
   if (arguments.has("--html")) save(arguments.text("--html"), comparison.html());
   if (arguments.has("--svg")) save(arguments.text("--svg"), comparison.svg());
   if (!arguments.has("--no-plot")) {
-    print_result(comparison.plot(terminal_columns(), terminal_has_graphics()) + "\n");
+    print_result(comparison.plot(apps::terminal_columns(STDOUT_FILENO), terminal_has_graphics()) +
+                 "\n");
   }
   print_result(comparison.report());
   return comparison.agree() ? 0 : 1;

@@ -37,7 +37,7 @@ void add_cells(const Json& value, const std::string& name, LogTable& table) {
   } else if (value.is_string()) {
     table.set(name, std::string(trim(value.get_ref<const std::string&>())));
   } else {
-    table.set(name, value.is_null() ? "" : value.dump());
+    table.set(name, value.dump());
   }
 }
 

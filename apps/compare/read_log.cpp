@@ -26,6 +26,10 @@ bool is_one_of(std::string text, std::initializer_list<std::string_view> words) 
   return std::ranges::find(words, text) != words.end();
 }
 
+bool says_missing(const std::string& cell) {
+  return is_one_of(cell, {"na", "n/a", "#n/a", "null", "none", "-"});
+}
+
 /// The column that serves a role best.
 class ChosenColumn {
  public:
@@ -46,11 +50,9 @@ class ChosenColumn {
 
   explicit operator bool() const { return cells_ != nullptr; }
 
-  /// Empty where the row has no value.
+  /// Empty where the row has no cell.
   std::string text(size_t row) const {
-    if (cells_ == nullptr || !cells_->contains(row)) return "";
-    const std::string& cell = cells_->at(row);
-    return is_one_of(cell, {"na", "n/a", "#n/a", "null", "none", "-"}) ? "" : cell;
+    return cells_ != nullptr && cells_->contains(row) ? cells_->at(row) : "";
   }
 
   std::optional<double> number(size_t row) const {
@@ -125,12 +127,18 @@ void read_points(const LogTable& table, Curve& curve) {
   const ChosenColumn norms(table, Role::grad_norm);
   const ChosenColumn rates(table, Role::lr);
   const ChosenColumn speeds(table, Role::tokens_per_s);
+  int64_t missing = 0;
   for (size_t row = 0; row < table.places.size(); ++row) {
     if (losses.text(row).empty()) continue;
+    // Without one of several means, the next would seem to span its steps too.
+    if (says_missing(losses.text(row)) && !table.losses_are_means) {
+      ++missing;
+      continue;
+    }
     const std::optional<double> loss = losses.number(row);
     if (!loss)
       losses.reject(row, "but must be a number such as 2.5, with one kind of decimal mark.");
-    const int64_t step = steps ? step_in(steps, row) : std::ssize(curve.points) + 1;
+    const int64_t step = steps ? step_in(steps, row) : std::ssize(curve.points) + missing + 1;
     if (!curve.points.empty() && curve.points.back().step == step) {
       if (curve.points.back().loss == *loss) continue;
       steps.reject(row, "as in the row before, but with another loss. Keep one row a step.");
@@ -147,6 +155,7 @@ void read_points(const LogTable& table, Curve& curve) {
   if (!is_one_of(losses.names[0], {"'loss'"}) && table.loss_column.empty()) {
     curve.notes.push_back("the loss is taken from " + losses.names[0]);
   }
+  if (missing > 0) curve.notes.push_back(fmt::format("rows without a loss: {}", missing));
   if (!steps) curve.notes.emplace_back("no column is named step, so its rows are steps 1, 2, ...");
 }
 

@@ -66,13 +66,10 @@ MemoryPlan fit_config(Config& config, const Workload& workload, const MemoryBudg
                       const Layout& layout) {
   MemoryPlan plan = fit_memory(workload, budget, layout);
   const Layout& chosen = plan.layout;
-  const auto place = [](Offload offload) {
-    return offload == Offload::none ? "none" : offload == Offload::cpu ? "cpu" : "disk";
-  };
   config.resolve("zero.stage", std::to_string(chosen.stage));
-  config.resolve("zero.offload_optimizer", place(chosen.offload_optimizer));
-  config.resolve("zero.offload_params", place(chosen.offload_params));
-  config.resolve("zero.offload_gradients", place(chosen.offload_gradients));
+  config.resolve("zero.offload_optimizer", spell(chosen.offload_optimizer));
+  config.resolve("zero.offload_params", spell(chosen.offload_params));
+  config.resolve("zero.offload_gradients", spell(chosen.offload_gradients));
   if (budget.recompute && chosen.recompute.blocks != 0) {
     const bool all = chosen.recompute.blocks == Recompute::kAllBlocks;
     config.resolve("recompute", all ? "blocks" : std::to_string(chosen.recompute.blocks));

@@ -81,6 +81,10 @@ JobOptions job_options(const Config& config, int ranks) {
 
 namespace apps {
 
+const char* spell(Offload place) {
+  return place == Offload::none ? "none" : place == Offload::cpu ? "cpu" : "disk";
+}
+
 Layout read_layout(Config& config) {
   const bool budget_sets_stage =
       !config.is("memory_budget", "none") && !config.is_set("zero.stage");

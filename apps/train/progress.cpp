@@ -27,11 +27,6 @@ bool terminal_can_redraw() {
          (terminal == nullptr || std::string_view(terminal) != "dumb");
 }
 
-int64_t terminal_columns() {
-  winsize size{};
-  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-}
-
 std::string format_duration(double seconds) {
   const int64_t whole = std::llround(seconds);
   if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
@@ -41,6 +36,11 @@ std::string format_duration(double seconds) {
 void write(const std::string& text) { std::fputs(text.c_str(), stderr); }
 
 }  // namespace
+
+int terminal_columns(int descriptor) {
+  winsize size{};
+  return ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
 
 Progress::Progress(int64_t steps_taken, int64_t last_step)
     : first_step_(steps_taken + 1), last_step_(last_step), has_bar_(terminal_can_redraw()) {}
@@ -90,7 +90,7 @@ void Progress::draw_bar(int64_t step, const std::string& status) {
   constexpr int64_t kStatusColumns = 66;
   constexpr int64_t kShortestBar = 5;
   constexpr int64_t kLongestBar = 40;
-  const int64_t columns = terminal_columns();
+  const int64_t columns = terminal_columns(STDERR_FILENO);
   const int64_t width = std::min(columns - kStatusColumns, kLongestBar);
   std::string line;
   if (width >= kShortestBar) {

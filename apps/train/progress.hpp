@@ -6,6 +6,9 @@
 
 namespace lockstep::apps {
 
+/// 80 for what is no terminal.
+int terminal_columns(int descriptor);
+
 /// Shows a run on standard error: as a bar on a terminal, and as a line now and then elsewhere.
 class Progress {
  public:

@@ -12,6 +12,8 @@ Recipe read_recipe(Config& config);
 Layout read_layout(Config& config);
 /// A line on what `device: auto` will choose, and why; empty if the config names a device.
 std::string explain_device(const Config& config);
+/// As a config writes it.
+const char* spell(Offload place);
 
 /// Refuses a `recompute` that asks for what the model does not have.
 void check_recompute(const Config& config, const Layout& layout, ModuleBase& model);

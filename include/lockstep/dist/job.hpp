@@ -30,6 +30,9 @@ struct JobOptions {
 /// ranks. Call it once. When a job of several ranks fails, their processes end inside the call.
 int run_job(int argc, char** argv, const JobOptions& options, const std::function<int()>& body);
 
+/// Whether run_job can run several ranks: whether this build has MPI.
+bool can_start_ranks();
+
 /// Runs `body` on ranks that are new threads of this process, and rethrows the first failure. They
 /// share the caller's threads. A thread cannot be killed, so this waits even for one that stalled.
 void run_ranks_as_threads(const JobOptions& options, const std::function<void()>& body);

@@ -1,0 +1,62 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "apps/command/command.hpp"
+#include "apps/verify/trials.hpp"
+
+namespace lockstep::command {
+namespace {
+
+using Use = Option::Use;
+
+constexpr int64_t kMaxRanks = 1024;
+constexpr int kDiffers = 1;
+constexpr int kFailed = 3;
+
+apps::TrainRunner choose_runner(const Arguments& arguments) {
+  if (!can_start_ranks()) {
+    fmt::print(stderr, "note: this build has no MPI, so the ranks are threads of one process\n");
+  }
+  if (arguments.has("--in-process") || !can_start_ranks()) {
+    return apps::train_on_threads(arguments.make_task);
+  }
+  return [runs = 0](const apps::TrainCall& call) mutable {
+    fmt::print(stderr, "run {}: {} rank{} to step {}\n", ++runs, call.ranks,
+               call.ranks == 1 ? "" : "s", call.options.stop_after);
+    apps::train_in_processes(call);
+  };
+}
+
+int run(const Arguments& arguments) {
+  const int ranks = std::max(static_cast<int>(arguments.integer("--ranks")), 1);
+  VerifyOptions options{.steps = arguments.integer("--steps"), .ranks = std::max(ranks, 2)};
+  if (arguments.has("--no-recompute")) options.recompute = {};
+  catch_stop_signals();  // so that the trials' folders are removed
+  const Verification verification =
+      apps::verify_config({arguments.text("CONFIG"), arguments.values.at("OVERRIDES"), ranks},
+                          choose_runner(arguments), options);
+  fmt::print(stderr, "{}", verification.notes);
+  print_result(verification.table());
+  if (verification.passed()) return 0;
+  const auto differs = [](const TrialResult& trial) { return trial.difference.has_value(); };
+  return std::ranges::any_of(verification.trials, differs) ? kDiffers : kFailed;
+}
+
+const RegisterCommand registration({
+    "verify",
+    "Run a few steps under many layouts, and check that the bits agree",
+    {{"CONFIG", Use::required, "A YAML file"},
+     {"OVERRIDES", Use::repeated, "KEY=VALUE pairs that win over the file, such as batch.micro=4"},
+     {"--steps", Use::optional, "Steps in each trial", ValueType::integer(1), "6"},
+     {"--ranks", Use::optional,
+      "Ranks for the config's own layout (default: 1) and for most other trials (at least 2)",
+      ValueType::integer(1, kMaxRanks)},
+     {"--in-process", Use::flag, "Run the ranks as threads, so that several can share one GPU"},
+     {"--no-recompute", Use::flag, "For a model that has no blocks to recompute"}},
+    run,
+    Serves::any_task,
+});
+
+}  // namespace
+}  // namespace lockstep::command
