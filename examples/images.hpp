@@ -38,8 +38,8 @@ class Images {
   Batch load(const MicroBatch& micro) const {
     if (records_.empty()) return stripes(micro.size);
     std::string bytes;
-    for (int64_t sample = micro.first_sample; sample < micro.first_sample + micro.size; ++sample) {
-      bytes += records_.substr(sample % size() * kRecordBytes, kRecordBytes);
+    for (const int64_t index : shuffled_indices(micro, size())) {
+      bytes += records_.substr(index * kRecordBytes, kRecordBytes);
     }
     const Tensor records = from_memory(bytes.data(), {micro.size, kRecordBytes}, DType::uint8);
     return {(records.slice(1, 1) / 64.0 - 2).reshape({-1, 3, 32, 32}),

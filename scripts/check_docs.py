@@ -3,7 +3,7 @@
 
 All `cpp` blocks make one translation unit. A block's functions, types and keys are visible to the
 rest of its page, and its other lines become the body of a function. tests/docs/given.hpp declares
-the names that blocks take for granted. A `cuda` block is a whole file, for nvcc if the build has it.
+the names that blocks take for granted. A `cuda` block is a whole file, for the build's nvcc.
 """
 
 import re
@@ -39,7 +39,9 @@ def blocks_of(page: Path) -> Iterator[Block]:
     text = page.read_text(encoding="utf-8")
     for match in FENCE.finditer(text):
         lines = [line.removeprefix(match[1]) for line in match[3].splitlines()]
-        yield Block(page.relative_to(ROOT), text.count("\n", 0, match.start(3)) + 1, match[2], lines)
+        yield Block(
+            page.relative_to(ROOT), text.count("\n", 0, match.start(3)) + 1, match[2], lines
+        )
 
 
 def sort_lines(block: Block) -> tuple[str, str, str]:
@@ -83,7 +85,9 @@ def main() -> int:
     eigen = subprocess.check_output(["pkg-config", "--cflags", "eigen3"], text=True).split()
     flags = ["-std=c++20", f"-I{ROOT}", f"-I{ROOT}/include", f"-I{build}/include", *eigen]
 
-    pages = [list(blocks_of(page)) for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]]
+    pages = [
+        list(blocks_of(page)) for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    ]
     blocks = [block for page in pages for block in page]
     jobs = [([found["CMAKE_CXX_COMPILER"], "-fsyntax-only"], "manual.cpp", translation_unit(pages))]
     for block in blocks:

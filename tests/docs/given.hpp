@@ -15,7 +15,7 @@ struct Mlp : Module<Mlp> {
 };
 
 extern Mlp model;
-extern Engine engine;
+extern Engine engine, g, d;
 extern Recipe recipe;
 extern Layout layout;
 extern Tensor x, y, loss, images, qkv, q, k, v;
@@ -24,6 +24,7 @@ extern int64_t heads, steps;
 
 std::pair<Tensor, Tensor> load_samples(int64_t first, int64_t count);
 Tensor loss_of(const MicroBatch& micro);
+void take_turns(Engine& first, Engine& second);
 Tensor cube(const Tensor& x);
 
 }  // namespace given

@@ -5,6 +5,7 @@
 
 #include "lockstep/nn/corpus.hpp"
 #include "lockstep/nn/dataset.hpp"
+#include "lockstep/nn/shuffle.hpp"
 #include "lockstep/nn/text.hpp"
 #include "nn/data/sampling.hpp"
 #include "nn/tokenizers/utf8.hpp"
@@ -152,6 +153,19 @@ TEST_CASE("evaluation has every token but the first as a target once") {
   CHECK(all.weight == 7);
   CHECK(data->load(2, 1).inputs.to_vector<int64_t>() == Ids{6});
   CHECK_THROWS(data->load(2, 2));
+}
+
+TEST_CASE("shuffled indices visit each item once an epoch, however the samples are batched") {
+  const std::vector<int64_t> all = shuffled_indices({.size = 74}, 37, 1);
+  const std::vector<int64_t> first(all.begin(), all.begin() + 37);
+  const std::vector<int64_t> second(all.begin() + 37, all.end());
+  CHECK(first != second);
+  CHECK(std::ranges::is_permutation(first, second));
+  const std::set<int64_t> items(first.begin(), first.end());
+  CHECK((items.size() == 37 && *items.begin() == 0 && *items.rbegin() == 36));
+  CHECK(shuffled_indices({.first_sample = 36, .size = 2}, 37, 1) == std::vector{all[36], all[37]});
+  CHECK(shuffled_indices({.size = 37}, 37, 2) != first);
+  CHECK_THROWS_WITH(shuffled_indices({.size = 1}, 0), mentions("empty"));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-steps: 150
+steps: 400
 device: cpu
 model: {width: 48, dropout: 0.05}
 digits: {count: 3}
