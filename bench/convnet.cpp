@@ -21,7 +21,7 @@ int main(int argc, char** argv) {
   int64_t channels = 3;
   for (const int64_t width : {32, 64, 128}) {
     for (int layer = 0; layer < 2; ++layer) {
-      net.add<Conv2d>(channels, width, 3, ConvLayerOptions{.padding = 1, .bias = false});
+      net.add<Conv2d>(channels, width, 3, Conv2dOptions{.padding = 1, .bias = false});
       net.add<BatchNorm2d>(width);
       net.add<ReLU>();
       channels = width;

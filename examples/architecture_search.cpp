@@ -23,8 +23,7 @@ struct Layer : Module<Layer> {
     ops.emplace_back().add<AvgPool2d>(3, Pool2dOptions{.stride = 1, .padding = 1});
     for (const int64_t reach : {1, 2}) {
       Sequential& op = ops.emplace_back();
-      op.add<Conv2d>(kChannels, kChannels, 3,
-                     ConvLayerOptions{.padding = reach, .dilation = reach});
+      op.add<Conv2d>(kChannels, kChannels, 3, Conv2dOptions{.padding = reach, .dilation = reach});
       op.add<BatchNorm2d>(kChannels, BatchNormOptions{.track_running_stats = false});
       op.add<ReLU>();
     }

@@ -59,7 +59,7 @@ struct Lion : UpdateRule {
   }
 };
 
-void learn(const example::Flags& flags, const Layout& layout) {
+void train(const example::Flags& flags, const Layout& layout) {
   const CheckedFunction checked = [](const auto& in) { return snake(in[0], in[1]); };
   const std::vector<Tensor> inputs = {randn({2, 3}).requires_grad_(),
                                       (rand({3}) + 1).requires_grad_()};
@@ -88,4 +88,4 @@ void learn(const example::Flags& flags, const Layout& layout) {
   example::print_json({{"loss_before", before}, {"loss_after", after}}, engine.weights_hash());
 }
 
-int main(int argc, char** argv) { return example::run(argc, argv, {{"--steps", "200"}}, learn); }
+int main(int argc, char** argv) { return example::run(argc, argv, {{"--steps", "200"}}, train); }

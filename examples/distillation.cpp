@@ -27,7 +27,7 @@ double accuracy(Engine& engine, example::Mlp& model) {
   });
 }
 
-void learn(const example::Flags& flags, const Layout& layout) {
+void train(const example::Flags& flags, const Layout& layout) {
   const int64_t steps = example::integer(flags, "--steps", 1);
   const Recipe recipe{.global_batch = 96, .micro_batch = 32, .schedule = cosine_schedule({steps})};
 
@@ -61,4 +61,4 @@ void learn(const example::Flags& flags, const Layout& layout) {
                       learning.weights_hash());
 }
 
-int main(int argc, char** argv) { return example::run(argc, argv, {{"--steps", "200"}}, learn); }
+int main(int argc, char** argv) { return example::run(argc, argv, {{"--steps", "200"}}, train); }

@@ -17,7 +17,7 @@ Tensor squared_slope(const Tensor& scores, const Tensor& points) {
   return square(grad(scores.sum(), points, {.create_graph = true})).sum(1).mean();
 }
 
-void learn(const example::Flags& flags, const Layout& layout) {
+void train(const example::Flags& flags, const Layout& layout) {
   const int64_t steps = example::integer(flags, "--steps", 1);
   example::Mlp generator({kNoise, 48, 48, 2});
   example::Mlp discriminator({2, 48, 48, 1});
@@ -56,4 +56,4 @@ void learn(const example::Flags& flags, const Layout& layout) {
                       generating.weights_hash() + "-" + judging.weights_hash());
 }
 
-int main(int argc, char** argv) { return example::run(argc, argv, {{"--steps", "400"}}, learn); }
+int main(int argc, char** argv) { return example::run(argc, argv, {{"--steps", "400"}}, train); }

@@ -25,7 +25,7 @@ struct Samples {
   Tensor quadrant = (points.select(1, 0) > 0) * 2 + (points.select(1, 1) > 0);
 };
 
-void learn(const example::Flags& flags, const Layout& layout) {
+void train(const example::Flags& flags, const Layout& layout) {
   const int64_t steps = example::integer(flags, "--steps", 1);
   TwoHeads model;
   Engine engine(model, AdamW({.lr = 1e-2}),
@@ -53,4 +53,4 @@ void learn(const example::Flags& flags, const Layout& layout) {
   example::print_json({{"distance_error", error}, {"accuracy", accuracy}}, engine.weights_hash());
 }
 
-int main(int argc, char** argv) { return example::run(argc, argv, {{"--steps", "200"}}, learn); }
+int main(int argc, char** argv) { return example::run(argc, argv, {{"--steps", "200"}}, train); }

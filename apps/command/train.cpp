@@ -32,7 +32,7 @@ int run(const Arguments& arguments) {
   return run_job(arguments.argc, arguments.argv, job, [&] {
     catch_stop_signals();
     std::signal(SIGXFSZ, SIG_IGN);  // a limit on file sizes is then an error like a full disk
-    const TrainSummary summary = train(config, arguments.make_task, options);
+    const TrainSummary summary = run_training(config, arguments.make_task, options);
     if (rank() == 0) print_result(describe(summary));
     return 0;
   });

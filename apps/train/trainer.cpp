@@ -46,7 +46,9 @@ Task prepare_task(Config& config, const Recipe& recipe, Layout& layout,
   manual_seed(config.integer("seed"));
   Task task = make_task(config);
   if (!task.model || !task.loss || (task.validation_samples > 0 && !task.validation_loss)) {
-    fail("train: a Task needs a model and a loss, and a validation_loss if it has such samples");
+    fail(
+        "run_training: a Task needs a model and a loss, and a validation_loss if it has such "
+        "samples");
   }
   check_recompute(config, layout, *task.model);
   require_same_recipe(
@@ -202,7 +204,8 @@ class Trainer {
 }  // namespace
 }  // namespace apps
 
-TrainSummary train(Config config, const TaskFactory& make_task, const TrainOptions& options) {
+TrainSummary run_training(Config config, const TaskFactory& make_task,
+                          const TrainOptions& options) {
   return apps::Trainer(apps::with_deepspeed(std::move(config), options), make_task, options).run();
 }
 

@@ -47,7 +47,7 @@ TrainRunner train_on_threads(const TaskFactory& make_task) {
   return [=](const TrainCall& call) {
     const Config config(call.config_file, call.overrides);
     run_ranks_as_threads(job_options(config, call.ranks),
-                         [&] { train(config, make_task, call.options); });
+                         [&] { run_training(config, make_task, call.options); });
   };
 }
 

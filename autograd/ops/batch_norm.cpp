@@ -22,13 +22,13 @@ Tensor by_channel(const Tensor& x) { return x.contiguous().view(channel_shape(x.
 
 Tensor dense_floats(const Tensor& x) { return x.defined() ? x.to(kFloat).contiguous() : x; }
 
-void composite_rule(Backward& b, const BatchNormCall& call) {
+void composite_rule(Backward& b, const BatchNormOpOptions& options) {
   const Shape across{0, 2};
   const Tensor x = by_channel(b.saved(kInput)).to(kFloat);
   const Tensor grad = by_channel(b.grad()).to(kFloat);
-  const Tensor centred = x - (call.training ? x.mean(across) : b.saved(kMean)).unsqueeze(1);
-  const Tensor variance = call.training ? square(centred).mean(across) : b.saved(kVariance);
-  const Tensor scale = rsqrt(variance + call.eps).unsqueeze(1);
+  const Tensor centred = x - (options.training ? x.mean(across) : b.saved(kMean)).unsqueeze(1);
+  const Tensor variance = options.training ? square(centred).mean(across) : b.saved(kVariance);
+  const Tensor scale = rsqrt(variance + options.eps).unsqueeze(1);
   const Tensor normalised = centred * scale;
   const Tensor grad_weight = (grad * normalised).sum(across);
   const Tensor grad_bias = grad.sum(across);
@@ -37,7 +37,7 @@ void composite_rule(Backward& b, const BatchNormCall& call) {
   if (!b.needs_grad(0)) return;
 
   Tensor result = grad;
-  if (call.training) {
+  if (options.training) {
     const auto count = static_cast<double>(x.size(0) * x.size(2));
     result = grad - (grad_bias.unsqueeze(1) + normalised * grad_weight.unsqueeze(1)) / count;
   }
@@ -46,7 +46,7 @@ void composite_rule(Backward& b, const BatchNormCall& call) {
   b.set_grad(0, result.reshape(b.input_shape(0)));
 }
 
-void fused_rule(Backward& b, const BatchNormCall& call) {
+void fused_rule(Backward& b, const BatchNormOpOptions& options) {
   const Tensor x = b.saved(kInput);
   const Tensor grad_input = b.needs_grad(0) ? empty(x.shape(), x.dtype(), x.device()) : Tensor();
   const Tensor grad_weight = zeros({x.size(1)}, kFloat, x.device());
@@ -57,7 +57,7 @@ void fused_rule(Backward& b, const BatchNormCall& call) {
         kernels::BatchNormGrad{
             by_channel(b.grad()), by_channel(x), dense_floats(b.saved(kWeight)), b.saved(kMean),
             b.saved(kVariance), grad_input.defined() ? by_channel(grad_input) : Tensor(),
-            grad_weight, grad_bias, static_cast<float>(call.eps), call.training});
+            grad_weight, grad_bias, static_cast<float>(options.eps), options.training});
   }
   if (b.needs_grad(0)) b.set_grad(0, grad_input);
   if (b.needs_grad(1)) b.set_grad(1, grad_weight);
@@ -66,7 +66,7 @@ void fused_rule(Backward& b, const BatchNormCall& call) {
 
 // In training this writes `mean` and `variance`.
 Tensor normalise(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& mean,
-                 const Tensor& variance, const BatchNormCall& call) {
+                 const Tensor& variance, const BatchNormOpOptions& options) {
   Op op("batch_norm", {x, weight, bias});
   op.save(x);
   op.save(op.needs_grad(0) ? weight : Tensor());
@@ -75,18 +75,18 @@ Tensor normalise(const Tensor& x, const Tensor& weight, const Tensor& bias, cons
     kernels::launch(
         op.device(),
         kernels::BatchNorm{by_channel(x), dense_floats(weight), dense_floats(bias), mean, variance,
-                           by_channel(output), static_cast<float>(call.eps), call.training});
+                           by_channel(output), static_cast<float>(options.eps), options.training});
   }
   op.save(mean);
   op.save(variance);
-  return op.finish(std::move(output), [call](Backward& b) {
-    if (b.create_graph() && b.input_shape(0).numel() > 0) return composite_rule(b, call);
-    fused_rule(b, call);
+  return op.finish(std::move(output), [options](Backward& b) {
+    if (b.create_graph() && b.input_shape(0).numel() > 0) return composite_rule(b, options);
+    fused_rule(b, options);
   });
 }
 
 void check_arguments(const Tensor& input, const Tensor& running_mean, const Tensor& running_var,
-                     const Tensor& weight, const Tensor& bias, const BatchNormCall& call) {
+                     const Tensor& weight, const Tensor& bias, const BatchNormOpOptions& options) {
   const Op op("batch_norm", {input, running_mean, running_var, weight, bias});
   const Shape& shape = array_of(input).shape;
   if (shape.size() < 2 || !is_floating(input.dtype())) {
@@ -102,36 +102,36 @@ void check_arguments(const Tensor& input, const Tensor& running_mean, const Tens
               each->dtype(), each->shape(), shape, shape[1]);
     }
   }
-  if (!call.training && !(running_mean.defined() && running_var.defined())) {
+  if (!options.training && !(running_mean.defined() && running_var.defined())) {
     fail_op(op,
             "running_mean and running_var are needed outside training; give both, or set "
             "`training`");
   }
-  if (call.training && shape[1] > 0 && input.numel() == shape[1]) {
+  if (options.training && shape[1] > 0 && input.numel() == shape[1]) {
     fail_op(op,
             "the input {} has one value a channel, which has no variance; use a larger "
             "micro-batch, or eval()",
             shape);
   }
-  if (!(call.eps >= 0) || !(call.momentum >= 0 && call.momentum <= 1)) {
+  if (!(options.eps >= 0) || !(options.momentum >= 0 && options.momentum <= 1)) {
     fail_op(op,
             "eps is {} and momentum {}; eps must not be negative, and momentum must be from 0 "
             "to 1",
-            call.eps, call.momentum);
+            options.eps, options.momentum);
   }
 }
 
 }  // namespace
 
 Tensor batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor& running_var,
-                  const Tensor& weight, const Tensor& bias, const BatchNormCall& call) {
-  check_arguments(input, running_mean, running_var, weight, bias, call);
+                  const Tensor& weight, const Tensor& bias, const BatchNormOpOptions& options) {
+  check_arguments(input, running_mean, running_var, weight, bias, options);
   const Tensor x = weight.defined() ? input.to(weight.dtype()) : input;
   const Shape sizes = channel_shape(x.shape());
   // Copies, since the running statistics may move on before backward reads these.
   const auto statistic = [&](const Tensor& running) {
     const Tensor values = zeros({sizes[1]}, kFloat, x.device());
-    return call.training ? values : values.copy_(running.detach());
+    return options.training ? values : values.copy_(running.detach());
   };
   const Tensor mean = statistic(running_mean);
   const Tensor variance = statistic(running_var);
@@ -141,17 +141,19 @@ Tensor batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor&
   Tensor output;
   if (sizes[0] > 1 && sizes[2] < kShortestRun) {
     const Tensor runs = x.transpose(0, 1).contiguous().unsqueeze(0);
-    output =
-        normalise(runs, weight, bias, mean, variance, call).squeeze(0).transpose(0, 1).contiguous();
+    output = normalise(runs, weight, bias, mean, variance, options)
+                 .squeeze(0)
+                 .transpose(0, 1)
+                 .contiguous();
   } else {
-    output = normalise(x, weight, bias, mean, variance, call);
+    output = normalise(x, weight, bias, mean, variance, options);
   }
 
-  if (call.training && x.numel() > 0) {
+  if (options.training && x.numel() > 0) {
     const auto count = static_cast<double>(sizes[0] * sizes[2]);
-    if (running_mean.defined()) update_running_average(running_mean, mean, call.momentum);
+    if (running_mean.defined()) update_running_average(running_mean, mean, options.momentum);
     if (running_var.defined()) {
-      update_running_average(running_var, variance * (count / (count - 1)), call.momentum);
+      update_running_average(running_var, variance * (count / (count - 1)), options.momentum);
     }
   }
   return output;

@@ -117,7 +117,7 @@ std::array<int64_t, 2> at_least(const Op& op, const char* name, Size2d value, in
 
 // What conv2d and its transpose ask of their arguments alike.
 ConvGeometry checked_geometry(const Op& op, const Tensor& input, const Tensor& weight,
-                              const Conv2dOptions& options) {
+                              const Conv2dOpOptions& options) {
   const Shape& image = array_of(input).shape;
   const Shape& filters = array_of(weight).shape;
   if (image.size() != 3 && image.size() != 4) {
@@ -160,7 +160,7 @@ struct Plan {
 };
 
 Plan plan_conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias,
-                 const Conv2dOptions& options) {
+                 const Conv2dOpOptions& options) {
   const Op op("conv2d", {input, weight, bias});
   const ConvGeometry geometry = checked_geometry(op, input, weight, options);
   check_channels(op, input, weight, bias, weight.size(1) * geometry.groups, weight.size(0));
@@ -180,7 +180,7 @@ Plan plan_conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias,
 }
 
 Plan plan_transposed(const Tensor& input, const Tensor& weight, const Tensor& bias,
-                     const Conv2dOptions& options, Size2d output_padding) {
+                     const Conv2dOpOptions& options, Size2d output_padding) {
   const Op op("conv_transpose2d", {input, weight, bias});
   const ConvGeometry geometry = checked_geometry(op, input, weight, options);
   const auto extra = at_least(op, "output_padding", output_padding, 0);
@@ -206,14 +206,14 @@ Plan plan_transposed(const Tensor& input, const Tensor& weight, const Tensor& bi
 }  // namespace
 
 Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias,
-              const Conv2dOptions& options) {
+              const Conv2dOpOptions& options) {
   const Plan plan = plan_conv2d(input, weight, bias, options);
   if (input.dim() == 3) return conv2d(input.unsqueeze(0), weight, bias, options).squeeze(0);
   return convolve(input.to(weight.dtype()), weight, bias, plan.output_shape, plan.geometry);
 }
 
 Tensor conv_transpose2d(const Tensor& input, const Tensor& weight, const Tensor& bias,
-                        const Conv2dOptions& options, Size2d output_padding) {
+                        const Conv2dOpOptions& options, Size2d output_padding) {
   const Plan plan = plan_transposed(input, weight, bias, options, output_padding);
   const Tensor batch = input.dim() == 3 ? input.unsqueeze(0) : input;
   Tensor output =

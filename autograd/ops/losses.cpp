@@ -101,7 +101,7 @@ Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& targe
   return pairwise("binary_cross_entropy_with_logits", input, target, reduction, logit_loss);
 }
 
-Tensor kl_div(const Tensor& input, const Tensor& target, const KlDivOptions& options) {
+Tensor kl_div(const Tensor& input, const Tensor& target, const KLDivOptions& options) {
   return pairwise("kl_div", input, target, options.reduction,
                   options.log_target ? divergence_of_logs : divergence);
 }

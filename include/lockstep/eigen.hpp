@@ -27,7 +27,7 @@ constexpr DType dtype_of() {
   else if constexpr (std::is_same_v<Scalar, bool>)
     return DType::boolean;
   else
-    static_assert(sizeof(Scalar) == 0, "no tensor holds this type; use cast<float>().eval()");
+    static_assert(sizeof(Scalar) == 0, "no tensor holds this type; convert it to float");
 }
 
 template <class Scalar>

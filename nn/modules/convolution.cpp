@@ -24,14 +24,14 @@ Init first_values(const Shape& weight) {
   return Init::uniform(-bound, bound);
 }
 
-Conv2dOptions geometry(const ConvLayerOptions& options) {
+Conv2dOpOptions geometry(const Conv2dOptions& options) {
   return {options.stride, options.padding, options.dilation, options.groups};
 }
 
 }  // namespace
 
 Conv2d::Conv2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size,
-               const ConvLayerOptions& options)
+               const Conv2dOptions& options)
     : options_(geometry(options)) {
   const Shape shape =
       weight_shape("Conv2d", out_channels, in_channels, kernel_size, options.groups);
@@ -40,7 +40,7 @@ Conv2d::Conv2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size,
 }
 
 ConvTranspose2d::ConvTranspose2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size,
-                                 const ConvLayerOptions& options, Size2d output_padding)
+                                 const Conv2dOptions& options, Size2d output_padding)
     : options_(geometry(options)), output_padding_(output_padding) {
   const Shape shape =
       weight_shape("ConvTranspose2d", in_channels, out_channels, kernel_size, options.groups);

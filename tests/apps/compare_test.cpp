@@ -150,7 +150,7 @@ TEST_CASE("gradient hashes name the first tensor that differs, under any layout"
                   }};
     };
     run_ranks_as_threads({.ranks = ranks},
-                         [&] { train(config, make_task, {.out = runs.path() / name}); });
+                         [&] { run_training(config, make_task, {.out = runs.path() / name}); });
   };
   train_three("one", 1, 3);
   train_three("three", 3, 3);

@@ -56,7 +56,7 @@ TEST_CASE("from one config file, Lockstep follows DeepSpeed for 50 steps") {
   config.set("steps", "50");
   config.set("checkpoint", "none");
   config.set("threads", "1");
-  lockstep::train(config, known_task, {.out = folder.path() / "run"});
+  lockstep::run_training(config, known_task, {.out = folder.path() / "run"});
 
   const auto losses = fixture_row<double>("deepspeed_training.txt", name + "_losses");
   const auto rates = fixture_row<double>("deepspeed_training.txt", name + "_rates");

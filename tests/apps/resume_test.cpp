@@ -127,8 +127,8 @@ TEST_CASE("case 24: a run that is cut off at any change to the disk resumes to t
   space.write("base.yaml",
               space.read("base.yaml") + "checkpoint: {every: 3, keep: 1}\nthreads: 1\n");
   const auto run = [&](const std::string& out) {
-    lockstep::train(Config(space.path() / "base.yaml"), language_modeling_task,
-                    {.out = space.path() / out, .resume = true});
+    lockstep::run_training(Config(space.path() / "base.yaml"), language_modeling_task,
+                           {.out = space.path() / out, .resume = true});
   };
   run("unbroken");
   const std::vector<std::string> expected = results_of(space, "unbroken");

@@ -160,7 +160,7 @@ TEST_CASE("the trainer takes any model, and decay spares its biases") {
   const auto make_task = [&](Config&) {
     return Task{.model = model, .loss = [&](const MicroBatch&) { return (*model)(); }};
   };
-  CHECK(train(config, make_task, {.out = folder.path()}).steps == 2);
+  CHECK(run_training(config, make_task, {.out = folder.path()}).steps == 2);
   CHECK(model->matrix.item() == 0.25F);
   CHECK(model->bias.item() == 1);
 }
@@ -171,7 +171,7 @@ TEST_CASE("ranks that hold different recipes or data refuse to start") {
   const auto train_with = [&](const std::string& on_rank_1) {
     run_ranks_as_threads({.ranks = 2}, [&] {
       const Config config(space.path() / "base.yaml", {rank() == 1 ? on_rank_1 : "seed=0"});
-      train(config, language_modeling_task, {.out = space.path() / "run"});
+      run_training(config, language_modeling_task, {.out = space.path() / "run"});
     });
   };
   CHECK_THROWS_WITH(train_with("seed=7"), mentions("Rank 1 has\n  seed: 7"));

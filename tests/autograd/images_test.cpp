@@ -27,16 +27,16 @@ using namespace lockstep::testing;
 namespace {
 
 Size2d pair(Call x, size_t first) { return {x.integer(first), x.integer(first + 1)}; }
-Conv2dOptions conv_options(Call x) { return {pair(x, 0), pair(x, 2), pair(x, 4), x.integer(6)}; }
+Conv2dOpOptions conv_options(Call x) { return {pair(x, 0), pair(x, 2), pair(x, 4), x.integer(6)}; }
 Pool2dOptions pool_options(Call x) { return {pair(x, 2), pair(x, 4), x.flag(6), x.flag(7)}; }
 
 // Every fused op of this family, and those of the losses. It takes [4, 2, 8, 8].
 struct Net : Module<Net> {
   Net() {
-    layers.add<Conv2d>(2, 4, 3, ConvLayerOptions{.padding = 1});
+    layers.add<Conv2d>(2, 4, 3, Conv2dOptions{.padding = 1});
     layers.add<BatchNorm2d>(4);
     layers.add<MaxPool2d>(2);
-    layers.add<ConvTranspose2d>(4, 4, 2, ConvLayerOptions{.stride = 2, .groups = 4});
+    layers.add<ConvTranspose2d>(4, 4, 2, Conv2dOptions{.stride = 2, .groups = 4});
     layers.add<AvgPool2d>(2);
     layers.add<Softmax>(1);
     layers.add<AdaptiveAvgPool2d>(2);

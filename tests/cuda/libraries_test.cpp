@@ -73,7 +73,7 @@ Function attention(const AttentionOptions& options) {
   return [=](const Tensors& x) { return scaled_dot_product_attention(x[0], x[1], x[2], options); };
 }
 
-Function convolution(const Conv2dOptions& options) {
+Function convolution(const Conv2dOpOptions& options) {
   return [=](const Tensors& x) { return conv2d(x[0], x[1], x[2], options); };
 }
 

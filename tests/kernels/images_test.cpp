@@ -10,7 +10,7 @@ namespace {
 
 // Calls visit(output pixel, input pixel, tap) for each tap that lies inside the image.
 template <class Visit>
-void for_each_tap(const Shape& input, const Shape& output, Size2d kernel, const Conv2dOptions& o,
+void for_each_tap(const Shape& input, const Shape& output, Size2d kernel, const Conv2dOpOptions& o,
                   const Visit& visit) {
   const int64_t height = input[2], width = input[3], outputs = output[2] * output[3];
   for (int64_t out = 0, columns = output[3]; out < outputs; ++out) {
@@ -24,7 +24,7 @@ void for_each_tap(const Shape& input, const Shape& output, Size2d kernel, const 
   }
 }
 
-void check_conv(const Shape& shape, int64_t filters, Size2d kernel, const Conv2dOptions& options,
+void check_conv(const Shape& shape, int64_t filters, Size2d kernel, const Conv2dOpOptions& options,
                 std::mt19937& random) {
   const int64_t channels = shape[1] / options.groups;
   const Tensor input = coarse_random(shape, random);
@@ -121,7 +121,7 @@ TEST_CASE("convolution is right for random geometries") {
     return low + static_cast<int64_t>(random() % (high - low + 1));
   };
   for (int trial = 0; trial < 40; ++trial) {
-    const Conv2dOptions options{
+    const Conv2dOpOptions options{
         {from(1, 3), from(1, 3)}, {from(0, 3), from(0, 3)}, {from(1, 2), from(1, 2)}, from(1, 3)};
     const Shape shape{from(1, 4), options.groups * from(1, 3), from(7, 12), from(7, 40)};
     const Size2d kernel{from(1, 4), from(1, 4)};

@@ -9,7 +9,7 @@ struct PlanOptions {
   bool json = false;
 };
 
-/// What `lockstep plan` prints: the memory that train() would take with this config.
+/// What `lockstep plan` prints: the memory that run_training() would take with this config.
 std::string plan_report(Config config, const TaskFactory& make_task,
                         const PlanOptions& options = {});
 

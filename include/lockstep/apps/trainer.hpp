@@ -69,6 +69,7 @@ JobOptions job_options(const Config& config, int ranks = 0);
 /// Trains as `config` says. Every rank calls it; rank 0 writes the run folder, and reports progress
 /// on standard error. Bad input throws InputError before the folder is made. Once
 /// stop_requested() on any rank, it finishes the step, saves and returns.
-TrainSummary train(Config config, const TaskFactory& make_task, const TrainOptions& options = {});
+TrainSummary run_training(Config config, const TaskFactory& make_task,
+                          const TrainOptions& options = {});
 
 }  // namespace lockstep

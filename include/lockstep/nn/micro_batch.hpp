@@ -13,9 +13,11 @@ struct MicroBatch {
 
   /// How much this micro-batch counts in the step, such as its number of target tokens; 1 unless
   /// set. The loss stays the micro-batch's own mean. Call it before backward.
-  void set_weight(double weight) const { *weight_slot = weight; }
+  void set_weight(double weight) const {
+    if (weight_slot != nullptr) *weight_slot = weight;
+  }
 
-  double* weight_slot = nullptr;  // internal
+  double* weight_slot = nullptr;  // internal; null in one that no engine made
 };
 
 }  // namespace lockstep

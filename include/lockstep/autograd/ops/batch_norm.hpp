@@ -4,7 +4,7 @@
 
 namespace lockstep {
 
-struct BatchNormCall {
+struct BatchNormOpOptions {
   bool training = false;
   double momentum = 0.1;
   double eps = 1e-5;
@@ -15,6 +15,6 @@ struct BatchNormCall {
 /// undefined where they are not needed.
 Tensor batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor& running_var,
                   const Tensor& weight = {}, const Tensor& bias = {},
-                  const BatchNormCall& call = {});
+                  const BatchNormOpOptions& options = {});
 
 }  // namespace lockstep

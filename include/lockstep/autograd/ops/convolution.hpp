@@ -5,7 +5,7 @@
 
 namespace lockstep {
 
-struct Conv2dOptions {
+struct Conv2dOpOptions {
   Size2d stride = 1;
   Size2d padding = 0;
   Size2d dilation = 1;
@@ -15,11 +15,11 @@ struct Conv2dOptions {
 /// `input` is [N, C, H, W] or [C, H, W], `weight` is [K, C / groups, R, S] and `bias` is [K]. The
 /// result has the weight's type.
 Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
-              const Conv2dOptions& options = {});
+              const Conv2dOpOptions& options = {});
 
 /// The gradient of conv2d with respect to its input, as a layer: `weight` is [C, K / groups, R, S].
 /// A stride maps several image sizes to one; `output_padding` chooses among them.
 Tensor conv_transpose2d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
-                        const Conv2dOptions& options = {}, Size2d output_padding = 0);
+                        const Conv2dOpOptions& options = {}, Size2d output_padding = 0);
 
 }  // namespace lockstep

@@ -17,14 +17,14 @@ Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
 Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target,
                                         Reduction reduction = Reduction::mean);
 
-struct KlDivOptions {
+struct KLDivOptions {
   Reduction reduction = Reduction::mean;
   bool log_target = false;
 };
 
 /// target * (log(target) - input), for log-probabilities in `input`. The divergence of each
 /// sample, averaged, is Reduction::batchmean.
-Tensor kl_div(const Tensor& input, const Tensor& target, const KlDivOptions& options = {});
+Tensor kl_div(const Tensor& input, const Tensor& target, const KLDivOptions& options = {});
 
 struct ClassLossOptions {
   /// [C]: how much each class counts, in the sum and in the mean's divisor.

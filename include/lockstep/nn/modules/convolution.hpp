@@ -5,7 +5,7 @@
 
 namespace lockstep {
 
-struct ConvLayerOptions {
+struct Conv2dOptions {
   Size2d stride = 1;
   Size2d padding = 0;
   Size2d dilation = 1;
@@ -17,7 +17,7 @@ struct ConvLayerOptions {
 class Conv2d : public Module<Conv2d> {
  public:
   Conv2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size,
-         const ConvLayerOptions& options = {});
+         const Conv2dOptions& options = {});
 
   Tensor forward(const Tensor& x) { return conv2d(x, weight, bias, options_); }
 
@@ -25,13 +25,13 @@ class Conv2d : public Module<Conv2d> {
   Tensor bias;    // [out_channels], or undefined
 
  private:
-  Conv2dOptions options_;
+  Conv2dOpOptions options_;
 };
 
 class ConvTranspose2d : public Module<ConvTranspose2d> {
  public:
   ConvTranspose2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size,
-                  const ConvLayerOptions& options = {}, Size2d output_padding = 0);
+                  const Conv2dOptions& options = {}, Size2d output_padding = 0);
 
   Tensor forward(const Tensor& x) {
     return conv_transpose2d(x, weight, bias, options_, output_padding_);
@@ -41,7 +41,7 @@ class ConvTranspose2d : public Module<ConvTranspose2d> {
   Tensor bias;    // [out_channels], or undefined
 
  private:
-  Conv2dOptions options_;
+  Conv2dOpOptions options_;
   Size2d output_padding_;
 };
 

@@ -22,7 +22,7 @@ using MSELoss = Loss<Reduction, mse_loss>;
 using L1Loss = Loss<Reduction, l1_loss>;
 using BCELoss = Loss<Reduction, binary_cross_entropy>;
 using BCEWithLogitsLoss = Loss<Reduction, binary_cross_entropy_with_logits>;
-using KLDivLoss = Loss<KlDivOptions, kl_div>;
+using KLDivLoss = Loss<KLDivOptions, kl_div>;
 using CrossEntropyLoss = Loss<ClassLossOptions, cross_entropy>;
 using NLLLoss = Loss<ClassLossOptions, nll_loss>;
 
