@@ -13,6 +13,18 @@ from harness import ROOT, build, execute, fma_peak, peer_python, positive, print
 
 # A few seconds of each. The first quarter of the steps is warm-up.
 STEPS = {"tiny": 200, "small": 12, "gpt2": 6}
+# Changes to `small`, which show whether the speed is general.
+VARIANTS = {
+    "llama": ["model.type=llama", "model.kv_heads=2", "model.ff_width=1024"],
+    "long": ["model.context=2048", "batch.global=1"],
+    "odd": [
+        "model.width=375",
+        "model.heads=5",
+        "model.ff_width=1499",
+        "model.context=251",
+        "batch.global=7",
+    ],
+}
 MODES = ["eager", "compiled"]
 
 
@@ -23,7 +35,9 @@ class Result:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("shapes", nargs="*", default=list(STEPS), help="names in configs/")
+    parser.add_argument(
+        "shapes", nargs="*", default=list(STEPS), help=f"names in configs/, or {list(VARIANTS)}"
+    )
     parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES, help="of PyTorch")
     add_workload_arguments(parser)
 
@@ -60,14 +74,14 @@ def run_lockstep(
         "data.validation=0",
         "schedule.warmup=0",
         *([f"data.train={arguments.data}"] if arguments.data else []),
+        *VARIANTS.get(shape, []),
         *layout,
         *arguments.set,
         f"--ranks={ranks}",
     ]
     program = arguments.build / "bin" / "lockstep"
-    finished = execute(
-        [program, "train", ROOT / "configs" / f"{shape}.yaml", *settings, "--out", folder]
-    )
+    config = ROOT / "configs" / f"{'small' if shape in VARIANTS else shape}.yaml"
+    finished = execute([program, "train", config, *settings, "--out", folder])
     lines = (folder / "metrics.jsonl").read_text().splitlines()
     rates = [json.loads(line)["tokens_per_s"] for line in lines]
     return Result(steady(rates), finished.peak_resident_mib)

@@ -56,9 +56,10 @@ class GPT2(nn.Module):
     def forward(self, tokens: Tensor, targets: Tensor) -> Tensor:
         return functional.cross_entropy(self.logits(tokens).flatten(0, 1), targets.flatten())
 
-    def decay_groups(self) -> list[dict[str, object]]:
-        """Weight decay spares biases and norms."""
-        return [
-            {"params": [p for p in self.parameters() if p.dim() == 2]},
-            {"params": [p for p in self.parameters() if p.dim() != 2], "weight_decay": 0.0},
-        ]
+
+def decay_groups(model: nn.Module) -> list[dict[str, object]]:
+    """Weight decay spares biases and norms."""
+    return [
+        {"params": [p for p in model.parameters() if p.dim() == 2]},
+        {"params": [p for p in model.parameters() if p.dim() != 2], "weight_decay": 0.0},
+    ]

@@ -4,7 +4,7 @@ import argparse
 import time
 
 import torch
-from gpt2 import GPT2
+from gpt2 import GPT2, decay_groups
 
 
 def main() -> None:
@@ -19,7 +19,7 @@ def main() -> None:
         layers=12, heads=12, width=768, ff_width=3072, context=arguments.context, vocab=vocab
     ).to(arguments.device)
     optimizer = torch.optim.AdamW(
-        model.decay_groups(), lr=6e-4, betas=(0.9, 0.95), weight_decay=0.1, fused=True
+        decay_groups(model), lr=6e-4, betas=(0.9, 0.95), weight_decay=0.1, fused=True
     )
     loss_of = torch.compile(model)
     shape = (arguments.micro, arguments.context + 1)

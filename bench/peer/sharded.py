@@ -37,7 +37,7 @@ def fsdp_step(work: Workload) -> Step:
     from torch.distributed.fsdp import fully_shard
 
     mesh = init_device_mesh("cpu", (distributed.get_world_size(),))
-    for module in [*work.model.h, work.model]:
+    for module in [*work.model.get_submodule("h").children(), work.model]:
         fully_shard(module, mesh=mesh)
     return work.plain_step(work.model)
 

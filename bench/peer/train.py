@@ -8,9 +8,13 @@ import torch
 from workload import Workload
 
 
-def flops_per_token(layers: int, width: int, ff_width: int, context: int, vocab: int) -> int:
-    """Forward and backward; of attention, only the causal half."""
-    return 6 * width * (layers * (4 * width + 2 * ff_width + context) + vocab)
+def flops_per_token(work: Workload) -> int:
+    """Of the matrix products, forward and backward; of attention, only the causal half."""
+    blocks = [p for name, p in work.model.named_parameters() if name.startswith(("h.", "blocks."))]
+    width = work.sizes["width"]
+    attention = work.sizes["layers"] * work.sizes["context"] * width
+    matrices = sum(p.numel() for p in blocks if p.dim() == 2) + width * work.sizes["vocab"]
+    return int(6 * (matrices + attention))
 
 
 def main() -> None:
@@ -23,9 +27,7 @@ def main() -> None:
     rates = work.measure(work.plain_step(loss_of))
     version = torch.__version__.split("+")[0]
     print(
-        json.dumps(
-            {"rates": rates, "flops_per_token": flops_per_token(**work.sizes), "version": version}
-        )
+        json.dumps({"rates": rates, "flops_per_token": flops_per_token(work), "version": version})
     )
 
 

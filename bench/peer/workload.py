@@ -3,11 +3,13 @@
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 import yaml
-from gpt2 import GPT2
-from torch import Tensor
+from gpt2 import GPT2, decay_groups
+from llama import Llama
+from torch import Tensor, nn
 
 # Trains on tokens and their targets.
 Step = Callable[[Tensor, Tensor], None]
@@ -21,17 +23,19 @@ def read_characters(paths: str | list[str]) -> tuple[Tensor, int]:
     return torch.tensor([numbers[character] for character in text]), len(numbers)
 
 
+def make_model(shape: dict[str, Any], sizes: dict[str, int]) -> nn.Module:
+    if shape["type"] == "gpt2":
+        return GPT2(heads=shape["heads"], **sizes)
+    if shape["type"] == "llama":
+        return Llama(heads=shape["heads"], kv_heads=shape["kv_heads"], **sizes)
+    raise SystemExit("the peer has only model.type=gpt2 and llama")
+
+
 class Workload:
     def __init__(self, config_file: Path) -> None:
         self.config = config = yaml.safe_load(config_file.read_text())
-        if (config["model"]["type"], config["precision"], config["optimizer"]["type"]) != (
-            "gpt2",
-            "fp32",
-            "adamw",
-        ):
-            raise SystemExit(
-                "the peer trains only model.type=gpt2 with precision=fp32 and optimizer.type=adamw"
-            )
+        if (config["precision"], config["optimizer"]["type"]) != ("fp32", "adamw"):
+            raise SystemExit("the peer trains only with precision=fp32 and optimizer.type=adamw")
         torch.manual_seed(config["seed"])
         self.text, characters = read_characters(config["data"]["train"])
         self.sizes = {
@@ -39,14 +43,14 @@ class Workload:
         }
         if self.sizes["vocab"] == "auto":
             self.sizes["vocab"] = characters
-        self.model = GPT2(heads=config["model"]["heads"], **self.sizes)
+        self.model = make_model(config["model"], self.sizes)
         self.batch: int = config["batch"]["global"]
         self.clip = float(config["optimizer"]["clip"])
 
     def make_optimizer(self) -> torch.optim.Optimizer:
         rule = self.config["optimizer"]
         return torch.optim.AdamW(
-            self.model.decay_groups(),
+            decay_groups(self.model),
             lr=float(rule["lr"]),
             betas=tuple(rule["betas"]),
             weight_decay=float(rule["weight_decay"]),
