@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "apps/command/data_options.hpp"
+#include "apps/train/settings.hpp"
 #include "lockstep/apps/language_modeling.hpp"
 #include "lockstep/autograd/grad.hpp"
 #include "lockstep/nn/dataset.hpp"
@@ -66,6 +67,9 @@ void report(const Sum& sum, bool as_json) {
 }
 
 int evaluate(const Arguments& arguments) {
+  Config config;
+  config.set("device", arguments.text("--device"));
+  set_default_device(apps::read_layout(config).device);
   const TextModel loaded = load_text_model(arguments.text("MODEL"));
   LanguageModel& model = *loaded.model;
   const int64_t context =
@@ -76,9 +80,8 @@ int evaluate(const Arguments& arguments) {
   }
   CorpusOptions options = corpus_options(arguments);
   options.vocab_size = model.vocab();
-  const auto tokenizer = loaded.tokenizer ? loaded.tokenizer : absent_tokenizer(model.vocab());
   const std::string file = arguments.text("--data");
-  Corpus corpus = read_corpus({file}, *tokenizer, options);
+  Corpus corpus = read_corpus({file}, *loaded.tokenizer, options);
   std::shared_ptr<TokenDataset> data;
   try {
     data = samples_of(std::move(corpus), context);
@@ -104,6 +107,8 @@ const RegisterCommand registration({
                        {"--context", Use::optional,
                         "Tokens in a window (default: the run's or the model's)",
                         ValueType::integer(1)},
+                       {"--device", Use::optional, "auto takes a GPU if one is usable",
+                        ValueType::one_of({"auto", "cpu", "cuda"}), "auto"},
                        {"--ranks", Use::optional, "Start so many ranks on this host",
                         ValueType::integer(1, kMaxRanks)},
                        {"--json", Use::flag, "Print JSON"}}),

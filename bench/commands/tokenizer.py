@@ -10,12 +10,14 @@ from typing import Any
 
 from harness import ROOT, BenchmarkError, build, execute, peer_python, print_table, progress
 
+from commands.train import shared_text
+
 MODELS = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
 ONE_THREAD = {"TOKENIZERS_PARALLELISM": "false", "RAYON_NUM_THREADS": 1, "LOCKSTEP_THREADS": 1}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--text", type=Path, required=True, help="a long UTF-8 text")
+    parser.add_argument("--data", type=Path, default=shared_text(), help="a long UTF-8 text")
     parser.add_argument("--models", nargs="+", default=MODELS, help="names or folders")
 
 
@@ -32,14 +34,14 @@ def require_equal(what: str, own: list[int], peer: list[int]) -> None:
 def measure(arguments: argparse.Namespace, model: str, scratch: Path) -> list[str]:
     script = ROOT / "bench" / "peer" / "tokenizer.py"
     python = peer_python(arguments, "transformers", "jinja2")
-    command = [python, script, model, arguments.text, scratch, arguments.rounds]
+    command = [python, script, model, arguments.data, scratch, arguments.rounds]
     peer = json.loads(execute(command, ONE_THREAD).output)
     tokenize = [arguments.build / "bin" / "lockstep", "tokenize", peer["folder"]]
 
     def own(file: Path) -> Any:
         return json.loads(execute([*tokenize, file, "--json"]).output)
 
-    require_equal(f"{model} on {arguments.text}", own(arguments.text)["ids"], peer["text"])
+    require_equal(f"{model} on {arguments.data}", own(arguments.data)["ids"], peer["text"])
     require_equal(f"{model} on odd text", own(scratch / "odd.txt")["ids"], peer["odd"])
     if peer["chats"]:
         for row, ids in zip(own(scratch / "chats.jsonl")["rows"], peer["chats"], strict=True):
@@ -48,7 +50,7 @@ def measure(arguments: argparse.Namespace, model: str, scratch: Path) -> list[st
     seconds = []
     for _ in range(arguments.rounds):
         start = time.perf_counter()
-        execute([*tokenize, arguments.text, "--out", scratch / "text.bin"], ONE_THREAD)
+        execute([*tokenize, arguments.data, "--out", scratch / "text.bin"], ONE_THREAD)
         seconds.append(time.perf_counter() - start)
     counts = [len(peer["text"]), len(peer["odd"]), len(peer["chats"])]
     times = [min(seconds), peer["load_seconds"], peer["encode_seconds"]]
@@ -56,6 +58,8 @@ def measure(arguments: argparse.Namespace, model: str, scratch: Path) -> list[st
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if arguments.data is None:
+        raise BenchmarkError("give --data, or set LOCKSTEP_TEST_DATA")
     build(arguments, "lockstep_command")
     equal = ["Equal ids, text", "Equal ids, odd text", "Equal chats"]
     rows = [["Model", *equal, "Lockstep in all, ms", "Peer loading, ms", "Peer encoding, ms"]]
