@@ -4,7 +4,6 @@
 #include "lockstep/apps/language_modeling.hpp"
 #include "lockstep/nn/hub.hpp"
 #include "lockstep/nn/pretrained.hpp"
-#include "nn/pretrained/file_names.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep {
@@ -17,19 +16,11 @@ std::string base_of_adapter(const apps::SavedModel& saved) {
                      saved.folder);
   }
   const std::string& base = saved.run->text("model.from");
-  if (base == "none" || !is_file(find_model(base) + "/" + kConfigFile)) {
+  if (base == "none" || !std::filesystem::exists(find_model(base) + "/config.json")) {
     saved.run->reject("model.from",
                       "PEFT needs a Hugging Face model under an adapter. Export the whole model.");
   }
   return base;
-}
-
-/// Without them, transformers would generate past the end of a text.
-void name_special_tokens(const Tokenizer& tokenizer, ConfigFile& config) {
-  for (const auto& [key, token] : {std::pair("bos_token_id", tokenizer.start_token()),
-                                   std::pair("eos_token_id", tokenizer.end_token())}) {
-    if (token && !config.has(key)) config.set(key, int64_t{*token});
-  }
 }
 
 }  // namespace
@@ -44,16 +35,11 @@ void export_model(const std::string& model, const std::string& folder,
         "'{}' is taken, and an export never overwrites anything. Give a new or empty folder.",
         folder);
   }
-  apps::SavedModel saved = apps::read_saved_model(model);
+  const apps::SavedModel saved = apps::read_saved_model(model);
   const auto tokenizer = has_tokenizer(saved.folder) ? load_tokenizer(saved.folder) : nullptr;
-  if (options.adapter) {
-    save_adapter(*saved.model, folder, base_of_adapter(saved), options.dtype);
-  } else {
-    if (tokenizer) name_special_tokens(*tokenizer, saved.config);
-    write_model_folder(*saved.model, saved.config, folder, options.dtype);
-    copy_generation_config(saved.folder, folder);
-  }
-  if (tokenizer) tokenizer->save(folder);
+  const SaveOptions saving{.dtype = options.dtype, .tokenizer = tokenizer.get()};
+  if (options.adapter) return save_adapter(*saved.model, folder, base_of_adapter(saved), saving);
+  save_pretrained(*saved.model, folder, saving);
 }
 
 }  // namespace lockstep

@@ -1,7 +1,6 @@
 #include "lockstep/apps/language_modeling.hpp"
 
 #include "apps/text/sections.hpp"
-#include "nn/pretrained/file_names.hpp"
 #include "runtime/file.hpp"
 
 namespace lockstep {
@@ -22,17 +21,14 @@ Task language_modeling_task(Config& config) {
   const std::optional<apps::SavedModel> base = apps::read_base_model(config);
   const apps::TextData data = apps::read_data(config);
   apps::fit_vocabulary(config, *data.tokenizer);
-  const DescribedModel described =
-      base ? DescribedModel(*base) : apps::make_new_model(config, config.number("model.dropout"));
-  const auto& model = described.model;
+  const auto model =
+      base ? base->model : apps::make_new_model(config, config.number("model.dropout"));
   const std::string base_hash = base && apps::trains_part(config) ? content_hash(*model) : "";
   apps::adapt_model(config, *model);
-  const auto save = [tokenizer = data.tokenizer, shape = described.config.dump(),
-                     from = base ? base->folder : ""](const std::string& folder) {
+  const auto save = [tokenizer = data.tokenizer,
+                     source = model->source_config](const std::string& folder) {
     tokenizer->save(folder);
-    if (from.empty()) return;
-    replace_file(folder + "/" + apps::kRunModelFile, shape);
-    copy_generation_config(from, folder);
+    if (!source.empty()) replace_file(folder + "/" + apps::kRunModelFile, source);
   };
   Task task{.model = model,
             .loss = next_token_loss(model, data.training),

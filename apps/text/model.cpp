@@ -2,7 +2,7 @@
 #include <filesystem>
 
 #include "apps/text/sections.hpp"
-#include "nn/hub/cache.hpp"
+#include "lockstep/nn/hub.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep::apps {
@@ -19,7 +19,7 @@ constexpr int64_t kLongestDefaultContext = 1024;
 ValueType family_name() {
   return {"gpt2, llama or another family",
           [](const std::string& item, const std::string&) {
-            return find_family(item) != nullptr ? std::optional(item) : std::nullopt;
+            return is_model_type(item) ? std::optional(item) : std::nullopt;
           },
           {"gpt2", "llama"}};
 }
@@ -53,12 +53,15 @@ const RegisterKeys keys{
      "The probability of dropping an attention weight in training, and in gpt2 an activation too."},
 };
 
-constexpr const char* kTied = "tie_word_embeddings";
+/// But for the context, which may be shorter than the model's.
+constexpr std::pair<const char*, int64_t ModelShape::*> kSizes[] = {
+    {"model.layers", &ModelShape::layers},     {"model.heads", &ModelShape::heads},
+    {"model.kv_heads", &ModelShape::kv_heads}, {"model.width", &ModelShape::width},
+    {"model.ff_width", &ModelShape::ff_width}, {"model.vocab", &ModelShape::vocab}};
 
 /// Resolves the keys of the shape, and refuses those that say otherwise.
-void take_shape(Config& config, const DescribedModel& described) {
-  const Family& family = family_of(described.config);
-  const ConfigFile actual = config_of(*described.model, family.type);
+void take_shape(Config& config, const LanguageModel& model) {
+  const ModelShape shape = shape_of(model);
   const auto take = [&](const std::string& key, const std::string& value) {
     if (config.is_set(key) && !config.is(key, "auto") && !config.is(key, value)) {
       config.reject(key, fmt::format("the model has {}: {}. Remove the key.", value,
@@ -66,10 +69,10 @@ void take_shape(Config& config, const DescribedModel& described) {
     }
     config.resolve(key, value);
   };
-  take("model.type", family.type);
-  take("model.tie_embeddings", actual.flag(kTied, false) ? "true" : "false");
-  for (const auto& [size, stored_key] : family.size_keys) {
-    if (size != "context") take("model." + size, std::to_string(actual.integer(stored_key)));
+  take("model.type", shape.type);
+  take("model.tie_embeddings", shape.tie_embeddings == true ? "true" : "false");
+  for (const auto& [key, size] : kSizes) {
+    if (shape.*size != 0) take(key, std::to_string(shape.*size));
   }
 }
 
@@ -104,8 +107,7 @@ ValueType model_name_or_folder() {
           [](const std::string& item, const std::string& folder) {
             auto path = ValueType::path().parse(item, folder);
             std::error_code error;
-            if (hub::is_model_name(item) && !std::filesystem::is_directory(*path, error))
-              path = item;
+            if (is_model_name(item) && !std::filesystem::is_directory(*path, error)) path = item;
             return path;
           }};
 }
@@ -120,7 +122,7 @@ std::optional<SavedModel> read_base_model(Config& config) {
     } catch (const InputError& error) {
       config.reject("model.from", fmt::format("that cannot be used:\n{}", error.what()));
     }
-    take_shape(config, *base);
+    take_shape(config, *base->model);
     const int64_t longest = base->model->context();
     if (!config.is_set("model.context")) {
       config.resolve("model.context", std::to_string(std::min(longest, kLongestDefaultContext)));
@@ -145,20 +147,16 @@ void fit_vocabulary(Config& config, const Tokenizer& tokenizer) {
                   is_loaded ? "Use the model's own tokenizer." : "Use auto, or at least so many."));
 }
 
-DescribedModel make_new_model(Config& config, double dropout) {
-  const Family& family = *find_family(config.text("model.type"));
-  ConfigFile wanted("the model section");
-  wanted.set("model_type", family.type);
-  wanted.set("pad_token_id", nullptr);
-  for (const auto& [size, stored_key] : family.size_keys) {
-    if (config.is_number("model." + size)) wanted.set(stored_key, config.integer("model." + size));
+std::shared_ptr<LanguageModel> make_new_model(Config& config, double dropout) {
+  ModelShape shape{.type = config.text("model.type"), .context = config.integer("model.context")};
+  for (const auto& [key, size] : kSizes) {
+    if (config.is_number(key)) shape.*size = config.integer(key);
   }
   if (!config.is("model.tie_embeddings", "auto"))
-    wanted.set(kTied, config.boolean("model.tie_embeddings"));
-  DescribedModel made{make_model(wanted, dropout)};
-  made.config = config_of(*made.model, family.type);
-  take_shape(config, made);
-  return made;
+    shape.tie_embeddings = config.boolean("model.tie_embeddings");
+  auto model = model_from_shape(shape, dropout);
+  take_shape(config, *model);
+  return model;
 }
 
 std::string describe_model(const Config& config, const LanguageModel& model) {

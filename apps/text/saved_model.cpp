@@ -1,12 +1,12 @@
 #include "apps/text/saved_model.hpp"
 
+#include <filesystem>
+
 #include "apps/text/sections.hpp"
 #include "apps/train/checkpoints.hpp"
 #include "apps/train/run_folder.hpp"
 #include "lockstep/nn/fine_tuning.hpp"
 #include "lockstep/nn/hub.hpp"
-#include "nn/pretrained/file_names.hpp"
-#include "runtime/fail.hpp"
 
 namespace lockstep::apps {
 namespace {
@@ -20,30 +20,29 @@ SavedModel made_plain(SavedModel saved) {
 /// `depth` counts the runs that led here, each of which started from the next.
 SavedModel read(const std::string& model, double dropout, int depth) {
   constexpr int kMaxDepth = 64;
-  SavedModel saved;  // GCC 12 destroys a base twice if a later initializer in braces throws
+  SavedModel saved;
   saved.folder = find_model(model);
-  DescribedModel& described = saved;
-  if (!is_file(saved.folder + "/run.json")) {
-    described = read_pretrained(saved.folder, dropout);
+  std::error_code error;
+  if (!std::filesystem::exists(saved.folder + "/run.json", error)) {
+    saved.model = load_pretrained(saved.folder, dropout);
     return saved;
   }
   Config& run = saved.run.emplace(read_run_config(saved.folder));
   if (run.is("model.from", "none")) {
-    described = make_new_model(run, dropout);
+    saved.model = make_new_model(run, dropout);
   } else if (const std::string hash = read_base_hash(saved.folder); hash.empty()) {
-    described.config = ConfigFile::read(saved.folder + "/" + kRunModelFile);
-    described.model = make_model(described.config, dropout);
+    saved.model = model_from_config(saved.folder + "/" + kRunModelFile, dropout);
   } else {
     if (depth == kMaxDepth) run.reject("model.from", "that leads back to this run. Name its base.");
-    described = made_plain(read(run.text("model.from"), dropout, depth + 1));
-    if (content_hash(*described.model) != hash) {
+    saved.model = made_plain(read(run.text("model.from"), dropout, depth + 1)).model;
+    if (content_hash(*saved.model) != hash) {
       run.reject("model.from",
                  "that base model has changed since the run was trained, and the run holds only "
                  "the weights that it trained. Restore the base, or name a copy of it there.");
     }
   }
-  adapt_model(run, *described.model);
-  load_run_weights(saved.folder, *described.model);
+  adapt_model(run, *saved.model);
+  load_run_weights(saved.folder, *saved.model);
   return saved;
 }
 

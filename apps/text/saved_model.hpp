@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lockstep/apps/config.hpp"
-#include "nn/pretrained/model_folder.hpp"
+#include "lockstep/nn/pretrained.hpp"
 
 namespace lockstep::apps {
 
@@ -10,7 +10,8 @@ namespace lockstep::apps {
 /// folder would pass for a model.
 constexpr const char* kRunModelFile = "model.json";
 
-struct SavedModel : DescribedModel {
+struct SavedModel {
+  std::shared_ptr<LanguageModel> model;
   std::string folder;
   std::optional<Config> run;  // of a run folder
 };

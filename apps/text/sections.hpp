@@ -23,7 +23,7 @@ TextData read_data(Config& config);
 /// done before the data is read.
 std::optional<SavedModel> read_base_model(Config& config);
 void fit_vocabulary(Config& config, const Tokenizer& tokenizer);
-DescribedModel make_new_model(Config& config, double dropout);
+std::shared_ptr<LanguageModel> make_new_model(Config& config, double dropout);
 
 /// Adds the adapters and freezes what the config asks for.
 void adapt_model(const Config& config, ModuleBase& model);

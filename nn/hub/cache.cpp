@@ -158,13 +158,6 @@ void fetch_weights(Snapshot& snapshot) {
 
 }  // namespace
 
-bool is_model_name(const std::string& text) {
-  const auto [repository, revision] = split_name(text);
-  const size_t slash = repository.find('/');
-  return is_plain_name(repository.substr(0, slash)) &&
-         is_plain_name(repository.substr(slash + 1)) && is_plain_name(revision);
-}
-
 std::string fetch_model(const Settings& settings, const std::string& name, ModelFiles files) {
   Snapshot snapshot(settings, name);
   // Another client may have cached a tokenizer alone.
@@ -182,10 +175,17 @@ std::string fetch_model(const Settings& settings, const std::string& name, Model
 
 }  // namespace hub
 
+bool is_model_name(const std::string& text) {
+  const auto [repository, revision] = hub::split_name(text);
+  const size_t slash = repository.find('/');
+  return hub::is_plain_name(repository.substr(0, slash)) &&
+         hub::is_plain_name(repository.substr(slash + 1)) && hub::is_plain_name(revision);
+}
+
 std::string find_model(const std::string& model, ModelFiles files) {
   std::error_code error;
   if (std::filesystem::is_directory(model, error)) return model;
-  if (is_file(model) || !hub::is_model_name(model)) {
+  if (is_file(model) || !is_model_name(model)) {
     fail<InputError>(
         "'{}' is no folder. Give a run folder, a Hugging Face folder, or a name such as "
         "openai-community/gpt2.",

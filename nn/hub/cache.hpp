@@ -6,9 +6,6 @@
 
 namespace lockstep::hub {
 
-/// Whether `text` has the form [owner/]name[@revision].
-bool is_model_name(const std::string& text);
-
 /// The snapshot folder of a model name, with the files asked for.
 std::string fetch_model(const Settings& settings, const std::string& name, ModelFiles files);
 

@@ -93,6 +93,8 @@ class Progress {
   }
 
   void show(int64_t done) {
+    constexpr int64_t kSmallestShown = 1'000'000;
+    if (std::max(done, total_) < kSmallestShown) return;
     const auto now = std::chrono::steady_clock::now();
     if (now < next_ && done != total_) return;
     next_ = now + std::chrono::milliseconds(is_terminal_ ? 200 : 5000);

@@ -2,8 +2,7 @@
 #include <cmath>
 
 #include "lockstep/nn/hub.hpp"
-#include "lockstep/nn/pretrained.hpp"
-#include "nn/hub/cache.hpp"
+#include "lockstep/nn/tokenizer.hpp"
 #include "nn/lazy_parameter.hpp"
 #include "nn/lora.hpp"
 #include "nn/pretrained/file_names.hpp"
@@ -41,19 +40,19 @@ LoraOptions read_options(const ConfigFile& config) {
 
 }  // namespace
 
-DescribedModel read_adapter_folder(const std::string& folder, double dropout) {
+std::shared_ptr<LanguageModel> read_adapter_folder(const std::string& folder, double dropout) {
   const ConfigFile config = ConfigFile::read(folder + "/" + kAdapterConfigFile);
   LoraOptions options = read_options(config);
   StoredWeights stored(folder, {kAdapterWeightsFile});
   std::string name_of_base = config.text("base_model_name_or_path");
   if (config.has("revision")) name_of_base += "@" + config.text("revision");
-  DescribedModel base = read_model_folder(find_model(name_of_base), dropout);
-  const Family& family = family_of(base.config);
-  const std::vector<NamedLinear> layers = linears_of(*base.model);
+  auto base = read_model_folder(find_model(name_of_base), dropout);
+  const Family& family = family_of(config_of(*base));
+  const std::vector<NamedLinear> layers = linears_of(*base);
   for (const auto& [name, layer] : layers) {
     if (stored.has(stored_factor(family, name, 'A'))) options.targets.push_back(name);
   }
-  if (!options.targets.empty()) apply_lora(*base.model, options);
+  if (!options.targets.empty()) apply_lora(*base, options);
   for (const auto& [name, layer] : layers) {
     if (!layer->adapter) continue;
     const Tensor& down = layer->adapter->down.weight;
@@ -62,13 +61,13 @@ DescribedModel read_adapter_folder(const std::string& folder, double dropout) {
     initialize(up, stored.take(stored_factor(family, name, 'B'), up.shape()));
   }
   stored.require_all_taken();
-  merge_lora(*base.model);
-  base.model->requires_grad_();
+  merge_lora(*base);
+  base->requires_grad_();
   return base;
 }
 
 void save_adapter(LanguageModel& model, const std::string& folder, const std::string& base,
-                  DType dtype) {
+                  const SaveOptions& saving) {
   const Family& family = family_of(config_of(model));
   std::vector<WeightToStore> weights;
   std::vector<std::string> targets;
@@ -90,7 +89,7 @@ void save_adapter(LanguageModel& model, const std::string& folder, const std::st
   config.set("peft_type", "LORA");
   config.set("task_type", "CAUSAL_LM");
   const size_t at = base.find('@');
-  const bool has_revision = at != std::string::npos && hub::is_model_name(base);
+  const bool has_revision = at != std::string::npos && is_model_name(base);
   config.set("base_model_name_or_path", has_revision ? base.substr(0, at) : base);
   if (has_revision) config.set("revision", base.substr(at + 1));
   config.set("r", options.rank);
@@ -101,7 +100,8 @@ void save_adapter(LanguageModel& model, const std::string& folder, const std::st
   config.set("bias", "none");
   config.set("inference_mode", true);
   make_folders(folder);
-  store_weights(folder + "/" + kAdapterWeightsFile, weights, dtype);
+  store_weights(folder + "/" + kAdapterWeightsFile, weights, saving.dtype);
+  if (saving.tokenizer != nullptr) saving.tokenizer->save(folder);
   replace_file(folder + "/" + kAdapterConfigFile, config.dump());
 }
 

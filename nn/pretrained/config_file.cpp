@@ -39,9 +39,13 @@ ConfigFile::ConfigFile(std::string source)
 
 ConfigFile ConfigFile::read(const std::string& path) {
   constexpr int64_t kMaxBytes = 64 << 20;
-  ConfigFile file(path);
-  file.json_ = std::make_shared<Json>(Json{parse_json(read_text(path, kMaxBytes), path)});
-  if (!file.json_->object.is_object()) fail<InputError>("{} must hold a JSON object.", path);
+  return parse(read_text(path, kMaxBytes), path);
+}
+
+ConfigFile ConfigFile::parse(const std::string& text, const std::string& source) {
+  ConfigFile file(source);
+  file.json_ = std::make_shared<Json>(Json{parse_json(text, source)});
+  if (!file.json_->object.is_object()) fail<InputError>("{} must hold a JSON object.", source);
   return file;
 }
 
@@ -111,15 +115,18 @@ void ConfigFile::reject(const std::string& key, const std::string& problem) cons
 }
 
 void ConfigFile::set(const std::string& key, const Value& value) {
-  auto changed = std::make_shared<Json>(*json_);
-  changed->object[key] = to_json(value);
-  json_ = std::move(changed);
+  own_json().object[key] = to_json(value);
 }
 
+void ConfigFile::erase(const std::string& key) { own_json().object.erase(key); }
+
 void ConfigFile::set_section(const std::string& key, const ConfigFile& section) {
-  auto changed = std::make_shared<Json>(*json_);
-  changed->object[key] = section.json_->object;
-  json_ = std::move(changed);
+  own_json().object[key] = section.json_->object;
+}
+
+ConfigFile::Json& ConfigFile::own_json() {
+  if (json_.use_count() > 1) json_ = std::make_shared<Json>(*json_);
+  return *json_;
 }
 
 std::string ConfigFile::dump() const { return spell(json_->object, 2) + '\n'; }

@@ -20,6 +20,7 @@ class ConfigFile {
   explicit ConfigFile(std::string source);
   ConfigFile() : ConfigFile("the model's config") {}
   static ConfigFile read(const std::string& path);
+  static ConfigFile parse(const std::string& text, const std::string& source);
 
   bool has(const std::string& key) const;
   bool is_null(const std::string& key) const;
@@ -39,6 +40,7 @@ class ConfigFile {
   [[noreturn]] void reject(const std::string& key, const std::string& problem) const;
 
   void set(const std::string& key, const Value& value);
+  void erase(const std::string& key);
   void set_section(const std::string& key, const ConfigFile& section);
 
   const std::string& source() const { return source_; }
@@ -48,7 +50,10 @@ class ConfigFile {
  private:
   struct Json;
 
-  std::shared_ptr<const Json> json_;
+  /// Copies share it until one of them changes.
+  Json& own_json();
+
+  std::shared_ptr<Json> json_;
   std::string source_;
 };
 

@@ -1,9 +1,13 @@
 #include "nn/pretrained/family.hpp"
 
+#include <map>
+
 #include "runtime/fail.hpp"
 
 namespace lockstep {
 namespace {
+
+constexpr const char* kTied = "tie_word_embeddings";
 
 /// Written only while the program is loaded.
 std::map<std::string, Family>& families() {
@@ -21,12 +25,10 @@ int64_t read_up_to(const ConfigFile& config, const std::string& key, int64_t mos
 
 RegisterFamily::RegisterFamily(const Family& family) { families()[family.type] = family; }
 
-const Family* find_family(const std::string& type) {
-  return families().contains(type) ? &families().at(type) : nullptr;
-}
+bool is_model_type(const std::string& type) { return families().contains(type); }
 
 const Family& family_of(const ConfigFile& config) {
-  if (const Family* family = find_family(config.text("model_type"))) return *family;
+  if (is_model_type(config.text("model_type"))) return families().at(config.text("model_type"));
   std::string known;
   for (const auto& [type, family] : families()) known += (known.empty() ? "" : ", ") + type;
   config.reject("model_type", fmt::format("Lockstep knows only these families: {}.", known));
@@ -49,10 +51,10 @@ std::shared_ptr<LanguageModel> make_model(const ConfigFile& config, double dropo
   }
 }
 
-ConfigFile config_of(const LanguageModel& model, const std::string& type) {
+ConfigFile config_of(const LanguageModel& model) {
   for (const auto& [name, family] : families()) {
     ConfigFile config;
-    if ((!type.empty() && name != type) || !family.describe(model, config)) continue;
+    if (!family.describe(model, config)) continue;
     config.set("model_type", name);
     config.set("architectures", std::vector{family.architecture});
     // Left out, they would be those of the family's own tokenizer.
@@ -60,6 +62,29 @@ ConfigFile config_of(const LanguageModel& model, const std::string& type) {
     return config;
   }
   fail("no Hugging Face family has this model's class and options; save a checkpoint instead");
+}
+
+ModelShape shape_of(const LanguageModel& model) {
+  const ConfigFile config = config_of(model);
+  const Family& family = family_of(config);
+  ModelShape shape{.type = family.type, .tie_embeddings = config.flag(kTied, false)};
+  for (const auto& [size, key] : family.size_keys) shape.*size = config.integer(key);
+  return shape;
+}
+
+std::shared_ptr<LanguageModel> model_from_shape(const ModelShape& shape, double dropout) {
+  ConfigFile config("the model's shape");
+  config.set("model_type", shape.type);
+  config.set("pad_token_id", nullptr);
+  for (const auto& [size, key] : family_of(config).size_keys) {
+    if (shape.*size != 0) config.set(key, shape.*size);
+  }
+  if (shape.tie_embeddings) config.set(kTied, *shape.tie_embeddings);
+  auto model = make_model(config, dropout);
+  if (shape.kv_heads != 0 && shape.kv_heads != shape.heads && shape_of(*model).kv_heads == 0) {
+    fail<InputError>("{} has no grouped queries. Leave kv_heads out.", shape.type);
+  }
+  return model;
 }
 
 int64_t read_size(const ConfigFile& config, const std::string& key,

@@ -1,9 +1,7 @@
 // A family is one `model_type` of config.json. Each has a file in families/.
 #pragma once
 
-#include <map>
-
-#include "lockstep/nn/models/language_model.hpp"
+#include "lockstep/nn/pretrained.hpp"
 #include "nn/pretrained/config_file.hpp"
 
 namespace lockstep {
@@ -16,9 +14,8 @@ struct Family {
   bool stores_linears_transposed = false;
   /// The ends of the names of stored tensors that hold nothing learned.
   std::vector<std::string> constants;
-  /// What config.json calls "layers", "heads", "kv_heads", "width", "ff_width", "context" and
-  /// "vocab", as far as the family has them.
-  std::map<std::string, std::string> size_keys;
+  /// What config.json calls the sizes that the family has.
+  std::vector<std::pair<int64_t ModelShape::*, std::string>> size_keys;
 
   std::shared_ptr<LanguageModel> (*make)(const ConfigFile& config, double dropout) = nullptr;
   /// Writes every option of a model into `config`. False if the family cannot express them.
@@ -34,15 +31,14 @@ struct RegisterFamily {
   explicit RegisterFamily(const Family& family);
 };
 
-const Family* find_family(const std::string& type);
 /// Refuses a config of no known family.
 const Family& family_of(const ConfigFile& config);
 
 /// With random weights.
 std::shared_ptr<LanguageModel> make_model(const ConfigFile& config, double dropout);
 
-/// The config.json of a model, in the family `type`, or else in the first that can express it.
-ConfigFile config_of(const LanguageModel& model, const std::string& type = "");
+/// All options of a model, in the family that can express them.
+ConfigFile config_of(const LanguageModel& model);
 
 /// For families: a size that is small enough for no count of elements to overflow.
 int64_t read_size(const ConfigFile& config, const std::string& key,

@@ -7,7 +7,6 @@
 #include "nn/hub/client.hpp"
 #include "nn/pretrained/config_file.hpp"
 #include "runtime/fail.hpp"
-#include "runtime/file.hpp"
 
 namespace lockstep {
 
@@ -34,11 +33,6 @@ std::vector<std::string> weight_files(const std::string& folder) {
     files.insert(places.text(tensor));
   }
   return {files.begin(), files.end()};
-}
-
-void copy_generation_config(const std::string& from, const std::string& to) {
-  const std::string path = from + "/" + kGenerationFile;
-  if (is_file(path)) replace_file(to + "/" + kGenerationFile, ConfigFile::read(path).dump());
 }
 
 }  // namespace lockstep

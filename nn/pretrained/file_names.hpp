@@ -20,7 +20,4 @@ bool is_file(const std::string& path);
 /// The names of the folder's safetensors: its one file, or those in its index.
 std::vector<std::string> weight_files(const std::string& folder);
 
-/// Copies the settings for generating, such as the tokens that end a text, if there are any.
-void copy_generation_config(const std::string& from, const std::string& to);
-
 }  // namespace lockstep

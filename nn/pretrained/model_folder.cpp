@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "lockstep/nn/hub.hpp"
-#include "lockstep/nn/pretrained.hpp"
+#include "lockstep/nn/tokenizer.hpp"
 #include "nn/lazy_parameter.hpp"
 #include "nn/lora.hpp"
 #include "nn/pretrained/file_names.hpp"
@@ -15,6 +15,7 @@
 namespace lockstep {
 namespace {
 
+constexpr const char* kGeneration = "generation_config";
 constexpr const char* kHead = "lm_head.weight";
 
 std::map<std::string, Linear*> linears_by_weight(ModuleBase& model) {
@@ -47,17 +48,44 @@ Init take_tied(StoredWeights& stored, const std::string& name, const Shape& shap
   return head;
 }
 
+std::shared_ptr<LanguageModel> make_with_source(const ConfigFile& config, double dropout) {
+  auto model = make_model(config, dropout);
+  model->source_config = config.dump();
+  return model;
+}
+
+void write_configs(ConfigFile config, const std::string& folder, const SaveOptions& options) {
+  if (config.has(kGeneration))
+    replace_file(folder + "/" + kGenerationFile, config.section(kGeneration).dump());
+  config.erase(kGeneration);
+  const char* type = options.dtype == DType::float32   ? "float32"
+                     : options.dtype == DType::float16 ? "float16"
+                                                       : "bfloat16";
+  for (const char* key : {"dtype", "torch_dtype"}) config.set(key, type);
+  if (const Tokenizer* tokenizer = options.tokenizer) {
+    tokenizer->save(folder);
+    // Without them, transformers would generate past the end of a text.
+    for (const auto& [key, token] : {std::pair("bos_token_id", tokenizer->start_token()),
+                                     std::pair("eos_token_id", tokenizer->end_token())}) {
+      if (token && !config.has(key)) config.set(key, int64_t{*token});
+    }
+  }
+  replace_file(folder + "/" + kConfigFile, config.dump());
+}
+
 }  // namespace
 
-DescribedModel read_model_folder(const std::string& folder, double dropout) {
+std::shared_ptr<LanguageModel> read_model_folder(const std::string& folder, double dropout) {
   if (!is_file(folder + "/" + kConfigFile)) {
     fail<InputError>(
         "{} is no run folder and no Hugging Face model: it has neither run.json nor {}.", folder,
         kConfigFile);
   }
-  const ConfigFile config = ConfigFile::read(folder + "/" + kConfigFile);
+  ConfigFile config = ConfigFile::read(folder + "/" + kConfigFile);
+  if (const std::string file = folder + "/" + kGenerationFile; is_file(file))
+    config.set_section(kGeneration, ConfigFile::read(file));
   const Family& family = family_of(config);
-  const auto model = make_model(config, dropout);
+  auto model = make_with_source(config, dropout);
   StoredWeights stored(folder, weight_files(folder));
   const auto linears = linears_by_weight(*model);
   const std::vector<NamedTensor> parameters = model->named_parameters();
@@ -71,16 +99,23 @@ DescribedModel read_model_folder(const std::string& folder, double dropout) {
                               : stored.take(key, parameter.shape(), is_transposed));
   }
   stored.require_all_taken(family.constants);
-  return {model, config};
+  return model;
 }
 
-DescribedModel read_pretrained(const std::string& folder, double dropout) {
+std::shared_ptr<LanguageModel> load_pretrained(const std::string& model, double dropout) {
+  const std::string folder = find_model(model);
   const bool is_adapter = is_file(folder + "/" + kAdapterConfigFile);
   return is_adapter ? read_adapter_folder(folder, dropout) : read_model_folder(folder, dropout);
 }
 
-void write_model_folder(LanguageModel& model, ConfigFile config, const std::string& folder,
-                        DType dtype) {
+std::shared_ptr<LanguageModel> model_from_config(const std::string& file, double dropout) {
+  return make_with_source(ConfigFile::read(file), dropout);
+}
+
+void save_pretrained(LanguageModel& model, const std::string& folder, const SaveOptions& options) {
+  const ConfigFile config = model.source_config.empty()
+                                ? config_of(model)
+                                : ConfigFile::parse(model.source_config, "source_config");
   const Family& family = family_of(config);
   const auto linears = linears_by_weight(model);
   std::vector<WeightToStore> weights;
@@ -93,12 +128,8 @@ void write_model_folder(LanguageModel& model, ConfigFile config, const std::stri
          layer != nullptr && family.stores_linears_transposed});
   }
   make_folders(folder);
-  store_weights(folder + "/" + kWeightsFile, weights, dtype);
-  const char* type = dtype == DType::float32   ? "float32"
-                     : dtype == DType::float16 ? "float16"
-                                               : "bfloat16";
-  for (const char* key : {"dtype", "torch_dtype"}) config.set(key, type);
-  replace_file(folder + "/" + kConfigFile, config.dump());
+  store_weights(folder + "/" + kWeightsFile, weights, options.dtype);
+  write_configs(config, folder, options);
 }
 
 std::string content_hash(const LanguageModel& model) {
@@ -112,14 +143,6 @@ std::string content_hash(const LanguageModel& model) {
     hash = hash_of(present_values(parameter), parameter.numel(), hash);
   }
   return fmt::format("{:016x}", hash);
-}
-
-std::shared_ptr<LanguageModel> load_pretrained(const std::string& model, double dropout) {
-  return read_pretrained(find_model(model), dropout).model;
-}
-
-void save_pretrained(LanguageModel& model, const std::string& folder, DType dtype) {
-  write_model_folder(model, config_of(model), folder, dtype);
 }
 
 }  // namespace lockstep

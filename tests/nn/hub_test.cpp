@@ -195,7 +195,7 @@ TEST_CASE_METHOD(Hub, "what cannot be had is refused with the remedy") {
     CHECK_THROWS_WITH(fetch("org/absent"), mentions("has no config.json"));
     CHECK_THROWS_WITH(fetch("org/gated"), mentions("HF_TOKEN"));
     for (const char* path : {"", "./a", "/a", "a/b/c", "../a", "a/", "a b", "a@", "a@../b"}) {
-      CHECK(!hub::is_model_name(path));
+      CHECK(!is_model_name(path));
     }
   }
   SECTION("weights in another format") {

@@ -12,7 +12,6 @@
 #include "lockstep/nn/optimizers/sgd.hpp"
 #include "lockstep/runtime/memory.hpp"
 #include "lockstep/runtime/random.hpp"
-#include "nn/pretrained/model_folder.hpp"
 #include "nn/pretrained/stored_weights.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/layouts.hpp"
@@ -88,7 +87,7 @@ class Edited : public ScratchDir {
   }
 };
 
-TEST_CASE("each family follows transformers, and comes back from its own export") {
+TEST_CASE("each family follows transformers in PyTorch, and comes back from its own export") {
   const std::string name = GENERATE("gpt2", "llama", "llama_old", "qwen2", "olmo");
   INFO(name);
   const auto model = load_pretrained(fixture(name));
@@ -100,7 +99,7 @@ TEST_CASE("each family follows transformers, and comes back from its own export"
   CHECK(same_bits((*again)(first_row()), (*model)(first_row())));
 }
 
-TEST_CASE("reading tokens through the cache, in any pieces, gives the same logits") {
+TEST_CASE("reading tokens through the cache, in any pieces, gives PyTorch's logits") {
   const std::string name = GENERATE("gpt2", "llama_old");
   const auto model = load_pretrained(fixture(name));
   KeyValueCache cache;
@@ -128,7 +127,7 @@ TEST_CASE("any range of a transposed matrix can be read alone") {
   }
 }
 
-TEST_CASE("LoRA follows PEFT, and its exports give the same logits") {
+TEST_CASE("LoRA follows PEFT in PyTorch, and its exports give the same logits") {
   const bool is_gpt2 = GENERATE(true, false);
   const std::string base = is_gpt2 ? "gpt2" : "llama";
   const std::string name = base + "_lora";

@@ -13,4 +13,7 @@ enum class ModelFiles : uint8_t { all, without_weights };
 /// is no such model.
 std::string find_model(const std::string& model, ModelFiles files = ModelFiles::all);
 
+/// Whether `text` has the form of such a name.
+bool is_model_name(const std::string& text);
+
 }  // namespace lockstep

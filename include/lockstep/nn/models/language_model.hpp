@@ -23,6 +23,11 @@ class LanguageModel : public Module<LanguageModel> {
   virtual int64_t context() const = 0;
   int64_t vocab() const { return head_weight().size(0); }
 
+  /// The text of the config.json that the model was loaded from, if any, with its
+  /// generation_config. It says more than the model knows, such as the special tokens, and so is
+  /// saved with it.
+  std::string source_config;
+
  protected:
   /// What the output layer reads: [batch, time, width].
   virtual Tensor features(const Tensor& tokens, const Positions& positions) = 0;
