@@ -109,7 +109,10 @@ Tensor Tensor::detach() const { return wrap(array_of(*this)); }
 
 int Tensor::register_hook(std::function<Tensor(const Tensor&)> hook) const {
   require_gradient(*this, "register_hook");
-  return add_hook(*this, std::move(hook));
+  if (!hook) fail("register_hook: the function is empty; pass one that can be called");
+  // A pass calls copies, which must share a mutable hook's state.
+  const auto shared = std::make_shared<decltype(hook)>(std::move(hook));
+  return add_hook(*this, [shared](const Tensor& gradient) { return (*shared)(gradient); });
 }
 
 void Tensor::remove_hook(int id) const {

@@ -1,5 +1,6 @@
 // Changes in place. copy_() is the only recorded one: it gives the tensor that owns the memory a
 // new history, which that tensor's views then follow.
+#include "autograd/region.hpp"
 #include "autograd/tape_state.hpp"
 #include "autograd/tensor_impl.hpp"
 #include "kernels/copy.hpp"
@@ -138,6 +139,7 @@ void mark_written(const Tensor& tensor) {
 
 bool write_is_recorded(const Tensor& target, const Tensor& other) {
   require_distinct_elements(array_of(target));
+  if (tape.replay != nullptr) tape.replay->check_write(*array_of(target).storage);
   // Recompute must repeat the original calls, whatever requires a gradient by now.
   const bool in_checkpoint = tape.region != nullptr || tape.replay != nullptr;
   return is_grad_enabled() && is_floating(target.dtype()) &&

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "autograd/arrays.hpp"
+#include "autograd/tensor_impl.hpp"
 #include "runtime/context.hpp"
 
 namespace lockstep {
@@ -42,7 +42,10 @@ Tensor from_blob(void* data, const Shape& shape, const BlobOptions& options) {
 }
 
 void write_in_place(const Tensor& tensor, const std::function<void(const View&)>& write) {
-  const bool recorded = write_is_recorded(tensor);
+  // Under checkpoint() all changes count as recorded, even those that no gradient goes through.
+  const std::shared_ptr<TensorImpl>& base = impl_of(tensor).base;
+  const bool recorded = write_is_recorded(tensor) &&
+                        (tensor.requires_grad() || (base && Tensor(base).requires_grad()));
   const Op op("write_in_place", {tensor});
   if (recorded) {
     fail_op(op, "the graph cannot record this change; make it under NoGrad, or inside an Op");

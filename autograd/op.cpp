@@ -71,6 +71,7 @@ Op::Op(const char* name, std::span<const Tensor> inputs) : name_(name) {
     device_ = device;
     first = false;
     if (tape.region != nullptr) tape.region->note_use(input.impl()->array.storage);
+    if (tape.replay != nullptr) tape.replay->check_use(*input.impl()->array.storage);
   }
   if (tape.grad_enabled) node_ = make_node(name, context.label.module, inputs);
   outer_op_ = std::exchange(context.label.op, name);

@@ -51,9 +51,9 @@ Region::Region(const std::vector<Tensor>& inputs, Function function)
 
 void Region::close() {
   tape.region = outer_;
-  closed_ = true;
   for (auto& [serial, used] : older_storages_) {
-    if (const auto storage = used.storage.lock()) used.version = storage->version;
+    const auto storage = used.storage.lock();
+    if (storage && !used.version) used.version = storage->version;
   }
 }
 
@@ -67,7 +67,14 @@ void Region::log_op(const char* name, std::span<const Tensor> inputs) {
 void Region::note_use(const std::shared_ptr<Storage>& storage) {
   for (Region* region = this; region != nullptr && storage->serial < region->first_storage_;
        region = region->outer_) {
-    region->older_storages_.try_emplace(storage->serial, Used{storage});
+    Used& used = region->older_storages_.try_emplace(storage->serial, Used{storage}).first->second;
+    if (tape.grad_enabled && !used.version) used.version = storage->version;
+  }
+}
+
+void Region::forget_use(const Storage& storage) {
+  for (Region* region = this; region != nullptr; region = region->outer_) {
+    region->older_storages_.erase(storage.serial);
   }
 }
 
@@ -84,12 +91,6 @@ std::shared_ptr<Slot> Region::log_save(const Tensor& tensor) {
 }
 
 void Region::refill() {
-  for (const auto& [serial, used] : older_storages_) {
-    const auto storage = used.storage.lock();
-    if (closed_ && storage && storage->version != used.version) {
-      check_version(*storage, used.version, user_.description());
-    }
-  }
   std::vector<Tensor> inputs;
   for (Saved& saved : inputs_) {
     const Array& array = restore_array(saved, user_);
@@ -133,7 +134,10 @@ RecomputeScope::~RecomputeScope() {
 }  // namespace detail
 
 Replay::Replay(detail::Region& region)
-    : region_(region), first_node_(Node::next_sequence()), saves_needed_(region.saves_.size()) {
+    : region_(region),
+      first_node_(Node::next_sequence()),
+      first_storage_(Context::current().storages_made),
+      saves_needed_(region.saves_.size()) {
   while (saves_needed_ > 0 && region.saves_[saves_needed_ - 1].expired()) --saves_needed_;
 }
 
@@ -164,10 +168,26 @@ void Replay::next_save(const Tensor& tensor) {
   if (saves_done_ == saves_needed_) throw Complete();
 }
 
+void Replay::check_use(const Storage& storage) const {
+  const auto used = region_.older_storages_.find(storage.serial);
+  if (used == region_.older_storages_.end()) return;
+  const uint64_t version = used->second.version.value_or(storage.version);
+  if (version != storage.version) check_version(storage, version, region_.user_.description());
+}
+
+void Replay::check_write(const Storage& storage) const {
+  if (storage.serial >= first_storage_) return;
+  fail(
+      "{} changes a tensor from outside in place, and would do so again when it is recomputed. "
+      "Skip "
+      "the change while is_recomputing(), or change a clone()",
+      region_.user_.description());
+}
+
 void Replay::fail_different(const std::string& difference) const {
   fail(
       "{} did not repeat itself when it was recomputed: {}. It must depend on its inputs alone, "
-      "and its modules must stay in the same train or eval mode until backward",
+      "make what it caches under NoGrad, and stay in the same train or eval mode until backward",
       region_.user_.description(), difference);
 }
 

@@ -36,6 +36,8 @@ class detail::Region : public std::enable_shared_from_this<Region> {
 
   void log_op(const char* name, std::span<const Tensor> inputs);
   void note_use(const std::shared_ptr<Storage>& storage);
+  /// For running statistics, on which no result depends.
+  void forget_use(const Storage& storage);
   /// Null for a tensor that lives on anyway, as a parameter does.
   std::shared_ptr<Slot> log_save(const Tensor& tensor);
 
@@ -51,7 +53,9 @@ class detail::Region : public std::enable_shared_from_this<Region> {
   };
   struct Used {
     std::weak_ptr<Storage> storage;
-    uint64_t version = 0;
+    /// What a second run must find: as the first op in grad mode saw it, or else as the region left
+    /// it.
+    std::optional<uint64_t> version;
   };
 
   Function function_;
@@ -61,7 +65,6 @@ class detail::Region : public std::enable_shared_from_this<Region> {
   Region* outer_;  // during the first run
   uint64_t first_storage_;
   uint64_t outermost_first_storage_;
-  bool closed_ = false;
   std::vector<LoggedOp> ops_;
   std::vector<std::weak_ptr<Slot>> saves_;
   std::unordered_map<uint64_t, Used> older_storages_;
@@ -79,6 +82,10 @@ class Replay {
   /// Which inputs of the next op needed a gradient in the first run.
   const std::vector<bool>& next_op(const char* name, size_t inputs);
   void next_save(const Tensor& tensor);
+  /// Throws if the storage has changed since the first run used it.
+  void check_use(const Storage& storage) const;
+  /// Throws if the storage was there before this run, which would so repeat a side effect.
+  void check_write(const Storage& storage) const;
   [[noreturn]] void fail_different(const std::string& difference) const;
 
   bool made(const Node& node) const { return node.sequence >= first_node_; }
@@ -87,6 +94,7 @@ class Replay {
  private:
   detail::Region& region_;
   uint64_t first_node_;
+  uint64_t first_storage_;
   size_t ops_done_ = 0;
   size_t saves_done_ = 0;
   size_t saves_needed_;

@@ -1,5 +1,6 @@
 #include "autograd/running_average.hpp"
 
+#include "autograd/region.hpp"
 #include "autograd/sink.hpp"
 #include "autograd/tape_state.hpp"
 #include "lockstep/autograd/grad.hpp"
@@ -12,11 +13,11 @@ void apply_running_average(const Tensor& buffer, const Tensor& value, double mom
 }
 
 void update_running_average(const Tensor& buffer, const Tensor& value, double momentum) {
-  if (tape.replay != nullptr) return;
-  if (tape.listener != nullptr && tape.listener->defer_running_average(buffer, value, momentum)) {
-    return;
-  }
-  apply_running_average(buffer, value, momentum);
+  const bool applies_now =
+      tape.replay == nullptr &&
+      (tape.listener == nullptr || !tape.listener->defer_running_average(buffer, value, momentum));
+  if (applies_now) apply_running_average(buffer, value, momentum);
+  if (tape.region != nullptr) tape.region->forget_use(*array_of(buffer).storage);
 }
 
 }  // namespace lockstep

@@ -12,6 +12,7 @@ struct TensorImpl {
   Edge edge;
   bool leaf_requires_grad = false;
   bool retains_grad = false;
+  bool is_registered = false;  // as a module's parameter
   Tensor grad;
   GradientSink* sink = nullptr;
 

@@ -56,8 +56,10 @@ Transport& World::transport() {
   if (!transport_) fail("the job has ended; use its engines and sharded models inside its body");
   if (broken_off_) {
     fail(
-        "rank {} left a loop over micro-batches early, which the other ranks cannot follow. Let "
-        "the loop run to its end; use continue to pass over a micro-batch",
+        "rank {} left a loop over micro-batches early, or went on after an error in a transfer or "
+        "a "
+        "step, which the other ranks cannot follow. Let errors end the job and loops run to their "
+        "end; to pass over a micro-batch, use set_weight(0) and continue",
         rank_);
   }
   return *transport_;
@@ -87,7 +89,13 @@ void World::exchange(const Arrival* arrival) {
     if (!reader.done()) arrivals_[peer] = {reader.get<std::string>(), reader.get<std::string>()};
     posts[peer] = std::move(post);
   }
-  if (service) service->serve(posts);
+  try {
+    if (service) service->serve(posts);
+  } catch (...) {
+    // The others have started their side of each transfer, which later ones would be matched with.
+    if (size_ > 1) break_off();
+    throw;
+  }
 }
 
 std::vector<std::string> World::meet(const std::string& purpose, const std::string& mine) {

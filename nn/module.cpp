@@ -3,7 +3,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "autograd/arrays.hpp"
+#include "autograd/tensor_impl.hpp"
 #include "nn/module_access.hpp"
 #include "runtime/context.hpp"
 
@@ -108,10 +108,9 @@ Tensor ModuleBase::register_parameter(const std::string& name, const Tensor& par
   }
   members_->claim(name);
   Storage& storage = *array_of(parameter).storage;
-  if (*storage.name == '\0') {  // a tied parameter may be frozen already
-    storage.name = intern(joined(members_->path, name));
-    parameter.requires_grad_();
-  }
+  if (*storage.name == '\0') storage.name = intern(joined(members_->path, name));
+  // A tied parameter may be frozen already.
+  if (!std::exchange(parameter.impl()->is_registered, true)) parameter.requires_grad_();
   members_->parameters.push_back({name, parameter});
   return parameter;
 }

@@ -72,6 +72,7 @@ bool Heap::grow(int64_t bytes) {
     start = source_->take(size);
     if (start == nullptr) return false;
   }
+  if (discards_) madvise(start, size, MADV_NOHUGEPAGE);
   segments_[start] = {segments_taken_, size};
   add_free({size, segments_taken_++, start});
   return true;

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <chrono>
 #include <fstream>
+#include <system_error>
 
+#include "runtime/fail.hpp"
 #include "runtime/scoped_value.hpp"
 
 namespace lockstep {
@@ -45,11 +47,20 @@ bool spin_until(const Condition& done) {
 ThreadPool::ThreadPool(int threads) {
   for (int part = 1; part < threads; ++part) {
     Worker& worker = *workers_.emplace_back(std::make_unique<Worker>());
-    worker.thread = std::thread([this, &worker, part] { serve(worker, part); });
+    try {
+      worker.thread = std::thread([this, &worker, part] { serve(worker, part); });
+    } catch (const std::system_error& error) {
+      workers_.pop_back();
+      stop();
+      fail("the system gave only {} of {} threads ({}); ask for fewer", part, threads,
+           error.what());
+    }
   }
 }
 
-ThreadPool::~ThreadPool() {
+ThreadPool::~ThreadPool() { stop(); }
+
+void ThreadPool::stop() {
   for (auto& worker : workers_) {
     worker->state = kStop;
     worker->state.notify_all();

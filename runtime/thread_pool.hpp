@@ -29,6 +29,7 @@ class ThreadPool {
     std::thread thread;
   };
 
+  void stop();
   void serve(Worker& worker, int part);
   bool try_run(Worker& worker, int part);
   void run_part(int part) noexcept;

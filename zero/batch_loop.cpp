@@ -29,7 +29,8 @@ BatchLoop::BatchLoop(EngineState& engine, bool training, int64_t first_sample, i
       random_key_(random_key),
       count_((samples + engine.recipe.micro_batch - 1) / engine.recipe.micro_batch),
       presum_(training ? engine.recipe.presum : 1),
- pending_(engine.layout.device, std::min(count_, (count_ / (presum_ * engine.ranks) + 1) * presum_)) {}
+      pending_(engine.layout.device,
+               std::min(count_, (count_ / (presum_ * engine.ranks) + 1) * presum_)) {}
 
 // Left early, by break or by an exception. What was summed so far depends on the layout, so it
 // goes.
@@ -63,7 +64,10 @@ void BatchLoop::begin() {
   coordinator.router().loop = this;
   coordinator.world().meetings_forbidden = true;
   stage_ = Stage::running;
-  if (training_ && engine_.tally.loops == 0) engine_.tally.interrupted = false;
+  // A loop that left nothing behind may simply be run again.
+  if (training_ && engine_.tally.loops == 0 && !engine_.has_gradients()) {
+    engine_.tally.interrupted = false;
+  }
   enter(engine_.rank * presum_);
 }
 
@@ -104,7 +108,8 @@ void BatchLoop::advance() {
 }
 
 PendingValues::Handle BatchLoop::keep(const Tensor& values) {
-  return values.defined() ? pending_.add(std::ssize(records_) - 1, values) : PendingValues::Handle();
+  return values.defined() ? pending_.add(std::ssize(records_) - 1, values)
+                          : PendingValues::Handle();
 }
 
 void BatchLoop::check_weight() {
@@ -133,7 +138,12 @@ void BatchLoop::finish() {
     records_.push_back(MicroBatchRecord::read(readers[rank_of(index)]));
   }
   if (training_) {
-    close_accounts(records_, coordinator.engines(), loss_scale());
+    try {
+      close_accounts(records_, coordinator.engines(), loss_scale());
+    } catch (...) {
+      for (EngineState* engine : coordinator.engines()) engine->tally.interrupted = true;
+      throw;
+    }
     ++engine_.tally.loops;
   }
   apply_running_averages(records_, coordinator.engines());

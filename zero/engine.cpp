@@ -57,8 +57,6 @@ StepResult Engine::step() { return zero::take_step(*state_); }
 
 void Engine::zero_grad() {
   for (const auto& parameter : state_->parameters) parameter->zero_grad();
-  if (state_->coordinator().router().loop == nullptr)
-    state_->tally = {.loops = state_->tally.loops};
 }
 
 double Engine::evaluate(int64_t samples, const std::function<Tensor(const MicroBatch&)>& measure) {

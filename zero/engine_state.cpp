@@ -71,7 +71,9 @@ EngineState::EngineState(ModuleBase& model, Optimizer optimizer, const Recipe& r
   check(layout);
   recomputed_modules = apply_recompute(model, layout.recompute);
   choose_places(*this);
-  progress.random_key = Context::current().random.next_key();
+  // Drawn only at the end, so that a second try with another layout gets the same key.
+  RandomState& random = Context::current().random;
+  progress.random_key = RandomState(random).next_key();
   if (this->recipe.loss_scale) progress.loss_scale = this->recipe.loss_scale->initial;
 
   joined = &Coordinator::current();
@@ -88,6 +90,7 @@ EngineState::EngineState(ModuleBase& model, Optimizer optimizer, const Recipe& r
   publish(all);
   for (Parameter* parameter : all) joined->reducer().add(*parameter);
   joined->add(*this);
+  random.next_key();
 }
 
 EngineState::~EngineState() {
@@ -97,6 +100,20 @@ EngineState::~EngineState() {
 Coordinator& EngineState::coordinator() const {
   if (joined == nullptr) fail("this engine's job has ended; use an engine inside the job's body");
   return *joined;
+}
+
+bool EngineState::has_gradients() const {
+  // From the back, since zero_grad() asks after each parameter that it clears from the front.
+  return std::any_of(parameters.rbegin(), parameters.rend(),
+                     [](const auto& parameter) { return static_cast<bool>(parameter->sum); });
+}
+
+void EngineState::require_whole_update() const {
+  if (!is_half_updated) return;
+  fail(
+      "step {} threw when it had updated only some of the weights, so training cannot go on from "
+      "them. Load a checkpoint, or start again",
+      progress.steps + 1);
 }
 
 void EngineState::publish(const std::vector<Parameter*>& changed) const {

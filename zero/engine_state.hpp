@@ -33,6 +33,9 @@ struct EngineState {
   /// Throws if the job has ended.
   Coordinator& coordinator() const;
   int64_t micro_batch_count() const { return recipe.global_batch / recipe.micro_batch; }
+  bool has_gradients() const;
+  /// Throws if an update stopped halfway.
+  void require_whole_update() const;
   /// Where the update runs.
   Arena update_arena() const {
     return layout.offload_optimizer == Offload::none ? Arena::compute : Arena::host;
@@ -62,6 +65,8 @@ struct EngineState {
 
   Progress progress;
   Tally tally;
+  /// From the first change of an update to its last, and so for good if it throws in between.
+  bool is_half_updated = false;
 };
 
 /// Fills in defaults, and throws InputError for what cannot work.

@@ -1,5 +1,7 @@
 #include "zero/ledger.hpp"
 
+#include <cmath>
+
 #include "autograd/running_average.hpp"
 
 namespace lockstep::zero {
@@ -29,6 +31,12 @@ std::map<std::pair<int32_t, int32_t>, int> agreed_clearing(const Records& record
   if (first == nullptr) return first_passes;
   for (const auto& [unit, index, passes] : first->cleared) first_passes[{unit, index}] = passes;
   return first_passes;
+}
+
+bool has_finite_statistics(const MicroBatchRecord& record) {
+  return std::ranges::all_of(record.running_averages, [](const auto& average) {
+    return std::ranges::all_of(average.value, [](float value) { return std::isfinite(value); });
+  });
 }
 
 double weighted_losses(const Records& records, int32_t engine, size_t first_pass) {
@@ -104,6 +112,8 @@ void close_accounts(const Records& records, const std::vector<EngineState*>& eng
 }
 
 void apply_running_averages(const Records& records, const std::vector<EngineState*>& engines) {
+  // The step will be skipped and say so. A running average would never recover.
+  if (!std::ranges::all_of(records, has_finite_statistics)) return;
   for (const MicroBatchRecord& record : records) {
     for (const auto& average : record.running_averages) {
       const EngineState& engine = **std::ranges::find(engines, average.engine, &EngineState::id);

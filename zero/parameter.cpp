@@ -10,6 +10,27 @@
 #include "zero/parcels.hpp"
 
 namespace lockstep::zero {
+namespace {
+
+// What grad() returns. A change to it would be lost, so it refuses one.
+class GradientCopy final : public Provider {
+ public:
+  GradientCopy(Array values, const char* name) : values_(std::move(values)), name_(name) {}
+
+  std::shared_ptr<void> acquire() override { return {values_.storage, values_.storage->address()}; }
+  void written() override {
+    fail(
+        "grad() of '{}' is a copy of its engine's sum, so changing it would not reach the step. "
+        "Clip with Recipe::clip, change gradients in a hook, or change a clone()",
+        name_);
+  }
+
+ private:
+  Array values_;
+  const char* name_;
+};
+
+}  // namespace
 
 Parameter::Parameter(EngineState& engine, std::string name, Tensor tensor,
                      std::shared_ptr<Unit> unit, int index, int group)
@@ -104,7 +125,9 @@ Tensor Parameter::gradient() {
   if (!sum) return {};
   const Array whole = gather_gradient();
   kernels::launch(whole.device(), kernels::Fold{whole, {}, 1, whole, normaliser});
-  return wrap(Array::over(whole.storage, tensor.shape(), DType::float32));
+  auto copy = std::make_shared<GradientCopy>(whole, weights().name);
+  return wrap(Array::over(std::make_shared<Storage>(std::move(copy), whole.device()),
+                          tensor.shape(), DType::float32));
 }
 
 void Parameter::zero_grad() { engine.coordinator().router().zero_grad(*this); }

@@ -118,6 +118,9 @@ void PassRouter::abandon_pass() noexcept {
 void PassRouter::zero_grad(Parameter& parameter) {
   if (loop != nullptr) return loop->zero_grad(parameter);
   parameter.clear_gradient();
+  Tally& tally = parameter.engine.tally;
+  const bool is_blank = !tally.interrupted && tally.loss == 0 && tally.weight == 0;
+  if (!is_blank && !parameter.engine.has_gradients()) tally = {.loops = tally.loops};
 }
 
 bool PassRouter::defer_running_average(const Tensor& buffer, const Tensor& value, double momentum) {

@@ -117,18 +117,26 @@ void update_all(EngineState& engine, const std::vector<Parameter*>& trained, dou
   const Span span("update");
   const NoGrad no_grad;
   const ScopedValue label(Context::current().label, {Category::optimizer, "the update"});
-  // All state first, so that running out of memory or disk leaves no step half taken.
-  for (Parameter* parameter : trained) parameter->require_optimizer_state();
-  for (Parameter* parameter : trained) {
-    update_parameter(*parameter, schedule_factor, clip_factor);
-    parameter->clear_gradient();
+  // All state first: if memory or disk runs out there, nothing has changed yet.
+  try {
+    for (Parameter* parameter : trained) parameter->require_optimizer_state();
+    engine.is_half_updated = true;
+    for (Parameter* parameter : trained) {
+      update_parameter(*parameter, schedule_factor, clip_factor);
+      parameter->clear_gradient();
+    }
+    engine.publish(trained);
+    engine.is_half_updated = false;
+  } catch (...) {
+    if (engine.ranks > 1) engine.coordinator().world().break_off();
+    throw;
   }
-  engine.publish(trained);
 }
 
 }  // namespace
 
 StepResult take_step(EngineState& engine) {
+  engine.require_whole_update();
   if (engine.tally.interrupted) {
     fail(
         "the gradients are incomplete: a backward pass threw, or the loop over micro-batches was "

@@ -209,5 +209,12 @@ TEST_CASE("a chain of a million ops is walked and freed without recursion") {
   }
 }
 
+TEST_CASE("a mutable hook keeps its state from pass to pass") {
+  const Tensor x = leaf({1});
+  x.register_hook([calls = 0](const Tensor& gradient) mutable { return gradient * ++calls; });
+  for (int pass = 0; pass < 3; ++pass) (x * 1).backward();
+  check_close(x.grad(), {1 + 2 + 3});
+}
+
 }  // namespace
 }  // namespace lockstep::testing

@@ -4,6 +4,7 @@
 
 #include "lockstep/autograd/grad.hpp"
 #include "lockstep/autograd/gradcheck.hpp"
+#include "lockstep/autograd/interop.hpp"
 #include "lockstep/autograd/ops/activation.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "lockstep/autograd/ops/create.hpp"
@@ -183,6 +184,87 @@ TEST_CASE("modules name their parameters and the ops that fail in them") {
   CHECK(named[0].name == "0.0.weight");
   CHECK(named[1].name == "0.0.bias");
   CHECK_THROWS_WITH(model(ones({1, 3})), mentions("linear in module '0.0'"));
+}
+
+TEST_CASE("a recomputed block with running statistics may be called twice before backward") {
+  const auto run = [](bool recompute) {
+    Sequential model;
+    auto& block = model.add<Sequential>();
+    auto& batch_norm = block.add<BatchNorm1d>(1);
+    block.add<Tanh>();
+    block.set_recompute(recompute);
+    const Tensor x = tensor({-1, 1, 2, 2}, Shape{4, 1});
+    const Tensor first = model(x);
+    (first * model(x * 2)).sum().backward();
+    check_close(batch_norm.running_mean, {0.1F * 0.9F + 0.2F});
+    return batch_norm.weight.grad();
+  };
+  CHECK(same_bits(run(true), run(false)));
+}
+
+TEST_CASE("a side effect of recomputed code happens once, or is refused") {
+  const Tensor x = tensor({3}).requires_grad_();
+  const Tensor calls = zeros({1});
+  const auto careful = [=](const Tensor& t) {
+    if (!is_recomputing()) {
+      const NoGrad no_grad;
+      calls.add_(1);
+    }
+    return square(t * 2);
+  };
+  (checkpoint(careful, x) + checkpoint(careful, x)).backward();
+  check_close(x.grad(), {48});
+  check_close(calls, {2});
+
+  const auto careless = [=](const Tensor& t) {
+    {
+      const NoGrad no_grad;
+      calls.add_(1);
+    }
+    return square(t * 2);
+  };
+  CHECK_THROWS_WITH(checkpoint(careless, x).backward(), mentions("is_recomputing()"));
+  check_close(calls, {3});
+
+  const auto reads_then_writes = [=](const Tensor& t) {
+    const Tensor y = square(t + calls);
+    const NoGrad no_grad;
+    calls.add_(1);
+    return y;
+  };
+  CHECK_THROWS_WITH(checkpoint(reads_then_writes, x).backward(), mentions("changed in place"));
+}
+
+TEST_CASE("recomputed code may fill a constant by hand, and cache one under NoGrad") {
+  const Tensor x = tensor({3}).requires_grad_();
+  Tensor cached;
+  const auto function = [&](const Tensor& t) {
+    if (!cached.defined()) {
+      const NoGrad no_grad;
+      cached = ones({1}) * 5;
+    }
+    const Tensor two = empty({1}, DType::float32, Device::cpu);
+    write_in_place(two, [](const View& view) { *view.data<float>() = 2; });
+    return t * two.to(t.device()) * cached;
+  };
+  checkpoint(function, x).backward();
+  check_close(x.grad(), {10});
+}
+
+struct Halves : Module<Halves> {
+  Tensor first;
+  Tensor second;
+  explicit Halves(const Tensor& whole)
+      : first(register_parameter("first", whole[0])),
+        second(register_parameter("second", whole[1])) {}
+  Tensor forward() { return first * second; }
+};
+
+TEST_CASE("parameters cut from one tensor all learn") {
+  Halves model(tensor({2, 3}));
+  model().backward();
+  check_close(model.first.grad().view({1}), {3});
+  check_close(model.second.grad().view({1}), {2});
 }
 
 }  // namespace

@@ -5,8 +5,10 @@
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "lockstep/autograd/ops/create.hpp"
 #include "lockstep/dist/job.hpp"
+#include "lockstep/nn/modules/batch_norm.hpp"
 #include "lockstep/nn/optimizers/adam.hpp"
 #include "lockstep/nn/optimizers/sgd.hpp"
+#include "lockstep/runtime/memory.hpp"
 #include "lockstep/runtime/random.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/layouts.hpp"
@@ -364,6 +366,98 @@ TEST_CASE("an engine says when a setting buys nothing") {
   CHECK_THAT(engine.describe(), mentions("stage 3 saves nothing on one rank") &&
                                     mentions("accumulation 4") &&
                                     mentions("1 block is recomputed"));
+}
+
+TEST_CASE("a change to an engine's grad() is refused, not lost") {
+  Bag model;
+  const Tensor w = model.add("w", {1, 1});
+  Engine engine(model, SGD({.lr = 1}));
+  (w * tensor({3, 4})).sum().backward();
+  CHECK_THROWS_WITH(clip_grad_norm_(model.parameters(), 1), mentions("Recipe::clip"));
+  CHECK_THROWS_WITH(w.grad().zero_(), mentions("'block.w' is a copy"));
+  CHECK(w.grad().clone().mul_(2).sum().item() == 14);
+  CHECK(engine.step().grad_norm == 5);
+}
+
+TEST_CASE("what a failed pass has added reaches no step, and the model's zero_grad clears it") {
+  Bag model;
+  const Tensor early = model.add("early", {1});
+  const Tensor late = model.add("late", {1});
+  Engine engine(model, SGD({.lr = 1}));
+  const Tensor hidden = early * 1;
+  hidden.register_hook([](const Tensor&) -> Tensor { throw Error("halfway"); });
+  CHECK_THROWS_WITH((hidden * late).backward(), mentions("halfway"));
+  CHECK_THROWS_WITH(step_along(engine, late, {3}), mentions("incomplete"));
+
+  model.zero_grad();
+  (late * 2).backward();
+  const StepResult result = engine.step();
+  CHECK(result.grad_norm == 2);
+  CHECK(result.loss == 2);
+}
+
+TEST_CASE("a step that threw halfway is not taken again") {
+  struct FailsOnce : UpdateRule {
+    mutable int calls = 0;
+    std::vector<std::string> state_names() const override { return {}; }
+    void apply(const Update& update) const override {
+      if (++calls == 2) throw OutOfMemory("no room");
+      update.weights.sub_(update.gradient());
+    }
+  };
+  Bag model;
+  const Tensor a = model.add("a", {1});
+  const Tensor b = model.add("b", {1});
+  Engine engine(model, Optimizer(std::make_shared<FailsOnce>(), 1));
+  (a * b).backward();
+  CHECK_THROWS_AS(engine.step(), OutOfMemory);
+  CHECK_THROWS_WITH(engine.step(), mentions("only some of the weights"));
+  engine.zero_grad();
+  CHECK_THROWS_WITH(step_along(engine, a, {1}), mentions("only some of the weights"));
+}
+
+TEST_CASE("a rank that ran out of memory in a gather cannot go on") {
+  CHECK_THAT(error_on_two_ranks([](Engine&, const Tensor& w) {
+               if (rank() == 0) return;
+               set_memory_limit(1);
+               Observed().add_error_of([&] { const View view = w; });
+               set_memory_limit(0);
+               w.item();
+             }),
+             mentions("after an error in a transfer"));
+}
+
+TEST_CASE("an engine that ran out of memory leaves the random numbers to the next one") {
+  const auto first_draw = [](bool fail_first) {
+    manual_seed(5);
+    Bag model;
+    model.add("w", {1});
+    if (fail_first) {
+      set_memory_limit(1);
+      CHECK_THROWS_AS(Engine(model, SGD()), OutOfMemory);
+      set_memory_limit(0);
+    }
+    Engine engine(model, SGD());
+    float draw = 0;
+    for ([[maybe_unused]] MicroBatch micro : engine.micro_batches()) draw = rand({1}).item();
+    return draw;
+  };
+  CHECK(first_draw(true) == first_draw(false));
+}
+
+TEST_CASE("a step that is skipped for an infinite input leaves the running statistics alone") {
+  check_numbers(without_recompute([](const Layout& layout, Observed& seen) {
+                  BatchNorm1d model(1);
+                  Engine engine(model, SGD({.lr = 1}), micro_batches(2), layout);
+                  for (MicroBatch micro : engine.micro_batches()) {
+                    const float last = micro.index == 1 ? INFINITY : 3;
+                    model(tensor({1, last}, Shape{2, 1})).sum().backward();
+                  }
+                  seen.add(engine.step().skipped.empty());
+                  seen.add(model.running_mean);
+                  seen.add(model.running_var);
+                }),
+                {0, 0, 1});
 }
 
 }  // namespace

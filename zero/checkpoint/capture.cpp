@@ -49,6 +49,7 @@ SavedEngine capture_engine(const std::string& name, const EngineState& engine, b
   if (engine.layout.device == Device::meta) {
     fail("cannot save the engine '{}': the meta device holds no values", name);
   }
+  engine.require_whole_update();
   SavedEngine saved{engine.progress, engine.tally.loops, settings_of(engine.recipe)};
   for (const ParamGroup& group : engine.optimizer.param_groups()) saved.rates.push_back(group.lr);
   for (const auto& parameter : engine.parameters) {

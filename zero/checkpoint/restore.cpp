@@ -66,6 +66,7 @@ void restore_engine(TensorReader& reader, const std::string& name, EngineState& 
   }
   engine.tally = {.loops = saved.loops};
   engine.progress = saved.progress;
+  engine.is_half_updated = false;
   // After an accepted change, a scale of the old recipe would be wrong or stay for ever.
   const Settings recipe = settings_of(engine.recipe);
   if (!recipe.contains("loss_scale")) {
