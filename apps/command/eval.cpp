@@ -82,6 +82,7 @@ int evaluate(const Arguments& arguments) {
   options.vocab_size = model.vocab();
   const std::string file = arguments.text("--data");
   Corpus corpus = read_corpus({file}, *loaded.tokenizer, options);
+  if (rank() == 0) fmt::print(stderr, "{}", corpus.warnings);
   std::shared_ptr<TokenDataset> data;
   try {
     data = samples_of(std::move(corpus), context);

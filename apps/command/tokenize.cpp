@@ -114,6 +114,7 @@ int run(const Arguments& arguments) {
   const auto tokenizer = tokenizer_of(arguments.text("MODEL"));
   const std::string file = arguments.text("FILE");
   const Corpus corpus = read_corpus({file}, *tokenizer, corpus_options(arguments));
+  fmt::print(stderr, "{}", corpus.warnings);
   if (arguments.has("--out")) {
     write(joined(corpus, file), *tokenizer, arguments);
   } else if (arguments.has("--json")) {

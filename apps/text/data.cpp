@@ -93,6 +93,25 @@ std::shared_ptr<Tokenizer> choose_tokenizer(Config& config) {
   return byte_tokenizer();
 }
 
+/// A loaded model may be given another tokenizer on purpose. But chars numbers the characters of
+/// the new data, which nobody means to do. Returns a warning, or nothing.
+std::string compare_with_tokenizer_of_model(const Config& config, const Tokenizer& tokenizer) {
+  if (config.is("model.from", "none") || config.is("data.tokenizer", "auto")) return "";
+  const std::string folder = find_model(config.text("model.from"), ModelFiles::without_weights);
+  std::string change;
+  try {
+    change = first_changed_token(folder, tokenizer);
+  } catch (const InputError&) {
+    return "";  // the model's own cannot be read, which is a good reason to give another
+  }
+  if (change.empty()) return "";
+  if (config.is("data.tokenizer", "chars")) {
+    config.reject("data.tokenizer",
+                  fmt::format("the model has learned other tokens: {}. Set it to auto.", change));
+  }
+  return fmt::format("warning: data.tokenizer is not the model's own: {}\n", change);
+}
+
 Corpus corpus_of(const Config& config, const std::string& key, const Tokenizer& tokenizer) {
   const std::vector<std::string>& paths = config.items(key);
   const CorpusOptions options{
@@ -154,8 +173,20 @@ Samples validation_samples(const Config& config, Corpus corpus) {
 
 }  // namespace
 
+std::string first_changed_token(const std::string& folder, const Tokenizer& tokenizer) {
+  if (!has_tokenizer(folder)) return "";
+  const std::shared_ptr<Tokenizer> earlier = load_tokenizer(folder);
+  for (Token token = 0; token < std::min(earlier->vocab_size(), tokenizer.vocab_size()); ++token) {
+    const std::string was = earlier->decode({&token, 1});
+    const std::string is = tokenizer.decode({&token, 1});
+    if (was != is) return fmt::format("token {} was {:?} and is {:?}", token, was, is);
+  }
+  return "";
+}
+
 TextData read_data(Config& config) {
   const std::shared_ptr<Tokenizer> tokenizer = choose_tokenizer(config);
+  std::string warnings = compare_with_tokenizer_of_model(config, *tokenizer);
   Corpus corpus = corpus_of(config, "data.train", *tokenizer);
   Corpus held_out = config.is_number("data.validation")
                         ? corpus.split_off(config.number("data.validation"))
@@ -163,13 +194,14 @@ TextData read_data(Config& config) {
   if (corpus.rows.empty() && corpus.sequence.size() == 0 && !held_out.rows.empty()) {
     config.reject("data.validation", "that leaves no row to train on. Hold out less, or set 0.");
   }
+  warnings += corpus.warnings + held_out.warnings;
   const Samples training = training_samples(config, std::move(corpus));
   const Samples validation = validation_samples(config, std::move(held_out));
   return {.tokenizer = tokenizer,
           .training = training.dataset,
           .validation = validation.dataset,
-          .description = fmt::format("data: {} to train on, {} to validate on; a tokenizer of {}\n",
-                                     training.amount, validation.amount, tokenizer->vocab_size())};
+          .description = fmt::format("data: {} to train on, {} to validate on; a tokenizer of {}\n{}",
+                                     training.amount, validation.amount, tokenizer->vocab_size(), warnings)};
 }
 
 }  // namespace lockstep::apps

@@ -1,6 +1,8 @@
 #include "lockstep/apps/language_modeling.hpp"
 
 #include "apps/text/sections.hpp"
+#include "apps/train/run_folder.hpp"
+#include "runtime/fail.hpp"
 #include "runtime/file.hpp"
 
 namespace lockstep {
@@ -15,6 +17,16 @@ Task::Loss next_token_loss(const std::shared_ptr<LanguageModel>& model,
   };
 }
 
+/// For a run that goes on with changes.
+void require_same_tokens(const std::string& folder, const Tokenizer& tokenizer) {
+  const std::string change = apps::first_changed_token(folder, tokenizer);
+  if (change.empty()) return;
+  fail<InputError>(
+      "the run in {0} has learned other tokens: {1}. Keep its tokenizer with data.tokenizer={0}, "
+      "or start a new run.",
+      folder, change);
+}
+
 }  // namespace
 
 Task language_modeling_task(Config& config) {
@@ -26,7 +38,8 @@ Task language_modeling_task(Config& config) {
   const std::string base_hash = base && apps::trains_part(config) ? content_hash(*model) : "";
   apps::adapt_model(config, *model);
   const auto save = [tokenizer = data.tokenizer,
-                     source = model->source_config](const std::string& folder) {
+                     source = base ? model->source_config : ""](const std::string& folder) {
+    if (apps::holds_run(folder)) require_same_tokens(folder, *tokenizer);
     tokenizer->save(folder);
     if (!source.empty()) replace_file(folder + "/" + apps::kRunModelFile, source);
   };

@@ -19,6 +19,9 @@ ValueType model_name_or_folder();
 
 TextData read_data(Config& config);
 
+/// Describes the first token that stands for other text in the tokenizer in `folder`, if any does.
+std::string first_changed_token(const std::string& folder, const Tokenizer& tokenizer);
+
 /// The model that `model.from` names, if any. It settles the shape's keys as far as that can be
 /// done before the data is read.
 std::optional<SavedModel> read_base_model(Config& config);

@@ -75,6 +75,15 @@ void write_run_file(const fs::path& folder, const Config& config, const Task& ta
   replace_file(folder / kRunFile, dump(json, 2));
 }
 
+void record_changes(const fs::path& folder, int64_t step, const std::string& differences,
+                    const Config& config, const Task& task) {
+  Json changes = read_run_file(folder)["changes"];
+  if (!changes.is_array()) changes = Json::array();
+  changes.push_back({{"after_step", step}, {"differences", differences.substr(1)}});
+  write_run_file(folder, config, task, std::move(changes));
+  fmt::print(stderr, "accepting these changes:{}\n", differences);
+}
+
 /// The part of metrics.jsonl that ends with the last whole line of a step up to `most`.
 struct MetricsPrefix {
   int64_t step = 0;
@@ -239,6 +248,8 @@ void RunFolder::continue_after(int64_t step, int64_t last_step, const Config& co
                "from step 1\n",
                reached);
   }
+  // First, since the task may still refuse the changes.
+  if (!accepted_changes_.empty()) record_changes(path_, step, accepted_changes_, config, task);
   const MetricsPrefix kept(metrics_.path(), step);
   if (kept.step < step) {
     fmt::print(stderr, "warning: {} lacks steps {} to {}\n", metrics_.path(), kept.step + 1, step);
@@ -246,12 +257,6 @@ void RunFolder::continue_after(int64_t step, int64_t last_step, const Config& co
   if (step < last_step || kept.bytes < metrics_.size()) remove_path(path_ / kSummary);
   metrics_.truncate(kept.bytes);
   replace_file(path_ / "config.yaml", config.to_yaml());
-  if (accepted_changes_.empty()) return;
-  fmt::print(stderr, "accepting these changes:{}\n", accepted_changes_);
-  Json changes = read_run_file(path_)["changes"];
-  if (!changes.is_array()) changes = Json::array();
-  changes.push_back({{"after_step", step}, {"differences", accepted_changes_.substr(1)}});
-  write_run_file(path_, config, task, std::move(changes));
 }
 
 void RunFolder::append(const StepRecord& record) {

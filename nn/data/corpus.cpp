@@ -19,7 +19,7 @@ class CorpusReader {
 
   void add(const std::string& path) {
     if (data_kind(path) == DataKind::rows) {
-      for_each_row(path, [&](const Row& row) { corpus_.rows.push_back(encode(row)); });
+      for_each_row(path, [&](const Row& row) { add_row(row, path); });
     } else if (data_kind(path) == DataKind::tokens) {
       const int64_t bound = options_.vocab_size > 0 ? options_.vocab_size : tokenizer_.vocab_size();
       corpus_.sequence.append(std::exchange(text_, {}));
@@ -31,10 +31,29 @@ class CorpusReader {
 
   Corpus finish() && {
     corpus_.sequence.append(std::move(text_));
+    if (lost_bytes_ > 0) {
+      corpus_.warnings = fmt::format(
+          "warning: the tokenizer has no token for {} of the data's bytes, which are lost; the "
+          "first is in {}\n",
+          lost_bytes_, first_loss_);
+    }
     return std::move(corpus_);
   }
 
  private:
+  void note_losses(std::string_view text, const std::string& path) {
+    lost_bytes_ += count_lost_bytes(tokenizer_, text);
+    if (lost_bytes_ > 0 && first_loss_.empty()) first_loss_ = path;
+  }
+
+  void add_row(const Row& row, const std::string& path) {
+    corpus_.rows.push_back(encode(row));
+    note_losses(row.prompt, path);
+    note_losses(row.answer, path);
+    if (!row.messages) return;
+    for (const ChatMessage& message : *row.messages) note_losses(message.content, path);
+  }
+
   void add_text(const std::string& path) {
     const std::string text = read_text(path);
     if (text.empty()) return;
@@ -44,6 +63,7 @@ class CorpusReader {
     } catch (const InputError& error) {
       fail<InputError>("{}: {}", path, error.what());
     }
+    note_losses(text, path);
     if (const auto end = tokenizer_.end_token(); end && !text_.empty()) text_.push_back(*end);
     if (const auto start = tokenizer_.start_token()) text_.push_back(*start);
     if (text_.empty()) {
@@ -73,6 +93,8 @@ class CorpusReader {
   const CorpusOptions& options_;
   std::optional<ChatFormat> format_;  // found at the first chat, since other data needs none
   std::vector<Token> text_;           // of the text files since the last token file
+  int64_t lost_bytes_ = 0;
+  std::string first_loss_;  // a file
   Corpus corpus_;
 };
 

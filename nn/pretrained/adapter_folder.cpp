@@ -40,13 +40,17 @@ LoraOptions read_options(const ConfigFile& config) {
 
 }  // namespace
 
+std::string name_of_base(const std::string& folder) {
+  const ConfigFile config = ConfigFile::read(folder + "/" + kAdapterConfigFile);
+  const std::string name = config.text("base_model_name_or_path");
+  return config.has("revision") ? name + "@" + config.text("revision") : name;
+}
+
 std::shared_ptr<LanguageModel> read_adapter_folder(const std::string& folder, double dropout) {
   const ConfigFile config = ConfigFile::read(folder + "/" + kAdapterConfigFile);
   LoraOptions options = read_options(config);
   StoredWeights stored(folder, {kAdapterWeightsFile});
-  std::string name_of_base = config.text("base_model_name_or_path");
-  if (config.has("revision")) name_of_base += "@" + config.text("revision");
-  auto base = read_model_folder(find_model(name_of_base), dropout);
+  auto base = read_model_folder(find_model(name_of_base(folder)), dropout);
   const Family& family = family_of(config_of(*base));
   const std::vector<NamedLinear> layers = linears_of(*base);
   for (const auto& [name, layer] : layers) {

@@ -17,6 +17,9 @@ constexpr const char* kAdapterWeightsFile = "adapter_model.safetensors";
 /// Whether `path` is a file, or a link to one.
 bool is_file(const std::string& path);
 
+/// The model under the PEFT adapter in `folder`, for find_model().
+std::string name_of_base(const std::string& folder);
+
 /// The names of the folder's safetensors: its one file, or those in its index.
 std::vector<std::string> weight_files(const std::string& folder);
 

@@ -149,6 +149,11 @@ class BpeTokenizer : public Tokenizer {
     }
   }
 
+  int64_t count_lost_bytes(std::string_view text) const {
+    if (definition_.words.has_every_byte()) return 0;
+    return definition_.words.count_bytes_without_token(definition_.normalised(text));
+  }
+
  private:
   BpeDefinition definition_;
 };
@@ -159,6 +164,11 @@ std::string BpeDefinition::normalised(std::string_view text) const {
   std::string result(text);
   for (const NormalForm form : normal_forms) result = in_form(result, form);
   return result;
+}
+
+int64_t count_lost_bytes(const Tokenizer& tokenizer, std::string_view text) {
+  const auto* bpe = dynamic_cast<const BpeTokenizer*>(&tokenizer);
+  return bpe == nullptr ? 0 : bpe->count_lost_bytes(text);
 }
 
 std::shared_ptr<Tokenizer> bpe_tokenizer(BpeDefinition definition) {

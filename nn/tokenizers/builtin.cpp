@@ -1,8 +1,9 @@
 // The tokenizers that need no training: bytes and characters.
 #include <algorithm>
-#include <filesystem>
 
+#include "lockstep/nn/hub.hpp"
 #include "lockstep/nn/tokenizer.hpp"
+#include "nn/pretrained/file_names.hpp"
 #include "nn/tokenizers/bpe.hpp"
 #include "nn/tokenizers/checks.hpp"
 #include "nn/tokenizers/vocabulary_file.hpp"
@@ -126,6 +127,16 @@ class AbsentTokenizer : public Tokenizer {
   int64_t vocab_size_;
 };
 
+bool holds_tokenizer(const std::string& folder) {
+  return is_file(folder + "/vocabulary.json") || is_file(folder + "/" + kTokenizerFile);
+}
+
+/// PEFT saves an adapter without a tokenizer, and means that of its base.
+std::string home_of_tokenizer(const std::string& folder) {
+  if (holds_tokenizer(folder) || !is_file(folder + "/" + kAdapterConfigFile)) return folder;
+  return find_model(name_of_base(folder), ModelFiles::without_weights);
+}
+
 }  // namespace
 
 std::vector<Token> Tokenizer::encode_parts(const std::vector<TextPart>& parts) const {
@@ -143,8 +154,7 @@ bool is_absent(const Tokenizer& tokenizer) {
 }
 
 bool has_tokenizer(const std::string& folder) {
-  return std::filesystem::exists(folder + "/vocabulary.json") ||
-         std::filesystem::exists(folder + "/tokenizer.json");
+  return holds_tokenizer(home_of_tokenizer(folder));
 }
 
 std::shared_ptr<Tokenizer> byte_tokenizer() { return std::make_shared<ByteTokenizer>(); }
@@ -154,17 +164,18 @@ std::shared_ptr<Tokenizer> char_tokenizer(const std::vector<std::string_view>& t
 }
 
 std::shared_ptr<Tokenizer> load_tokenizer(const std::string& folder) {
-  if (!has_tokenizer(folder)) {
-    fail<InputError>("{} holds no tokenizer. Put the model's tokenizer.json there.", folder);
+  const std::string home = home_of_tokenizer(folder);
+  if (!holds_tokenizer(home)) {
+    fail<InputError>("{} holds no tokenizer. Put the model's tokenizer.json there.", home);
   }
-  if (!std::filesystem::exists(folder + "/vocabulary.json")) {
-    return bpe_tokenizer(read_bpe_definition(folder));
+  if (!is_file(home + "/vocabulary.json")) {
+    return bpe_tokenizer(read_bpe_definition(home));
   }
-  const VocabularyFile file = VocabularyFile::read(folder);
+  const VocabularyFile file = VocabularyFile::read(home);
   if (file.type == "bytes") return byte_tokenizer();
   if (file.type == "chars") return char_tokenizer({file.characters});
   fail<InputError>("{} holds a tokenizer of the type '{}'. This version reads bytes and chars.",
-                   folder, file.type);
+                   home, file.type);
 }
 
 }  // namespace lockstep

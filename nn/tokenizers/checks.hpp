@@ -10,6 +10,9 @@ namespace lockstep {
 /// Whether it is an absent_tokenizer().
 bool is_absent(const Tokenizer& tokenizer);
 
+/// The bytes of `text` that encode() leaves out, or gives the token for the unknown.
+int64_t count_lost_bytes(const Tokenizer& tokenizer, std::string_view text);
+
 inline void check_token(Token token, int64_t vocab_size) {
   if (token >= 0 && token < vocab_size) return;
   fail("decode: token {} is outside the vocabulary, 0 to {}", token, vocab_size - 1);

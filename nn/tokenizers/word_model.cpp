@@ -20,6 +20,13 @@ bool WordModel::add_merge(const std::string& left, const std::string& right) {
   return true;
 }
 
+bool WordModel::has_every_byte() const { return std::ranges::count(token_of_byte_, kNone) == 0; }
+
+int64_t WordModel::count_bytes_without_token(std::string_view text) const {
+  return std::ranges::count_if(
+      text, [&](unsigned char byte) { return token_of_byte_[byte] == kNone; });
+}
+
 Token WordModel::token_of(const std::string& bytes) const {
   const auto found = tokens_.find(bytes);
   return found == tokens_.end() ? kNone : found->second;

@@ -29,6 +29,9 @@ class WordModel {
   /// Earlier merges go first. False if a part or the result has no token.
   bool add_merge(const std::string& left, const std::string& right);
 
+  bool has_every_byte() const;
+  int64_t count_bytes_without_token(std::string_view text) const;
+
   void encode(std::string_view word, Scratch& scratch, std::vector<Token>& tokens) const;
 
   /// Whether a word that is a token itself stays one, whatever the merges would give.

@@ -20,11 +20,13 @@ struct CorpusOptions {
   int64_t vocab_size = 0;
 };
 
-/// Only one of the two has content.
+/// Either `sequence` or `rows` has content.
 struct Corpus {
   /// Text and token files in a row, with the end token between two text files.
   TokenSequence sequence;
   std::vector<Document> rows;
+  /// Whole lines about what the tokens do not preserve, for the user to read.
+  std::string warnings;
 
   /// Removes the last `share` of the tokens or the rows, and returns it.
   Corpus split_off(double share);
