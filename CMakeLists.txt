@@ -4,6 +4,7 @@ project(lockstep VERSION 0.1.0 LANGUAGES C CXX)
 option(LOCKSTEP_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(LOCKSTEP_INSTALL "Add the rules for installing" ${PROJECT_IS_TOP_LEVEL})
 option(LOCKSTEP_WERROR "Treat warnings as errors" OFF)
+option(LOCKSTEP_UNITY "Compile each subfolder as one unit: quicker afresh, slower after an edit" ON)
 set(LOCKSTEP_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(cmake/options.cmake)

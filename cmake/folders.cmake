@@ -1,3 +1,23 @@
+# lockstep_unite(TARGET source...)
+# With LOCKSTEP_UNITY, the sources of each subfolder compile as one unit, which reads the headers
+# once. CMake leaves out those that have options of their own.
+function(lockstep_unite target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${LOCKSTEP_UNITY} UNITY_BUILD_MODE GROUP)
+  # GCC takes a source that the unit includes for a header.
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+  foreach(source ${ARGN})
+    # Highway's sources include themselves, once for each instruction set.
+    file(STRINGS ${source} includes_itself REGEX "HWY_TARGET_INCLUDE" LIMIT_COUNT 1)
+    if(NOT includes_itself)
+      cmake_path(ABSOLUTE_PATH source OUTPUT_VARIABLE path)
+      cmake_path(RELATIVE_PATH path BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+      cmake_path(GET path PARENT_PATH folder)
+      string(MAKE_C_IDENTIFIER ${folder} group)
+      set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${group})
+    endif()
+  endforeach()
+endfunction()
+
 # lockstep_folder(NAME [USES folder...] [LINKS library...] [EXCLUDE regex])
 # Makes the target lockstep_NAME from every source file below the calling folder.
 # scripts/check_folders.py reads USES to check the includes.
@@ -16,6 +36,7 @@ function(lockstep_folder name)
     PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(lockstep_${name} PRIVATE fmt::fmt ${arg_LINKS})
   target_link_libraries(lockstep PRIVATE lockstep_${name})
+  lockstep_unite(lockstep_${name} ${sources})
   # A sanitized test spends its time in these two. The rest compiles twice as fast unoptimised.
   if(LOCKSTEP_SANITIZE AND NOT name MATCHES "^(kernels|runtime)$")
     target_compile_options(lockstep_${name} PRIVATE -O0)

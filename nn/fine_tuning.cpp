@@ -8,7 +8,7 @@
 #include "lockstep/autograd/ops/dropout.hpp"
 #include "nn/lazy_parameter.hpp"
 #include "nn/lora.hpp"
-#include "nn/models/checks.hpp"
+#include "nn/models/construction.hpp"
 #include "nn/module_access.hpp"
 #include "nn/name_pattern.hpp"
 

@@ -10,6 +10,8 @@
 
 namespace lockstep::command {
 
+constexpr int64_t kMaxRanks = 1'000'000;
+
 struct Option {
   enum class Use { optional, required, repeated, flag };
 

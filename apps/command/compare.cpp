@@ -37,7 +37,7 @@ void save(const std::string& path, const std::string& content) {
   }
 }
 
-int run(const Arguments& arguments) {
+int handle_compare(const Arguments& arguments) {
   CompareOptions options{.loss_column = arguments.text("--column")};
   if (arguments.has("--tolerance")) options.tolerance = arguments.number("--tolerance");
   const Comparison comparison(arguments.values.at("RUNS"), options);
@@ -52,7 +52,7 @@ int run(const Arguments& arguments) {
   return comparison.agree() ? 0 : 1;
 }
 
-const RegisterCommand registration({
+const RegisterCommand compare_command({
     "compare",
     "Say whether, where and why runs differ",
     {{"RUNS", Use::repeated,
@@ -63,7 +63,7 @@ const RegisterCommand registration({
      {"--html", Use::optional, "Write a page of curves to this file"},
      {"--svg", Use::optional, "Write a picture of the losses to this file"},
      {"--no-plot", Use::flag, "Leave out the curves in the terminal"}},
-    run,
+    handle_compare,
     Serves::any_task,
 });
 

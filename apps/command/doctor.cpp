@@ -33,7 +33,7 @@ bool passes(const apps::Check& check) {
   return passed;
 }
 
-int run(const Arguments&) {
+int handle_doctor(const Arguments&) {
   print_row("build", fmt::format("Lockstep {}, compiler {}", version(), __VERSION__));
   print_row("mpi", describe_mpi());
   bool passed = true;
@@ -52,11 +52,11 @@ int run(const Arguments&) {
   return passed ? 0 : kCheckFailed;
 }
 
-const RegisterCommand registration({
+const RegisterCommand doctor_command({
     "doctor",
     "Show the build, the devices and the libraries, and check each back end",
     {},
-    run,
+    handle_doctor,
     Serves::any_task,
 });
 

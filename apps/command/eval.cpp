@@ -13,7 +13,6 @@ namespace {
 
 using Use = Option::Use;
 
-constexpr int64_t kMaxRanks = 1'000'000;
 constexpr int64_t kBatchTokens = 2048;
 
 struct Sum {
@@ -94,13 +93,13 @@ int evaluate(const Arguments& arguments) {
   return 0;
 }
 
-int run(const Arguments& arguments) {
+int handle_eval(const Arguments& arguments) {
   return run_job(arguments.argc, arguments.argv,
                  {.ranks = static_cast<int>(arguments.integer("--ranks"))},
                  [&] { return evaluate(arguments); });
 }
 
-const RegisterCommand registration({
+const RegisterCommand eval_command({
     "eval",
     "Measure a model's mean loss and perplexity over a whole file",
     with_data_options({{"MODEL", Use::required, "A run folder, or a Hugging Face folder or name"},
@@ -113,7 +112,7 @@ const RegisterCommand registration({
                        {"--ranks", Use::optional, "Start so many ranks on this host",
                         ValueType::integer(1, kMaxRanks)},
                        {"--json", Use::flag, "Print JSON"}}),
-    run,
+    handle_eval,
 });
 
 }  // namespace

@@ -6,7 +6,7 @@ namespace {
 
 using Use = Option::Use;
 
-int run(const Arguments& arguments) {
+int handle_export(const Arguments& arguments) {
   ExportOptions options{.adapter = arguments.has("--adapter")};
   for (const DType dtype : {DType::bfloat16, DType::float16}) {
     if (arguments.text("--dtype") == to_string(dtype)) options.dtype = dtype;
@@ -16,7 +16,7 @@ int run(const Arguments& arguments) {
   return 0;
 }
 
-const RegisterCommand registration({
+const RegisterCommand export_command({
     "export",
     "Write a run's model as a Hugging Face folder",
     {{"RUN", Use::required, "A run folder"},
@@ -24,7 +24,7 @@ const RegisterCommand registration({
      {"--adapter", Use::flag, "Write a LoRA run's adapter for PEFT, instead of merging it"},
      {"--dtype", Use::optional, "The type of the stored weights",
       ValueType::one_of({"fp32", "bf16", "fp16"}), "fp32"}},
-    run,
+    handle_export,
 });
 
 }  // namespace

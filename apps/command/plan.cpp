@@ -6,9 +6,9 @@ namespace {
 
 using Use = Option::Use;
 
-constexpr int64_t kMaxRanks = 1 << 14;
+constexpr int64_t kMaxPlannedRanks = 1 << 14;
 
-int run(const Arguments& arguments) {
+int handle_plan(const Arguments& arguments) {
   const Config config(arguments.text("CONFIG"), arguments.values.at("OVERRIDES"));
   const PlanOptions options{static_cast<int>(arguments.integer("--ranks")),
                             arguments.has("--json")};
@@ -16,14 +16,15 @@ int run(const Arguments& arguments) {
   return 0;
 }
 
-const RegisterCommand registration({
+const RegisterCommand plan_command({
     "plan",
     "Predict a run's memory without allocating it",
     {{"CONFIG", Use::required, "A YAML file"},
      {"OVERRIDES", Use::repeated, "KEY=VALUE pairs that win over the file, such as zero.stage=3"},
-     {"--ranks", Use::optional, "The ranks of the job", ValueType::integer(1, kMaxRanks), "1"},
+     {"--ranks", Use::optional, "The ranks of the job", ValueType::integer(1, kMaxPlannedRanks),
+      "1"},
      {"--json", Use::flag, "Print JSON"}},
-    run,
+    handle_plan,
     Serves::any_task,
 });
 

@@ -62,7 +62,7 @@ Prompt chat_prompt(const Tokenizer& tokenizer, const std::string& text,
   return prompt;
 }
 
-int run(const Arguments& arguments) {
+int handle_sample(const Arguments& arguments) {
   const auto [model, tokenizer, context] = load_text_model(arguments.text("MODEL"));
   const std::string text = arguments.text("--prompt");
   const CorpusOptions reading = corpus_options(arguments);
@@ -84,7 +84,7 @@ int run(const Arguments& arguments) {
   return 0;
 }
 
-const RegisterCommand registration({
+const RegisterCommand sample_command({
     "sample",
     "Generate text from a model",
     with_data_options(
@@ -98,7 +98,7 @@ const RegisterCommand registration({
           ValueType::integer(0), "0"},
          {"--seed", Use::optional, "The same seed gives the same text", ValueType::integer(0),
           "0"}}),
-    run,
+    handle_sample,
 });
 
 }  // namespace

@@ -109,7 +109,7 @@ void print_table(const Corpus& corpus, const Tokenizer& tokenizer) {
   }
 }
 
-int run(const Arguments& arguments) {
+int handle_tokenize(const Arguments& arguments) {
   if (arguments.has("--out")) check_destination(arguments.text("--out"));
   const auto tokenizer = tokenizer_of(arguments.text("MODEL"));
   const std::string file = arguments.text("FILE");
@@ -125,7 +125,7 @@ int run(const Arguments& arguments) {
   return 0;
 }
 
-const RegisterCommand registration({
+const RegisterCommand tokenize_command({
     "tokenize",
     "Write a token file, or show the tokens and which are targets",
     with_data_options({{"MODEL", Use::required,
@@ -133,7 +133,7 @@ const RegisterCommand registration({
                        {"FILE", Use::required, "Text, JSON Lines or tokens; a file or a folder"},
                        {"--out", Use::optional, "The token file to write, NAME.bin"},
                        {"--json", Use::flag, "Print JSON"}}),
-    run,
+    handle_tokenize,
 });
 
 }  // namespace

@@ -10,8 +10,6 @@ namespace {
 
 using Use = Option::Use;
 
-constexpr int64_t kMaxRanks = 1'000'000;
-
 std::string describe(const TrainSummary& summary) {
   const auto& validation = summary.validation_loss;
   return fmt::format("{}: step {}, loss {:.4f}{}, {:.0f} tokens/s, weights hash {}\n",
@@ -20,7 +18,7 @@ std::string describe(const TrainSummary& summary) {
                      summary.tokens_per_s, summary.weights_hash);
 }
 
-int run(const Arguments& arguments) {
+int handle_train(const Arguments& arguments) {
   const Config config(arguments.text("CONFIG"), arguments.values.at("OVERRIDES"));
   const TrainOptions options{.out = arguments.text("--out"),
                              .name = std::filesystem::path(arguments.text("CONFIG")).stem(),
@@ -38,7 +36,7 @@ int run(const Arguments& arguments) {
   });
 }
 
-const RegisterCommand registration({
+const RegisterCommand train_command({
     "train",
     "Train a model as a config says",
     {{"CONFIG", Use::required, "A YAML file"},
@@ -50,7 +48,7 @@ const RegisterCommand registration({
      {"--accept-changes", Use::flag, "Resume although the recipe or the data has changed"},
      {"--profile", Use::flag, "Show where a step's time goes, and write trace.json"},
      {"--stop-after", Use::optional, "Stop once this step is done", ValueType::integer(1)}},
-    run,
+    handle_train,
     Serves::any_task,
 });
 

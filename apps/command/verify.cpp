@@ -10,7 +10,7 @@ namespace {
 
 using Use = Option::Use;
 
-constexpr int64_t kMaxRanks = 1024;
+constexpr int64_t kMaxVerifiedRanks = 1024;
 constexpr int kDiffers = 1;
 constexpr int kFailed = 3;
 
@@ -28,7 +28,7 @@ apps::TrainRunner choose_runner(const Arguments& arguments) {
   };
 }
 
-int run(const Arguments& arguments) {
+int handle_verify(const Arguments& arguments) {
   const int ranks = std::max(static_cast<int>(arguments.integer("--ranks")), 1);
   VerifyOptions options{.steps = arguments.integer("--steps"), .ranks = std::max(ranks, 2)};
   if (arguments.has("--no-recompute")) options.recompute = {};
@@ -43,7 +43,7 @@ int run(const Arguments& arguments) {
   return std::ranges::any_of(verification.trials, differs) ? kDiffers : kFailed;
 }
 
-const RegisterCommand registration({
+const RegisterCommand verify_command({
     "verify",
     "Run a few steps under many layouts, and check that the bits agree",
     {{"CONFIG", Use::required, "A YAML file"},
@@ -51,10 +51,10 @@ const RegisterCommand registration({
      {"--steps", Use::optional, "Steps in each trial", ValueType::integer(1), "6"},
      {"--ranks", Use::optional,
       "Ranks for the config's own layout (default: 1) and for most other trials (at least 2)",
-      ValueType::integer(1, kMaxRanks)},
+      ValueType::integer(1, kMaxVerifiedRanks)},
      {"--in-process", Use::flag, "Run the ranks as threads, so that several can share one GPU"},
      {"--no-recompute", Use::flag, "For a model that has no blocks to recompute"}},
-    run,
+    handle_verify,
     Serves::any_task,
 });
 

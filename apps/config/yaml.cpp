@@ -15,7 +15,7 @@
 namespace lockstep::apps {
 namespace {
 
-constexpr size_t kMaxDepth = 16;
+constexpr size_t kMaxYamlDepth = 16;
 constexpr int64_t kMaxValues = 100'000;  // with aliases expanded
 
 using Kind = YamlNode::Kind;
@@ -71,8 +71,9 @@ class TreeBuilder : public YAML::EventHandler {
 
   YamlNode& open(Kind kind, const Mark& mark, const std::string& tag, anchor_t anchor) {
     if (root_ && kind != Kind::null) refuse(mark, "a second document starts. Keep only one.");
-    if (open_.size() == kMaxDepth) {
-      refuse(mark, fmt::format("values are nested more than {} deep. Flatten them.", kMaxDepth));
+    if (open_.size() == kMaxYamlDepth) {
+      refuse(mark,
+             fmt::format("values are nested more than {} deep. Flatten them.", kMaxYamlDepth));
     }
     if (tag.size() > 1 && tag.starts_with('!')) {
       refuse(mark, fmt::format("the tag {} has no meaning here. Write the value out.", tag));

@@ -11,7 +11,7 @@ constexpr const char* kRanks = "deepspeed_ranks";
 constexpr int64_t kMaxRanks = 1'000'000;
 constexpr int64_t kMaxSize = 1'000'000'000;
 
-const RegisterKeys keys{
+const RegisterKeys batch_keys{
     {kRanks, KeyKind::recipe, ValueType::one_of({"auto"}) | ValueType::integer(1, kMaxRanks),
      "auto",
      "The ranks for which a DeepSpeed config's batch rule is resolved; auto is those with which "

@@ -7,7 +7,7 @@ namespace lockstep {
 namespace apps::deepspeed {
 namespace {
 
-const RegisterKeys keys{
+const RegisterKeys file_keys{
     {"deepspeed", KeyKind::recipe, ValueType::one_of({"none"}) | ValueType::path(), "none",
      "A [DeepSpeed config](migrating.md), which supplies the keys that are not set here."},
 };

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int64_t kMaxRank = 1'000'000;
 
-const RegisterKeys keys{
+const RegisterKeys adaptation_keys{
     {"model.freeze", KeyKind::recipe, ValueType::text("a pattern").list(), "none",
      "The modules and parameters that are not trained; none for none."},
     {"model.lora.rank", KeyKind::recipe, ValueType::integer(0, kMaxRank), "0",

@@ -21,7 +21,7 @@ ValueType path_that_is_no_number() {
   return type;
 }
 
-const RegisterKeys keys{
+const RegisterKeys data_keys{
     {"data.train", KeyKind::recipe, ValueType::path().list(), "",
      "What to train on: UTF-8 text, JSON Lines (.jsonl) or tokens (.bin); a file, a folder, or a "
      "list of both."},
@@ -200,8 +200,9 @@ TextData read_data(Config& config) {
   return {.tokenizer = tokenizer,
           .training = training.dataset,
           .validation = validation.dataset,
-          .description = fmt::format("data: {} to train on, {} to validate on; a tokenizer of {}\n{}",
-                                     training.amount, validation.amount, tokenizer->vocab_size(), warnings)};
+          .description =
+              fmt::format("data: {} to train on, {} to validate on; a tokenizer of {}\n{}",
+                          training.amount, validation.amount, tokenizer->vocab_size(), warnings)};
 }
 
 }  // namespace lockstep::apps

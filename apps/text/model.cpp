@@ -28,7 +28,7 @@ ValueType size_or_auto(int64_t most) {
   return ValueType::one_of({"auto"}) | ValueType::integer(1, most);
 }
 
-const RegisterKeys keys{
+const RegisterKeys model_keys{
     {"model.from", KeyKind::recipe, ValueType::one_of({"none"}) | model_name_or_folder(), "none",
      "A model to start from. It brings its type, its shape, its weights and its tokenizer."},
     {"model.type", KeyKind::recipe, family_name(), "gpt2", "The architecture."},

@@ -30,7 +30,7 @@ const ValueType size_type{"a size such as 768MiB or 2GB", [](const std::string& 
                             return parse_size(item) ? std::optional(item) : std::nullopt;
                           }};
 
-const RegisterKeys keys{
+const RegisterKeys budget_keys{
     {"memory_budget", KeyKind::layout, ValueType::one_of({"none"}) | size_type, "none",
      "The most memory for each rank: the process's on the CPU, or the GPU's. It chooses recompute "
      "and the zero keys that are left unset."},

@@ -10,7 +10,7 @@ namespace {
 
 constexpr const char* kEvery = "checkpoint.every";
 
-const RegisterKeys keys{
+const RegisterKeys checkpoints_keys{
     {.name = kEvery,
      .kind = KeyKind::layout,
      .type = ValueType::one_of({"none"}) | ValueType::integer(0),

@@ -11,7 +11,7 @@ namespace {
 
 const ValueType count_or_auto = ValueType::one_of({"auto"}) | ValueType::integer(0);
 
-const RegisterKeys keys{
+const RegisterKeys deepspeed_schedules_keys{
     {"schedule.warmup_type", KeyKind::recipe, ValueType::one_of({"log", "linear"}), "log",
      "The shape of the warm-up in the three warmup_ schedules."},
     {"schedule.total_steps", KeyKind::recipe, count_or_auto, "auto",

@@ -13,7 +13,7 @@ constexpr int64_t kMaxTimeout = 10'000'000;
 
 const ValueType offload_places = ValueType::one_of({"none", "cpu", "disk"});
 
-const RegisterKeys keys{
+const RegisterKeys layout_keys{
     {"device", KeyKind::layout, ValueType::one_of({"auto", "cpu", "cuda"}), "auto",
      "Where to compute; auto takes a GPU if one is usable. It is the one layout key that can "
      "change the result."},

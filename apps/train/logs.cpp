@@ -10,7 +10,7 @@
 namespace lockstep::apps {
 namespace {
 
-const RegisterKeys keys{
+const RegisterKeys logs_keys{
     {"log.gradient_hashes", KeyKind::layout, ValueType::boolean(), "false",
      "Records a hash of each parameter's gradient at each step, so that compare can name the first "
      "tensor that differs."},

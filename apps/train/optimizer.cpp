@@ -11,7 +11,7 @@
 namespace lockstep::apps {
 namespace {
 
-const RegisterKeys keys{
+const RegisterKeys optimizer_keys{
     {.name = "optimizer.type",
      .type = ValueType::one_of({"adamw", "adam", "sgd", "muon"}),
      .default_value = "adamw",

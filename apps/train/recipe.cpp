@@ -9,7 +9,7 @@ namespace {
 constexpr int64_t kMaxSteps = 1'000'000'000;
 constexpr int64_t kMaxBatch = 1'000'000'000;
 
-const RegisterKeys keys{
+const RegisterKeys recipe_keys{
     {"seed", KeyKind::recipe, ValueType::integer(0), "0",
      "Fixes the initial weights, the order of the data and dropout."},
     {"steps", KeyKind::recipe, ValueType::integer(1, kMaxSteps), "1000", "Updates in the run."},

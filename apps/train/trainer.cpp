@@ -20,7 +20,7 @@ namespace lockstep {
 namespace apps {
 namespace {
 
-const RegisterKeys keys{
+const RegisterKeys trainer_keys{
     {"eval.every", KeyKind::layout, ValueType::integer(0), "0",
      "Steps between validations. There is always one after the last step; 0 asks for no others."},
 };

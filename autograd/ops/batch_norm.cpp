@@ -9,9 +9,7 @@
 namespace lockstep {
 namespace {
 
-constexpr DType kFloat = DType::float32;
-
-enum Slot { kInput, kWeight, kMean, kVariance };
+enum BatchNormSlot { kBatchInput, kBatchWeight, kBatchMean, kBatchVariance };
 
 // The [N, C, S] of the kernels.
 Shape channel_shape(const Shape& shape) {
@@ -20,14 +18,14 @@ Shape channel_shape(const Shape& shape) {
 
 Tensor by_channel(const Tensor& x) { return x.contiguous().view(channel_shape(x.shape())); }
 
-Tensor dense_floats(const Tensor& x) { return x.defined() ? x.to(kFloat).contiguous() : x; }
+Tensor dense_floats(const Tensor& x) { return x.defined() ? x.to(DType::float32).contiguous() : x; }
 
 void composite_rule(Backward& b, const BatchNormOpOptions& options) {
   const Shape across{0, 2};
-  const Tensor x = by_channel(b.saved(kInput)).to(kFloat);
-  const Tensor grad = by_channel(b.grad()).to(kFloat);
-  const Tensor centred = x - (options.training ? x.mean(across) : b.saved(kMean)).unsqueeze(1);
-  const Tensor variance = options.training ? square(centred).mean(across) : b.saved(kVariance);
+  const Tensor x = by_channel(b.saved(kBatchInput)).to(DType::float32);
+  const Tensor grad = by_channel(b.grad()).to(DType::float32);
+  const Tensor centred = x - (options.training ? x.mean(across) : b.saved(kBatchMean)).unsqueeze(1);
+  const Tensor variance = options.training ? square(centred).mean(across) : b.saved(kBatchVariance);
   const Tensor scale = rsqrt(variance + options.eps).unsqueeze(1);
   const Tensor normalised = centred * scale;
   const Tensor grad_weight = (grad * normalised).sum(across);
@@ -41,23 +39,23 @@ void composite_rule(Backward& b, const BatchNormOpOptions& options) {
     const auto count = static_cast<double>(x.size(0) * x.size(2));
     result = grad - (grad_bias.unsqueeze(1) + normalised * grad_weight.unsqueeze(1)) / count;
   }
-  const Tensor weight = b.saved(kWeight);
+  const Tensor weight = b.saved(kBatchWeight);
   result = result * (weight.defined() ? scale * weight.unsqueeze(1) : scale);
   b.set_grad(0, result.reshape(b.input_shape(0)));
 }
 
 void fused_rule(Backward& b, const BatchNormOpOptions& options) {
-  const Tensor x = b.saved(kInput);
+  const Tensor x = b.saved(kBatchInput);
   const Tensor grad_input = b.needs_grad(0) ? empty(x.shape(), x.dtype(), x.device()) : Tensor();
-  const Tensor grad_weight = zeros({x.size(1)}, kFloat, x.device());
+  const Tensor grad_weight = zeros({x.size(1)}, DType::float32, x.device());
   const Tensor grad_bias = zeros_like(grad_weight);
   if (x.numel() > 0) {
-    kernels::launch(
-        x.device(),
-        kernels::BatchNormGrad{
-            by_channel(b.grad()), by_channel(x), dense_floats(b.saved(kWeight)), b.saved(kMean),
-            b.saved(kVariance), grad_input.defined() ? by_channel(grad_input) : Tensor(),
-            grad_weight, grad_bias, static_cast<float>(options.eps), options.training});
+    kernels::launch(x.device(),
+                    kernels::BatchNormGrad{
+                        by_channel(b.grad()), by_channel(x), dense_floats(b.saved(kBatchWeight)),
+                        b.saved(kBatchMean), b.saved(kBatchVariance),
+                        grad_input.defined() ? by_channel(grad_input) : Tensor(), grad_weight,
+                        grad_bias, static_cast<float>(options.eps), options.training});
   }
   if (b.needs_grad(0)) b.set_grad(0, grad_input);
   if (b.needs_grad(1)) b.set_grad(1, grad_weight);
@@ -130,7 +128,7 @@ Tensor batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor&
   const Shape sizes = channel_shape(x.shape());
   // Copies, since the running statistics may move on before backward reads these.
   const auto statistic = [&](const Tensor& running) {
-    const Tensor values = zeros({sizes[1]}, kFloat, x.device());
+    const Tensor values = zeros({sizes[1]}, DType::float32, x.device());
     return options.training ? values : values.copy_(running.detach());
   };
   const Tensor mean = statistic(running_mean);

@@ -11,8 +11,6 @@
 namespace lockstep {
 namespace {
 
-constexpr DType kFloat = DType::float32;
-
 int class_axis(const Tensor& input) { return input.dim() == 1 ? 0 : 1; }
 
 // Returns the shape of the unreduced losses.
@@ -55,9 +53,10 @@ Tensor composite_gradient(const Tensor& grad, const Tensor& logits, const Tensor
                           int64_t ignore_index, double smoothing) {
   const int64_t count = logits.size(1);
   const Tensor ignored = eq(classes, static_cast<double>(ignore_index));
-  const Tensor chosen = one_hot(masked_fill(classes, ignored, 0), count).to(kFloat);
+  const Tensor chosen = one_hot(masked_fill(classes, ignored, 0), count).to(DType::float32);
   const Tensor wanted = chosen * (1 - smoothing) + smoothing / static_cast<double>(count);
-  return masked_fill(grad, ignored, 0).unsqueeze(1) * (softmax(logits.to(kFloat), 1) - wanted);
+  return masked_fill(grad, ignored, 0).unsqueeze(1) *
+         (softmax(logits.to(DType::float32), 1) - wanted);
 }
 
 // It keeps the logits and two numbers a row, and never writes the probabilities.
@@ -67,8 +66,8 @@ Tensor fused_losses(const Tensor& logits, const Tensor& classes, const ClassLoss
   op.save(classes);
   const int64_t ignore_index = options.ignore_index;
   const auto smoothing = static_cast<float>(options.label_smoothing);
-  Tensor losses = empty(classes.shape(), kFloat, op.device());
-  const Tensor normalizers = empty({classes.numel(), 2}, kFloat, op.device());
+  Tensor losses = empty(classes.shape(), DType::float32, op.device());
+  const Tensor normalizers = empty({classes.numel(), 2}, DType::float32, op.device());
   kernels::launch(op.device(),
                   kernels::CrossEntropy{logits.contiguous(),
                                         {classes.contiguous(), ignore_index, smoothing},
@@ -92,7 +91,7 @@ Tensor fused_losses(const Tensor& logits, const Tensor& classes, const ClassLoss
 }
 
 Tensor weighted(const Tensor& log_probabilities, const ClassLossOptions& options) {
-  const Tensor values = log_probabilities.to(kFloat);
+  const Tensor values = log_probabilities.to(DType::float32);
   return options.weight.defined() ? values * options.weight : values;
 }
 
@@ -108,10 +107,10 @@ Tensor class_loss(const char* name, const Tensor& input, const Tensor& target,
   const Tensor rows = classes_last(input);
   const double smoothing = options.label_smoothing;
   const auto terms = [&] {
-    return weighted(from_logits ? log_softmax(rows.to(kFloat), 1) : rows, options);
+    return weighted(from_logits ? log_softmax(rows.to(DType::float32), 1) : rows, options);
   };
   if (is_floating(target.dtype())) {
-    const Tensor wanted = classes_last(target).to(kFloat) * (1 - smoothing) +
+    const Tensor wanted = classes_last(target).to(DType::float32) * (1 - smoothing) +
                           smoothing / static_cast<double>(rows.size(1));
     return reduce_losses((-(terms() * wanted).sum(1)).reshape(shape), options.reduction);
   }
@@ -131,8 +130,8 @@ Tensor class_loss(const char* name, const Tensor& input, const Tensor& target,
   }
   const Tensor counted =
       options.weight.defined()
-          ? pick(name, options.weight.to(kFloat).expand(rows.shape()), classes, ignored)
-          : logical_not(ignored).to(kFloat);
+          ? pick(name, options.weight.to(DType::float32).expand(rows.shape()), classes, ignored)
+          : logical_not(ignored).to(DType::float32);
   return losses.sum() / counted.sum();
 }
 

@@ -15,7 +15,7 @@
 namespace lockstep {
 namespace {
 
-enum Slot : int { kHidden, kWeight, kTargets, kShare, kGradHidden, kGradWeight };
+enum HeadSlot : int { kHeadInput, kHeadWeight, kTargets, kShare, kGradHidden, kGradWeight };
 
 /// The logits' gradient is computed before the loss scale is known. In fp16 it would underflow, so
 /// there it is not divided by the count of targets, and is multiplied by this. It is at most 1.
@@ -89,7 +89,7 @@ struct OutputLayer {
 
 void scale_saved_grads(Backward& b, bool boosted) {
   const Tensor factor = boosted ? b.grad() * b.saved(kShare) / kFloat16Boost : b.grad();
-  for (const int input : {kHidden, kWeight}) {
+  for (const int input : {kHeadInput, kHeadWeight}) {
     if (!b.needs_grad(input)) continue;
     Tensor grad = b.take_saved(kGradHidden + input);
     const DType dtype = b.grad_dtype(input);
@@ -101,20 +101,20 @@ void scale_saved_grads(Backward& b, bool boosted) {
 }
 
 void recorded_backward(Backward& b, int64_t ignore_index) {
-  const Tensor weight = b.saved(kWeight).to(DType::float32);
+  const Tensor weight = b.saved(kHeadWeight).to(DType::float32);
   const Tensor targets = b.saved(kTargets).unsqueeze(1);
   const Tensor hidden =
-      b.saved(kHidden).to(DType::float32).reshape({targets.size(0), weight.size(1)});
+      b.saved(kHeadInput).to(DType::float32).reshape({targets.size(0), weight.size(1)});
   const Tensor is_target = arange(weight.size(0), DType::int64, weight.device()) == targets;
   const Tensor errors = softmax(linear(hidden, weight), 1) - is_target.to(DType::float32);
   const Tensor grad =
       masked_fill(errors, targets == ignore_index, 0) * (b.grad() * b.saved(kShare));
-  if (b.needs_grad(kHidden))
-    b.set_grad(kHidden, matmul(grad, weight).reshape(b.input_shape(kHidden)));
-  if (b.needs_grad(kWeight)) b.set_grad(kWeight, matmul(grad.t(), hidden));
+  if (b.needs_grad(kHeadInput))
+    b.set_grad(kHeadInput, matmul(grad, weight).reshape(b.input_shape(kHeadInput)));
+  if (b.needs_grad(kHeadWeight)) b.set_grad(kHeadWeight, matmul(grad.t(), hidden));
 }
 
-void check(const Op& op, const Tensor& hidden, const Tensor& weight, const Tensor& targets) {
+void check_head(const Op& op, const Tensor& hidden, const Tensor& weight, const Tensor& targets) {
   const Shape& shape = hidden.shape();
   if (weight.dim() != 2 || shape.empty() || shape[-1] != weight.size(1) ||
       Shape(shape.begin(), shape.end() - 1) != targets.shape()) {
@@ -136,7 +136,7 @@ void check(const Op& op, const Tensor& hidden, const Tensor& weight, const Tenso
 Tensor linear_cross_entropy(const Tensor& hidden, const Tensor& weight, const Tensor& targets,
                             int64_t ignore_index) {
   Op op("linear_cross_entropy", {hidden, weight, targets});
-  check(op, hidden, weight, targets);
+  check_head(op, hidden, weight, targets);
   const Device device = op.device();
   const int64_t rows = targets.numel();
   const Tensor classes = targets.to(DType::int64).contiguous().view({rows});
@@ -155,8 +155,8 @@ Tensor linear_cross_entropy(const Tensor& hidden, const Tensor& weight, const Te
       .ignore_index = ignore_index,
       .grad_factor = boosted ? full({}, kFloat16Boost, DType::float32, device) : share,
       .losses = empty({rows}, DType::float32, device),
-      .grad_hidden = new_grad(kHidden, hidden),
-      .grad_weight = new_grad(kWeight, weight)};
+      .grad_hidden = new_grad(kHeadInput, hidden),
+      .grad_weight = new_grad(kHeadWeight, weight)};
   layer.run();
   op.save(layer.grad_hidden);
   op.save(layer.grad_weight);

@@ -15,7 +15,7 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-using Formula = Tensor (*)(const Tensor& input, const Tensor& target);
+using LossFormula = Tensor (*)(const Tensor& input, const Tensor& target);
 
 void check_shapes(const char* name, const Tensor& input, const Tensor& target) {
   const Op op(name, {input, target});
@@ -28,7 +28,7 @@ void check_shapes(const char* name, const Tensor& input, const Tensor& target) {
 }
 
 Tensor pairwise(const char* name, const Tensor& input, const Tensor& target, Reduction reduction,
-                Formula formula) {
+                LossFormula formula) {
   check_shapes(name, input, target);
   return reduce_losses(formula(input.to(DType::float32), target.to(DType::float32)), reduction);
 }

@@ -8,7 +8,7 @@
 namespace lockstep {
 namespace {
 
-enum Input : int { kX, kWeight, kBias };
+enum NormInput : int { kNormX, kNormWeight, kNormBias };
 constexpr int kStatistics = 2;  // saved after x and the weight
 
 struct Norm {
@@ -22,34 +22,34 @@ struct Norm {
 
 void recorded_backward(Backward& b, const Norm& norm) {
   const Tensor grad = b.grad().to(DType::float32).reshape(norm.matrix());
-  Tensor x = b.saved(kX).to(DType::float32).reshape(norm.matrix());
+  Tensor x = b.saved(kNormX).to(DType::float32).reshape(norm.matrix());
   if (norm.centered) x = x - x.mean(1, true);
   const Tensor scale = rsqrt(square(x).mean(1, true) + norm.eps);
   const Tensor normal = x * scale;
-  if (b.needs_grad(kX)) {
-    const Tensor weight = b.saved(kWeight);
+  if (b.needs_grad(kNormX)) {
+    const Tensor weight = b.saved(kNormWeight);
     const Tensor weighted = weight.defined() ? grad * weight.reshape({norm.columns}) : grad;
     Tensor result = weighted - normal * (weighted * normal).mean(1, true);
     if (norm.centered) result = result - weighted.mean(1, true);
-    b.set_grad(kX, (result * scale).reshape(b.input_shape(kX)));
+    b.set_grad(kNormX, (result * scale).reshape(b.input_shape(kNormX)));
   }
-  if (b.needs_grad(kWeight)) {
-    b.set_grad(kWeight, (grad * normal).sum(0).reshape(b.input_shape(kWeight)));
+  if (b.needs_grad(kNormWeight)) {
+    b.set_grad(kNormWeight, (grad * normal).sum(0).reshape(b.input_shape(kNormWeight)));
   }
-  if (b.needs_grad(kBias)) b.set_grad(kBias, grad.sum(0).reshape(b.input_shape(kBias)));
+  if (b.needs_grad(kNormBias)) b.set_grad(kNormBias, grad.sum(0).reshape(b.input_shape(kNormBias)));
 }
 
 void fused_backward(Backward& b, const Norm& norm) {
-  const Tensor x = b.saved(kX);
+  const Tensor x = b.saved(kNormX);
   const auto new_grad = [&](int input, DType dtype) {
     return b.needs_grad(input) ? empty(b.input_shape(input), dtype, x.device()) : Tensor();
   };
   // Under a residual connection x has a gradient already, and this pass adds to it.
-  Tensor grad_x = b.take_partial_grad(kX);
+  Tensor grad_x = b.take_partial_grad(kNormX);
   const bool add = grad_x.defined();
-  if (!add && b.needs_grad(kX)) grad_x = new_grad(kX, b.grad_dtype(kX));
-  Tensor grad_weight = new_grad(kWeight, DType::float32);
-  Tensor grad_bias = new_grad(kBias, DType::float32);
+  if (!add && b.needs_grad(kNormX)) grad_x = new_grad(kNormX, b.grad_dtype(kNormX));
+  Tensor grad_weight = new_grad(kNormWeight, DType::float32);
+  Tensor grad_bias = new_grad(kNormBias, DType::float32);
   Tensor chunk_sums;
   if (grad_weight.defined() || grad_bias.defined()) {
     const int64_t chunk = kernels::normalize_chunk_rows(norm.rows);
@@ -57,22 +57,22 @@ void fused_backward(Backward& b, const Norm& norm) {
         empty({(norm.rows + chunk - 1) / chunk, 2, norm.columns}, DType::float32, x.device());
   }
   if (norm.columns > 0) {
-    kernels::launch(
-        x.device(),
-        kernels::NormalizeGrad{.grad_output = dense_view(b.grad(), norm.matrix()),
-                               .input = dense_view(x, norm.matrix()),
-                               .weight = b.needs_grad(kX) ? dense_view(b.saved(kWeight)) : View(),
-                               .centered = norm.centered,
-                               .statistics = b.saved(kStatistics),
-                               .grad_input = dense_view(grad_x, norm.matrix()),
-                               .add_to_grad_input = add,
-                               .grad_weight = dense_view(grad_weight),
-                               .grad_bias = dense_view(grad_bias),
-                               .chunk_sums = chunk_sums});
+    kernels::launch(x.device(),
+                    kernels::NormalizeGrad{
+                        .grad_output = dense_view(b.grad(), norm.matrix()),
+                        .input = dense_view(x, norm.matrix()),
+                        .weight = b.needs_grad(kNormX) ? dense_view(b.saved(kNormWeight)) : View(),
+                        .centered = norm.centered,
+                        .statistics = b.saved(kStatistics),
+                        .grad_input = dense_view(grad_x, norm.matrix()),
+                        .add_to_grad_input = add,
+                        .grad_weight = dense_view(grad_weight),
+                        .grad_bias = dense_view(grad_bias),
+                        .chunk_sums = chunk_sums});
   }
-  b.set_grad(kX, std::move(grad_x));
-  b.set_grad(kWeight, std::move(grad_weight));
-  b.set_grad(kBias, std::move(grad_bias));
+  b.set_grad(kNormX, std::move(grad_x));
+  b.set_grad(kNormWeight, std::move(grad_weight));
+  b.set_grad(kNormBias, std::move(grad_bias));
 }
 
 Tensor normalize(const char* name, bool centered, const Tensor& x, const Shape& normalized_shape,
@@ -96,7 +96,7 @@ Tensor normalize(const char* name, bool centered, const Tensor& x, const Shape& 
   const Norm norm{Shape(x.shape().begin(), x.shape().begin() + leading).numel(),
                   normalized_shape.numel(), centered, static_cast<float>(eps)};
   op.save(x);
-  op.save(op.needs_grad(kX) ? weight : Tensor());
+  op.save(op.needs_grad(kNormX) ? weight : Tensor());
   Tensor output = empty(x.shape(), weight.defined() ? weight.dtype() : x.dtype(), op.device());
   const Tensor statistics = empty({norm.rows, 2}, DType::float32, op.device());
   if (norm.columns > 0) {

@@ -43,12 +43,13 @@ int64_t count_windows(const Op& op, PoolAxis axis, int64_t inputs, bool ceil_mod
   return last * axis.stride < inputs + axis.padding ? last + 1 : last;
 }
 
-struct Plan {
+struct PoolPlan {
   PoolWindow window;
   Shape output_shape;
 };
 
-Plan plan_windows(const Op& op, const Tensor& input, Size2d size, const Pool2dOptions& options) {
+PoolPlan plan_windows(const Op& op, const Tensor& input, Size2d size,
+                      const Pool2dOptions& options) {
   check_images(op, input);
   const Size2d stride = options.stride.value_or(size);
   const PoolWindow window{{size.height, stride.height, options.padding.height},
@@ -62,7 +63,7 @@ Plan plan_windows(const Op& op, const Tensor& input, Size2d size, const Pool2dOp
 
 Tensor spread(const Tensor& grad, const Shape& input_shape, const PoolWindow& window);
 
-Tensor average(Op& op, const Tensor& input, const Plan& plan) {
+Tensor average(Op& op, const Tensor& input, const PoolPlan& plan) {
   Tensor output = empty(plan.output_shape, input.dtype(), op.device());
   if (output.numel() > 0) {
     kernels::launch(op.device(),
@@ -106,7 +107,7 @@ Tensor route(const Tensor& grad, const Tensor& positions, const Shape& input_sha
 
 Tensor max_pool2d(const Tensor& input, Size2d kernel_size, const Pool2dOptions& options) {
   Op op("max_pool2d", {input});
-  const Plan plan = plan_windows(op, input, kernel_size, options);
+  const PoolPlan plan = plan_windows(op, input, kernel_size, options);
   if (input.size(-2) * input.size(-1) > INT32_MAX) {
     fail_op(op, "the images of {} have 2^31 pixels or more; pool them in tiles", input.shape());
   }

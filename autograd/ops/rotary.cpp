@@ -6,7 +6,8 @@
 namespace lockstep {
 namespace {
 
-void check(const Op& op, const Tensor& x, const Tensor& frequencies, const Tensor& positions) {
+void check_rotary(const Op& op, const Tensor& x, const Tensor& frequencies,
+                  const Tensor& positions) {
   if (x.dim() != 4 || x.size(3) % 2 != 0 || !is_floating(x.dtype())) {
     fail_op(op, "x is {} {}; it must be floating-point [batch, heads, time, an even width]",
             x.dtype(), x.shape());
@@ -29,7 +30,7 @@ void check(const Op& op, const Tensor& x, const Tensor& frequencies, const Tenso
 /// The gradient of a rotation is the rotation backwards.
 Tensor rotate(const Tensor& x, const Tensor& frequencies, const Tensor& positions, bool backwards) {
   Op op("rotary_embedding", {x, frequencies, positions});
-  check(op, x, frequencies, positions);
+  check_rotary(op, x, frequencies, positions);
   op.save(frequencies);
   op.save(positions);
   Tensor output = empty_heads(x.shape(), x.dtype(), op.device());

@@ -17,7 +17,7 @@ Tensor axis_last(const Tensor& x, int axis) {
   return axis >= x.dim() - 1 ? x.contiguous() : x.transpose(axis, -1).contiguous();
 }
 
-Tensor as_rows(const Tensor& x) { return x.view({-1, x.dim() == 0 ? 1 : x.size(-1)}); }
+Tensor view_as_rows(const Tensor& x) { return x.view({-1, x.dim() == 0 ? 1 : x.size(-1)}); }
 
 int checked_axis(const Op& op, const Tensor& input, int axis) {
   if (!is_floating(array_of(input).dtype)) {
@@ -26,7 +26,7 @@ int checked_axis(const Op& op, const Tensor& input, int axis) {
   return wrap_axis(axis, std::max(input.dim(), 1));
 }
 
-Tensor composite_gradient(const Tensor& grad, const Tensor& output, int axis, bool log) {
+Tensor softmax_gradient(const Tensor& grad, const Tensor& output, int axis, bool log) {
   const Tensor g = grad.to(DType::float32);
   const Tensor y = output.to(DType::float32);
   const auto total = [&](const Tensor& x) { return x.dim() == 0 ? x : x.sum(axis, true); };
@@ -37,8 +37,8 @@ Tensor fused_gradient(const Tensor& grad, const Tensor& output, int axis, bool l
   const Tensor y = axis_last(output, axis);
   const Tensor result = empty_like(y);
   if (y.numel() > 0) {
-    kernels::launch(y.device(), kernels::SoftmaxGrad{as_rows(axis_last(grad, axis)), as_rows(y),
-                                                     as_rows(result), log});
+    kernels::launch(y.device(), kernels::SoftmaxGrad{view_as_rows(axis_last(grad, axis)),
+                                                     view_as_rows(y), view_as_rows(result), log});
   }
   return axis_last(result, axis);
 }
@@ -49,12 +49,12 @@ Tensor normalise(const char* name, const Tensor& input, int given_axis, bool log
   const Tensor x = axis_last(input, axis);
   Tensor output = empty_like(x);
   if (x.numel() > 0) {
-    kernels::launch(op.device(), kernels::Softmax{as_rows(x), as_rows(output), log});
+    kernels::launch(op.device(), kernels::Softmax{view_as_rows(x), view_as_rows(output), log});
   }
   if (axis < x.dim() - 1) output = wrap(array_of(axis_last(output, axis)));
   op.save(output);
   return op.finish(std::move(output), [axis, log](Backward& b) {
-    const auto gradient = b.create_graph() ? composite_gradient : fused_gradient;
+    const auto gradient = b.create_graph() ? softmax_gradient : fused_gradient;
     b.set_grad(0, gradient(b.grad(), b.saved(0), axis, log));
   });
 }

@@ -63,7 +63,7 @@ void elementwise(const Elementwise& kernel, Stream&) {
   run(kernel, float_function(kernel.formula));
 }
 
-const Register<Elementwise> registered(Device::cpu, elementwise);
+const Register<Elementwise> registered_elementwise(Device::cpu, elementwise);
 
 }  // namespace
 }  // namespace lockstep::kernels::cpu

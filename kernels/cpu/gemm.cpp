@@ -68,7 +68,8 @@ void multiply_by_runs(const Gemm& whole) {
   // Each run after the first has a matrix of its own, followed by its row sums.
   const int64_t outputs = whole.m * whole.n;
   const int64_t size = outputs + whole.m;
-  auto* partials = reinterpret_cast<float*>(thread_scratch(kPartialsSlot, (runs - 1) * size * sizeof(float)));
+  auto* partials =
+      reinterpret_cast<float*>(thread_scratch(kPartialsSlot, (runs - 1) * size * sizeof(float)));
   parallel_for(runs, 1, [&](int64_t begin, int64_t end) {
     for (int64_t run = begin; run < end; ++run) {
       Gemm part = whole;
@@ -90,7 +91,8 @@ void multiply_by_runs(const Gemm& whole) {
       for (int64_t row = begin; row < end; ++row) {
         add_floats(partial + row * whole.n, whole.out.from(row, 0).floats(), whole.n);
       }
-      if (whole.row_sums != nullptr) add_floats(partial + outputs + begin, whole.row_sums + begin, end - begin);
+      if (whole.row_sums != nullptr)
+        add_floats(partial + outputs + begin, whole.row_sums + begin, end - begin);
     }
   });
 }
@@ -127,7 +129,7 @@ void matmul(const Matmul& kernel, Stream& /*stream*/) {
   run_items(dealt, batch);
 }
 
-const Register<Matmul> registered(Device::cpu, matmul);
+const Register<Matmul> registered_matmul(Device::cpu, matmul);
 
 }  // namespace
 

@@ -231,7 +231,7 @@ void reduce(const Reduce& kernel, Stream&) {
   }
 }
 
-const Register<Reduce> registered(Device::cpu, reduce);
+const Register<Reduce> registered_reduce(Device::cpu, reduce);
 
 }  // namespace
 }  // namespace lockstep::kernels::cpu

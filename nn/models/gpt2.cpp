@@ -10,12 +10,10 @@
 #include "lockstep/nn/modules/embedding.hpp"
 #include "lockstep/nn/modules/linear.hpp"
 #include "lockstep/nn/modules/normalization.hpp"
-#include "nn/models/checks.hpp"
+#include "nn/models/construction.hpp"
 
 namespace lockstep {
 namespace {
-
-constexpr double kWeightDeviation = 0.02;
 
 GPT2Options resolved(GPT2Options options) {
   if (options.ff_width == 0) options.ff_width = 4 * options.width;

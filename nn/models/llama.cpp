@@ -10,12 +10,10 @@
 #include "lockstep/autograd/ops/swiglu.hpp"
 #include "lockstep/nn/modules/embedding.hpp"
 #include "lockstep/nn/modules/linear.hpp"
-#include "nn/models/checks.hpp"
+#include "nn/models/construction.hpp"
 
 namespace lockstep {
 namespace {
-
-constexpr double kWeightDeviation = 0.02;
 
 void check_rotations(const LlamaOptions& options) {
   if (options.head_width % 2 != 0) {

@@ -13,7 +13,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr const char* kEndName = "<|endoftext|>";
-constexpr int64_t kMaxFileBytes = 8 << 20;  // all of Unicode takes half of this
+constexpr int64_t kMaxVocabularyBytes = 8 << 20;  // all of Unicode takes half of this
 
 std::string path_in(const std::string& folder) { return folder + "/vocabulary.json"; }
 
@@ -68,7 +68,7 @@ void VocabularyFile::write(const std::string& folder, const std::string& chat_te
 VocabularyFile VocabularyFile::read(const std::string& folder) {
   const std::string path = path_in(folder);
   try {
-    const auto json = Json::parse(read_text(path, kMaxFileBytes));
+    const auto json = Json::parse(read_text(path, kMaxVocabularyBytes));
     return {json.at("type").get<std::string>(), json.at("characters").get<std::string>()};
   } catch (const Json::exception& error) {
     fail<InputError>("{} is damaged ({}). Restore it from a copy of the run.", path, error.what());

@@ -13,8 +13,6 @@ namespace lockstep {
 namespace zero {
 namespace {
 
-constexpr int64_t kMiB = int64_t{1} << 20;
-
 // With room for what a plan cannot count, such as the buffers of a save.
 int64_t needed_bytes(const MemoryPlan& plan) {
   return plan.budget_bytes + plan.budget_bytes / 100 + 4 * kMiB;
@@ -68,7 +66,8 @@ class Search {
       if (!fits(leanest)) continue;
       const int64_t blocks = first_where(
           blocks_, [&](int64_t count) { return fits(plan(workload_, rung.layout, count)); });
-      const double share = static_cast<double>(blocks) / static_cast<double>(std::max<int64_t>(blocks_, 1));
+      const double share =
+          static_cast<double>(blocks) / static_cast<double>(std::max<int64_t>(blocks_, 1));
       const double cost = rung.cost + kRecomputeCost * share;
       if (best && cost >= best_cost) continue;
       best = plan(workload_, rung.layout, blocks);
@@ -111,7 +110,8 @@ class Search {
         "no layout fits a memory budget of {}. The least that would do is {}MiB ({}). {}",
         format_bytes(budget_.bytes), least_mib, to_string(least_->layout),
         micro_batch > 0 ? fmt::format("A micro-batch of {} (batch.micro) would fit too; that is "
-                                      "another recipe, with the same mathematics.", micro_batch)
+                                      "another recipe, with the same mathematics.",
+                                      micro_batch)
                         : "No smaller micro-batch would fit.");
   }
 

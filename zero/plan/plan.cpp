@@ -12,8 +12,6 @@ namespace lockstep {
 namespace zero {
 namespace {
 
-constexpr int64_t kMiB = int64_t{1} << 20;
-
 // What a run adds to a process besides tensors, measured with `bench/run memory`.
 constexpr int64_t kCodeAndGraphs = 2 * kMiB;
 constexpr int64_t kMpi = 10 * kMiB;

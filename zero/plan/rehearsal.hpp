@@ -5,6 +5,8 @@
 
 namespace lockstep::zero {
 
+inline constexpr int64_t kMiB = int64_t{1} << 20;
+
 /// What one rank's steps took on the meta device.
 struct Rehearsal {
   MemoryStats device;

@@ -5,7 +5,7 @@
 namespace lockstep {
 namespace {
 
-std::shared_ptr<LanguageModel> make(const ConfigFile& config, double dropout) {
+std::shared_ptr<LanguageModel> make_gpt2(const ConfigFile& config, double dropout) {
   config.require("activation_function", {"gelu_new", "gelu_pytorch_tanh", "gelu_fast"});
   config.require("scale_attn_weights", {true});
   config.require("scale_attn_by_inverse_layer_idx", {false});
@@ -21,7 +21,7 @@ std::shared_ptr<LanguageModel> make(const ConfigFile& config, double dropout) {
                                             .norm_eps = config.number("layer_norm_epsilon", 1e-5)});
 }
 
-bool describe(const LanguageModel& model, ConfigFile& config) {
+bool describe_gpt2(const LanguageModel& model, ConfigFile& config) {
   const auto* gpt2 = dynamic_cast<const GPT2*>(&model);
   if (gpt2 == nullptr) return false;
   const GPT2Options& options = gpt2->options();
@@ -39,7 +39,7 @@ bool describe(const LanguageModel& model, ConfigFile& config) {
   return true;
 }
 
-const RegisterFamily registration({
+const RegisterFamily gpt2_family({
     .type = "gpt2",
     .architecture = "GPT2LMHeadModel",
     .prefix = "transformer.",
@@ -51,8 +51,8 @@ const RegisterFamily registration({
                   {&ModelShape::ff_width, "n_inner"},
                   {&ModelShape::context, "n_positions"},
                   {&ModelShape::vocab, "vocab_size"}},
-    .make = make,
-    .describe = describe,
+    .make = make_gpt2,
+    .describe = describe_gpt2,
 });
 
 }  // namespace

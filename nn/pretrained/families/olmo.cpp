@@ -7,7 +7,7 @@ namespace {
 constexpr double kNormEps = 1e-5;
 constexpr auto kNorm = LlamaOptions::Norm::layer_without_weights;
 
-std::shared_ptr<LanguageModel> make(const ConfigFile& config, double dropout) {
+std::shared_ptr<LanguageModel> make_olmo(const ConfigFile& config, double dropout) {
   LlamaOptions options = read_decoder(config, dropout);
   options.norm = kNorm;
   options.norm_eps = kNormEps;
@@ -19,7 +19,7 @@ std::shared_ptr<LanguageModel> make(const ConfigFile& config, double dropout) {
   return std::make_shared<Llama>(options);
 }
 
-bool describe(const LanguageModel& model, ConfigFile& config) {
+bool describe_olmo(const LanguageModel& model, ConfigFile& config) {
   const LlamaOptions* options = describe_decoder(model, config);
   if (options == nullptr) return false;
   config.set("attention_bias", options->qkv_bias);
@@ -28,7 +28,8 @@ bool describe(const LanguageModel& model, ConfigFile& config) {
          options->qkv_bias == options->attention_output_bias;
 }
 
-const RegisterFamily registration(decoder_family("olmo", "OlmoForCausalLM", make, describe));
+const RegisterFamily olmo_family(decoder_family("olmo", "OlmoForCausalLM", make_olmo,
+                                                describe_olmo));
 
 }  // namespace
 }  // namespace lockstep

@@ -1,4 +1,4 @@
-// What the constructors of models check alike.
+// What the constructors of models share.
 #pragma once
 
 #include <utility>
@@ -6,6 +6,8 @@
 #include "runtime/fail.hpp"
 
 namespace lockstep {
+
+inline constexpr double kWeightDeviation = 0.02;
 
 inline void check_sizes(const char* model,
                         std::initializer_list<std::pair<const char*, int64_t>> sizes) {
