@@ -16,6 +16,7 @@ target_link_libraries(lockstep_cuda_settings INTERFACE lockstep_cuda_headers fmt
 
 add_library(lockstep_cuda_host OBJECT ${host_sources})
 target_link_libraries(lockstep_cuda_host PRIVATE lockstep_cuda_settings)
+lockstep_unite(lockstep_cuda_host ${host_sources})
 
 add_library(lockstep_cuda MODULE ${LOCKSTEP_CUDA_KERNELS} ${graph_source})
 target_link_libraries(lockstep_cuda PRIVATE lockstep lockstep_cuda_host lockstep_cuda_settings

@@ -1,4 +1,4 @@
-# tests/FOLDER/NAME_test.cpp becomes the program and the test FOLDER_NAME_test.
+# Each folder is a program, FOLDER_tests, and each NAME_test.cpp in it the test FOLDER_NAME_test.
 add_library(lockstep_test_settings INTERFACE)
 target_include_directories(lockstep_test_settings INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(lockstep_test_settings
@@ -10,8 +10,18 @@ target_compile_options(lockstep_test_settings INTERFACE -O0)
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 add_library(lockstep_test_support STATIC ${support})
 target_link_libraries(lockstep_test_support PUBLIC lockstep_test_settings)
+list(FILTER support EXCLUDE REGEX "main\\.cpp$")
+lockstep_unite(lockstep_test_support ${support})
 set_property(SOURCE support/paths.cpp PROPERTY COMPILE_DEFINITIONS
   SOURCE_DIR="${PROJECT_SOURCE_DIR}" BINARY_DIR="${PROJECT_BINARY_DIR}")
+
+# Runs the cases of tests/FOLDER/FILE.cpp that match ARGN. scripts/test builds the target of its name.
+function(lockstep_test name folder file)
+  add_test(NAME ${name} COMMAND ${folder}_tests "[#${file}]${ARGN}")
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77)
+  add_custom_target(${name})
+  add_dependencies(${name} ${folder}_tests)
+endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
 if(TARGET lockstep_cuda AND NOT LOCKSTEP_SANITIZE MATCHES thread)
@@ -20,29 +30,31 @@ else()
   list(FILTER sources EXCLUDE REGEX "^cuda/")
 endif()
 foreach(source ${sources})
-  string(REGEX REPLACE "\\.cpp$" "" name ${source})
-  string(REPLACE "/" "_" name ${name})
-  add_executable(${name} ${source})
-  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  target_link_libraries(${name} PRIVATE lockstep_test_support)
-  if(name MATCHES "^apps_|^cuda_training")
-    add_dependencies(${name} lockstep_command)
+  cmake_path(GET source PARENT_PATH folder)
+  cmake_path(GET source STEM file)
+  if(NOT TARGET ${folder}_tests)
+    add_executable(${folder}_tests)
+    set_target_properties(${folder}_tests
+      PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+    target_link_libraries(${folder}_tests PRIVATE lockstep_test_support)
   endif()
-  if(name MATCHES "^cuda_")
-    add_dependencies(${name} lockstep_cuda_emulated)
-  endif()
-  add_test(NAME ${name} COMMAND ${name})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77)
+  target_sources(${folder}_tests PRIVATE ${source})
+  lockstep_unite(${folder}_tests ${source})
+  lockstep_test(${folder}_${file} ${folder} ${file})
 endforeach()
+add_dependencies(apps_tests lockstep_command)
+if(TARGET cuda_tests)
+  add_dependencies(cuda_tests lockstep_command lockstep_cuda_emulated)
+endif()
 
 # The job that the tests of processes start.
 add_executable(dist_job_program dist/job_program.cpp)
 set_target_properties(dist_job_program
   PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_link_libraries(dist_job_program PRIVATE lockstep_test_settings)
-add_dependencies(dist_job_test dist_job_program)
-add_dependencies(apps_hosts_test dist_job_program)
-add_dependencies(examples_examples_test examples)
+add_dependencies(dist_tests dist_job_program)
+add_dependencies(apps_tests dist_job_program)
+add_dependencies(examples_tests examples)
 
 # For scripts/check_transformers.py.
 add_executable(apps_logits apps/logits.cpp)

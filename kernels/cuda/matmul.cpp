@@ -22,7 +22,7 @@ using kernels::Epilogue;
 using kernels::Matmul;
 
 // The choice of algorithm depends on it, so it is fixed.
-constexpr uint64_t kMostWorkspaceBytes = uint64_t{32} << 20;
+constexpr uint64_t kMostMatmulWorkspace = uint64_t{32} << 20;
 
 cublasLtHandle_t handle() {
   thread_local const auto owned = create(cublasLtCreate, cublasLtDestroy);
@@ -66,9 +66,9 @@ cublasLtEpilogue_t epilogue_of(const Matmul& k) {
 }
 
 // One product's descriptors, and the algorithm that the heuristic puts first.
-class Plan {
+class MatmulPlan {
  public:
-  explicit Plan(const Matmul& k)
+  explicit MatmulPlan(const Matmul& k)
       : operation_(create(cublasLtMatmulDescCreate, cublasLtMatmulDescDestroy, CUBLAS_COMPUTE_32F,
                           CUDA_R_32F)),
         a_(layout_of(k.b)),
@@ -118,7 +118,7 @@ class Plan {
       check(cublasLtMatmulPreferenceSetAttribute(wishes.get(), attribute, &value, sizeof value),
             "stating a preference");
     };
-    wish(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMostWorkspaceBytes);
+    wish(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMostMatmulWorkspace);
     // The other ways to split a sum round its parts to the output's type.
     wish(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
          uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
@@ -152,7 +152,7 @@ bool try_product(const Matmul& k, Stream& stream) {
     key.add(*view);
     key.numbers.push_back(alignment_of(*view));
   }
-  const Plan& plan = cached_plan(key, [&] { return Plan(k); });
+  const MatmulPlan& plan = cached_plan(key, [&] { return MatmulPlan(k); });
   if (plan.is_possible()) plan.run(k, stream);
   return plan.is_possible();
 }
@@ -198,7 +198,7 @@ void matmul(const Matmul& given, Stream& stream) {
   if (k.bias || k.epilogue != Epilogue::none) finish_product(k, stream);
 }
 
-const kernels::Register<Matmul> registered(Device::cuda, matmul);
+const kernels::Register<Matmul> registered_matmul(Device::cuda, matmul);
 
 }  // namespace
 }  // namespace lockstep::cuda

@@ -2,7 +2,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/command.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::bad_input_test {
 namespace {
 
 using namespace std::string_literals;
@@ -132,4 +132,4 @@ TEST_CASE("bad usage ends with status 2") {
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::bad_input_test

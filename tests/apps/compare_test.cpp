@@ -12,7 +12,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/command.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::compare_test {
 namespace {
 
 using Json = nlohmann::json;
@@ -270,4 +270,4 @@ TEST_CASE("pictures keep a spike of one step, and names stay text") {
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::compare_test

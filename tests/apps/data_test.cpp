@@ -7,7 +7,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/command.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::data_test {
 namespace {
 
 using Json = nlohmann::json;
@@ -77,11 +77,14 @@ TEST_CASE("packed rows give one hash under drawn layouts, and after a resume") {
 TEST_CASE("a plan allows for the longest row, though it comes late") {
   const DataSpace space;
   std::string rows;
-  for (int i = 0; i < 29; ++i) rows += R"({"text": "short"})" "\n";
+  for (int i = 0; i < 29; ++i)
+    rows += R"({"text": "short"})"
+            "\n";
   space.write("late.jsonl", rows + R"({"text": ")" + std::string(55, 'x') + "\"}");
   const std::string recipe =
       "rows.yaml data.train=late.jsonl data.validation=0 data.pack=false data.shuffle=false";
-  CHECK(space.json("plan " + recipe).at("peak_tensor_bytes") == space.train("run", recipe).at("peak_tensor_bytes"));
+  CHECK(space.json("plan " + recipe).at("peak_tensor_bytes") ==
+        space.train("run", recipe).at("peak_tensor_bytes"));
 }
 
 TEST_CASE("eval repeats a run's validation from the run folder alone, on any ranks") {
@@ -146,4 +149,4 @@ TEST_CASE("unusable data ends with status 2") {
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::data_test

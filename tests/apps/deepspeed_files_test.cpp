@@ -4,7 +4,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/command.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::deepspeed_files_test {
 namespace {
 
 TEST_CASE("a real config trains, unless it needs a feature that Lockstep lacks") {
@@ -37,4 +37,4 @@ TEST_CASE("a real config trains, unless it needs a feature that Lockstep lacks")
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::deepspeed_files_test

@@ -6,7 +6,7 @@
 #include "tests/apps/resuming.hpp"
 #include "tests/zero/known_gpt2.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::deepspeed_test {
 namespace {
 
 using Words = std::vector<std::string>;
@@ -246,4 +246,4 @@ TEST_CASE("a run keeps its batch, loss scale and schedule when it resumes on oth
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::deepspeed_test

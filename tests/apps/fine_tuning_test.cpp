@@ -2,7 +2,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/command.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::fine_tuning_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -111,4 +111,4 @@ TEST_CASE_METHOD(Tuning, "keys that contradict the model are refused") {
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::fine_tuning_test

@@ -4,7 +4,7 @@
 
 #include "tests/apps/layouts.hpp"
 
-using namespace lockstep::testing;
+namespace lockstep::testing::hosts_test {
 
 namespace {
 
@@ -86,3 +86,5 @@ TEST_CASE("a job across two hosts") {
     CHECK_THAT(process.err(), mentions("rank 1 stalled"));
   }
 }
+
+}  // namespace lockstep::testing::hosts_test

@@ -4,7 +4,7 @@
 
 #include "tests/apps/resuming.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::kill_test {
 namespace {
 
 std::string draw_layout(Dice& dice, int stage) {
@@ -60,4 +60,4 @@ TEST_CASE("a run that is killed 100 times, each under another layout, ends with 
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::kill_test

@@ -7,7 +7,7 @@
 #include "tests/support/command.hpp"
 #include "tests/support/process.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::page_test {
 namespace {
 
 using Json = nlohmann::json;
@@ -98,4 +98,4 @@ TEST_CASE("the page takes 100,000 steps, and zooms") {
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::page_test

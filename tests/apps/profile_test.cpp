@@ -6,7 +6,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/command.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::profile_test {
 namespace {
 
 TEST_CASE("--profile gives a table and a trace, and changes no bit") {
@@ -42,4 +42,4 @@ TEST_CASE("a user's names stay text in a trace") {
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::profile_test

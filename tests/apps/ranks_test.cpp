@@ -2,7 +2,7 @@
 
 #include "tests/apps/layouts.hpp"
 
-using namespace lockstep::testing;
+namespace lockstep::testing::ranks_test {
 
 TEST_CASE("the command gives one loss curve and one hash under drawn layouts over MPI") {
   need_mpi();
@@ -22,3 +22,5 @@ TEST_CASE("the command gives one loss curve and one hash under drawn layouts ove
   }
   CHECK(trained_bits(mpirun(3), {"zero.stage=3"}, 3) == expected);
 }
+
+}  // namespace lockstep::testing::ranks_test

@@ -3,7 +3,7 @@
 #include "lockstep/apps/language_modeling.hpp"
 #include "tests/apps/resuming.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::resume_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -193,4 +193,4 @@ TEST_CASE("a run folder of format version 1 loads and continues") {
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::resume_test

@@ -10,7 +10,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/command.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::tensorboard_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -130,4 +130,4 @@ TEST_CASE("event files and memory.csv hold each step once, after a resume that r
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::tensorboard_test

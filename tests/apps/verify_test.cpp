@@ -11,7 +11,7 @@
 #include "tests/support/command.hpp"
 #include "tests/support/process.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::verify_test {
 namespace {
 
 /// `scale` multiplies the input. It is called with the steps that this process has taken.
@@ -108,4 +108,4 @@ TEST_CASE("the command's status tells agreement, difference and bad input apart"
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::verify_test

@@ -13,8 +13,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/fixtures.hpp"
 
-using namespace lockstep;
-using namespace lockstep::testing;
+namespace lockstep::testing::classes_test {
 
 namespace {
 
@@ -155,3 +154,5 @@ TEST_CASE("losses and indexing name what is wrong with their arguments") {
   CHECK_THROWS_WITH(index_add(x, 1, classes, x), mentions("need [2, 2]"));
   CHECK_THROWS_WITH(topk(x, 4), mentions("k is 4"));
 }
+
+}  // namespace lockstep::testing::classes_test

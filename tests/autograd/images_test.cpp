@@ -21,8 +21,7 @@
 #include "tests/support/fixtures.hpp"
 #include "tests/support/layouts.hpp"
 
-using namespace lockstep;
-using namespace lockstep::testing;
+namespace lockstep::testing::images_test {
 
 namespace {
 
@@ -206,3 +205,5 @@ TEST_CASE("image ops name what is wrong with their arguments") {
   CHECK_THROWS_WITH(BatchNorm1d(4)(x), mentions("[N, C, L]"));
   CHECK_THROWS_WITH(BatchNorm1d(4)(zeros({1, 4})), mentions("one value a channel"));
 }
+
+}  // namespace lockstep::testing::images_test

@@ -7,7 +7,7 @@
 #include "tests/support/layouts.hpp"
 #include "tests/support/tensors.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::interop_test {
 namespace {
 
 TEST_CASE("a tensor shares the caller's memory, and a graph keeps its owner") {
@@ -105,4 +105,4 @@ TEST_CASE("a sharded or offloaded parameter can be read and written through Eige
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::interop_test

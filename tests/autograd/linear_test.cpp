@@ -5,7 +5,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/fixtures.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::linear_test {
 namespace {
 
 Tensor tied_residual_layers(Call x) {
@@ -29,12 +29,13 @@ FixtureCall layers_in(DType dtype) {
 
 TEST_CASE("matrix products agree with PyTorch") {
   constexpr Tolerance kLongSums{1e-5, 2e-5};
-  check_fixtures("linear", {{"matmul", [](Call x) { return matmul(x[0], x[1]); }},
-                            {"bmm", [](Call x) { return bmm(x[0], x[1]); }},
-                            {"cube", [](Call x) { return matmul(matmul(x[0], x[0]), x[0]); }, kLongSums},
-                            {"linear", [](Call x) { return linear(x[0], x[1], x[2], {.residual = x[3]}); }},
-                            {"tied_residual_layers", tied_residual_layers, kLongSums},
-                            {"feed_forward", feed_forward_of, kLongSums}});
+  check_fixtures("linear",
+                 {{"matmul", [](Call x) { return matmul(x[0], x[1]); }},
+                  {"bmm", [](Call x) { return bmm(x[0], x[1]); }},
+                  {"cube", [](Call x) { return matmul(matmul(x[0], x[0]), x[0]); }, kLongSums},
+                  {"linear", [](Call x) { return linear(x[0], x[1], x[2], {.residual = x[3]}); }},
+                  {"tied_residual_layers", tied_residual_layers, kLongSums},
+                  {"feed_forward", feed_forward_of, kLongSums}});
 }
 
 TEST_CASE("two passes through feed_forward give exactly twice the gradient") {
@@ -50,7 +51,8 @@ TEST_CASE("two passes through feed_forward give exactly twice the gradient") {
 TEST_CASE("16-bit layers follow fp32") {
   const DType dtype = GENERATE(DType::bfloat16, DType::float16);
   const bool create_graph = GENERATE(false, true);
-  const Tolerance rounding = dtype == DType::bfloat16 ? Tolerance{0.02, 0.04} : Tolerance{0.003, 0.005};
+  const Tolerance rounding =
+      dtype == DType::bfloat16 ? Tolerance{0.02, 0.04} : Tolerance{0.003, 0.005};
   const FixtureCall wide = layers_in(DType::float32);
   const FixtureCall narrow = layers_in(dtype);
   const Tensor expected = feed_forward_of(wide);
@@ -111,4 +113,4 @@ TEST_CASE("bad operands are refused with their shapes") {
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::linear_test

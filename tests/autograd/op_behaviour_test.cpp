@@ -15,7 +15,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/tensors.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::op_behaviour_test {
 namespace {
 
 using In = const Tensor&;
@@ -232,4 +232,4 @@ TEST_CASE("gradcheck finds a wrong rule, and says where") {
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::op_behaviour_test

@@ -10,7 +10,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/fixtures.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::op_fixtures_test {
 namespace {
 
 using In = const Tensor&;
@@ -130,4 +130,4 @@ TEST_CASE("views and shape ops agree with PyTorch") {
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::op_fixtures_test

@@ -10,7 +10,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/tensors.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::tape_test {
 namespace {
 
 Tensor leaf(const std::vector<float>& values) { return tensor(values).requires_grad_(); }
@@ -217,4 +217,4 @@ TEST_CASE("a mutable hook keeps its state from pass to pass") {
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::tape_test

@@ -17,7 +17,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/fixtures.hpp"
 
-namespace lockstep {
+namespace lockstep::transformer_ops_test {
 namespace {
 
 using namespace testing;
@@ -214,4 +214,4 @@ TEST_CASE("the fused ops refuse bad arguments by name") {
 }
 
 }  // namespace
-}  // namespace lockstep
+}  // namespace lockstep::transformer_ops_test

@@ -4,21 +4,22 @@ file(GLOB doubles CONFIGURE_DEPENDS emulation/*.cpp)
 add_library(lockstep_cuda_emulated MODULE ${LOCKSTEP_CUDA_KERNELS} ${doubles})
 set_source_files_properties(${LOCKSTEP_CUDA_KERNELS} PROPERTIES LANGUAGE CXX
   COMPILE_OPTIONS "-include;tests/cuda/emulation/simt.hpp;-fno-strict-aliasing;-Wno-unknown-pragmas")
+lockstep_unite(lockstep_cuda_emulated ${doubles})
 target_compile_options(lockstep_cuda_emulated PRIVATE -O1)
 target_link_libraries(lockstep_cuda_emulated
   PRIVATE lockstep lockstep_cuda_host lockstep_cuda_settings ${CMAKE_DL_LIBS})
 target_link_options(lockstep_cuda_emulated PRIVATE LINKER:--no-undefined,-Bsymbolic-functions)
 
-# Test programs that run again, as they are, with cuda as the default device.
-file(STRINGS rerun.txt programs REGEX "^[a-z]")
+# Tests that run again, as they are, with cuda as the default device.
+file(STRINGS rerun.txt tests REGEX "^[a-z]")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS rerun.txt)
-foreach(program ${programs})
+foreach(test ${tests})
+  string(REGEX MATCH "([a-z]+)_(.+)" parts ${test})
   foreach(order forward reversed)
-    set(name cuda_${order}_${program})
-    add_custom_target(${name})
-    add_dependencies(${name} ${program} lockstep_cuda_emulated)
-    add_test(NAME ${name} COMMAND ${program} "*PyTorch*")
-    set_tests_properties(${name} PROPERTIES TIMEOUT 600
-      ENVIRONMENT "LOCKSTEP_TEST_DEVICE=cuda;LOCKSTEP_EMULATION_ORDER=${order}")
+    set(name cuda_${order}_${test})
+    lockstep_test(${name} ${CMAKE_MATCH_1} ${CMAKE_MATCH_2} "*PyTorch*")
+    add_dependencies(${name} lockstep_cuda_emulated)
+    set_tests_properties(${name}
+      PROPERTIES ENVIRONMENT "LOCKSTEP_TEST_DEVICE=cuda;LOCKSTEP_EMULATION_ORDER=${order}")
   endforeach()
 endforeach()

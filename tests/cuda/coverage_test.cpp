@@ -9,7 +9,7 @@
 #include "tests/support/devices.hpp"
 #include "tests/support/paths.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::coverage_test {
 namespace {
 
 /// The structs in kernels/*.hpp that have a kName.
@@ -48,4 +48,4 @@ TEST_CASE("every kernel has an implementation on both devices") {
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::coverage_test

@@ -13,7 +13,7 @@
 #include "lockstep/autograd/ops/shape.hpp"
 #include "tests/cuda/against_cpu.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::general_kernels_test {
 namespace {
 
 using namespace kernels;
@@ -252,4 +252,4 @@ TEST_CASE("optimizer updates have the CPU's bits, at any alignment") {
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::general_kernels_test

@@ -4,7 +4,7 @@
 #include "tests/support/devices.hpp"
 #include "tests/support/tensors.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::gradient_sums_test {
 namespace {
 
 // The fold of `values` into a sum, both from element `first` on, then the sum's bins.
@@ -35,4 +35,4 @@ TEST_CASE("the fold and the norm have the same bits on cuda as on the CPU") {
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::gradient_sums_test

@@ -14,7 +14,7 @@
 #include "lockstep/autograd/ops/swiglu.hpp"
 #include "tests/cuda/against_cpu.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::layer_kernels_test {
 namespace {
 
 using namespace kernels;
@@ -207,4 +207,4 @@ TEST_CASE("batch norm, for short runs and for channels in pieces") {
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::layer_kernels_test

@@ -9,7 +9,7 @@
 #include "tests/support/devices.hpp"
 #include "tests/support/tensors.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::libraries_test {
 namespace {
 
 using Function = std::function<Tensor(const Tensors&)>;
@@ -157,4 +157,4 @@ TEST_CASE("where the libraries refuse what is optional, the results are still ri
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::libraries_test

@@ -17,7 +17,7 @@
 #include "tests/support/devices.hpp"
 #include "tests/support/layouts.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::training_test {
 namespace {
 
 constexpr int64_t kTime = 8;
@@ -218,4 +218,4 @@ TEST_CASE("the command says why it cannot use cuda, and doctor checks both back 
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::training_test

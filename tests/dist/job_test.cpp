@@ -8,7 +8,7 @@
 #include "tests/dist/launching.hpp"
 #include "tests/support/catch.hpp"
 
-using namespace lockstep::testing;
+namespace lockstep::testing::job_test {
 
 namespace {
 
@@ -167,3 +167,5 @@ TEST_CASE("a program can take a signal as a request to stop") {
   CHECK(occurrences(unwilling.err(), "interrupted") == 1);
   CHECK(all_in_state(ids(unwilling, "pid"), 'Z'));
 }
+
+}  // namespace lockstep::testing::job_test

@@ -6,7 +6,7 @@
 #include "tests/dist/contract.hpp"
 #include "tests/support/catch.hpp"
 
-using namespace lockstep;
+namespace lockstep::testing::threads_test {
 
 namespace {
 
@@ -137,3 +137,5 @@ TEST_CASE("the ranks of a host split its cores") {
   CHECK(dist::share_of({bound, bound}, 0).crowded);
   CHECK(dist::share_of({bound, bound}, 0).threads == 1);
 }
+
+}  // namespace lockstep::testing::threads_test

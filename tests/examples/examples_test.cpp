@@ -4,7 +4,7 @@
 #include "tests/dist/launching.hpp"
 #include "tests/support/catch.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::examples_test {
 namespace {
 
 using Json = nlohmann::json;
@@ -93,4 +93,4 @@ TEST_CASE("an example refuses a bad option") {
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::examples_test

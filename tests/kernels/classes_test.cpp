@@ -7,8 +7,7 @@
 #include "lockstep/autograd/ops/softmax.hpp"
 #include "tests/kernels/doubles.hpp"
 
-using namespace lockstep;
-using namespace lockstep::testing;
+namespace lockstep::testing::classes_test {
 
 TEST_CASE("softmax and cross-entropy are right for rows of any length") {
   const int64_t columns = GENERATE(1, 3, 16, 47, 2500);
@@ -113,3 +112,5 @@ TEST_CASE("sort and topk keep equal values in order") {
   CHECK(sort(index_tensor({large + 1, large})).values.to_vector<int64_t>() ==
         std::vector{large, large + 1});
 }
+
+}  // namespace lockstep::testing::classes_test

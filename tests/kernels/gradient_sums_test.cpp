@@ -8,7 +8,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/cpu_variants.hpp"
 
-namespace lockstep {
+namespace lockstep::gradient_sums_test {
 namespace {
 
 using kernels::kNormBins;
@@ -133,4 +133,4 @@ TEST_CASE("the norm is exact for small cases, and infinite after any non-finite 
 }
 
 }  // namespace
-}  // namespace lockstep
+}  // namespace lockstep::gradient_sums_test

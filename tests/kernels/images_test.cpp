@@ -3,8 +3,7 @@
 #include "lockstep/autograd/ops/pooling.hpp"
 #include "tests/kernels/doubles.hpp"
 
-using namespace lockstep;
-using namespace lockstep::testing;
+namespace lockstep::testing::images_test {
 
 namespace {
 
@@ -192,3 +191,5 @@ TEST_CASE("batch norm keeps the variance under a large mean") {
       batch_norm(tensor(values, Shape{2, 1, 2048}), {}, {}, {}, {}, {.training = true});
   CHECK(y.to_vector()[1] == Approx(1).margin(1e-4));
 }
+
+}  // namespace lockstep::testing::images_test

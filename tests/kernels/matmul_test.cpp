@@ -10,7 +10,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/cpu_variants.hpp"
 
-namespace lockstep::kernels {
+namespace lockstep::kernels::matmul_test {
 namespace {
 
 using Eigen::MatrixXd;
@@ -185,4 +185,4 @@ TEST_CASE("an element's bits do not depend on the rows and columns around it") {
 }
 
 }  // namespace
-}  // namespace lockstep::kernels
+}  // namespace lockstep::kernels::matmul_test

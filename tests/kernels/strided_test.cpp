@@ -19,7 +19,7 @@
 #include "tests/support/cpu_variants.hpp"
 #include "tests/support/tensors.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::strided_test {
 namespace {
 
 /// Where element `index` of `shape` lies under `strides`.
@@ -219,4 +219,4 @@ TEST_CASE("random values have their distributions") {
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::strided_test

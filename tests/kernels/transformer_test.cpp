@@ -12,7 +12,7 @@
 #include "runtime/context.hpp"
 #include "tests/kernels/doubles.hpp"
 
-namespace lockstep {
+namespace lockstep::transformer_test {
 namespace {
 
 using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
@@ -304,4 +304,4 @@ TEST_CASE_METHOD(Inputs, "SwiGLU") {
 }
 
 }  // namespace
-}  // namespace lockstep
+}  // namespace lockstep::transformer_test

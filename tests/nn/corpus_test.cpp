@@ -10,7 +10,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/paths.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::corpus_test {
 namespace {
 
 using Ids = std::vector<int64_t>;
@@ -232,4 +232,4 @@ TEST_CASE("a token file of a terabyte opens, and is checked as it is read") {
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::corpus_test

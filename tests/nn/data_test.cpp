@@ -12,7 +12,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/paths.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::data_test {
 namespace {
 
 using namespace std::string_literals;
@@ -169,4 +169,4 @@ TEST_CASE("shuffled indices visit each item once an epoch, however the samples a
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::data_test

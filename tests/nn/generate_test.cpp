@@ -10,7 +10,7 @@
 #include "lockstep/zero/engine.hpp"
 #include "tests/support/catch.hpp"
 
-namespace lockstep {
+namespace lockstep::generate_test {
 namespace {
 
 using Tokens = std::vector<Token>;
@@ -82,4 +82,4 @@ TEST_CASE("the seed alone decides the text, also with dropout and on a sharded m
 }
 
 }  // namespace
-}  // namespace lockstep
+}  // namespace lockstep::generate_test

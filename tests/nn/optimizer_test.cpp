@@ -9,7 +9,7 @@
 #include "tests/support/cpu_variants.hpp"
 #include "tests/support/fixtures.hpp"
 
-namespace lockstep {
+namespace lockstep::optimizer_test {
 namespace {
 
 using namespace testing;
@@ -142,4 +142,4 @@ TEST_CASE("schedules warm up in equal steps and end at their minimum") {
 }
 
 }  // namespace
-}  // namespace lockstep
+}  // namespace lockstep::optimizer_test

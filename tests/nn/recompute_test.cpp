@@ -22,7 +22,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/tensors.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::recompute_test {
 namespace {
 
 // Appends `steps` results to `values`, each made of any earlier ones. Some steps are regions, which
@@ -268,4 +268,4 @@ TEST_CASE("parameters cut from one tensor all learn") {
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::recompute_test

@@ -7,7 +7,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/paths.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::tokenizer_test {
 namespace {
 
 using Json = nlohmann::json;
@@ -185,4 +185,4 @@ TEST_CASE("any text decodes to itself, and one huge word is no trouble") {
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::tokenizer_test

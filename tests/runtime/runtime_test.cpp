@@ -14,7 +14,7 @@
 #include "runtime/scoped_value.hpp"
 #include "tests/support/catch.hpp"
 
-namespace lockstep {
+namespace lockstep::runtime_test {
 namespace {
 
 TEST_CASE("Philox gives the published answers of Random123") {
@@ -139,4 +139,4 @@ TEST_CASE("first values have the right distribution, and any range of them can b
 }
 
 }  // namespace
-}  // namespace lockstep
+}  // namespace lockstep::runtime_test

@@ -8,7 +8,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/faults.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::safetensors_test {
 namespace {
 
 using safetensors::Reader;
@@ -148,4 +148,4 @@ TEST_CASE("a fuzzed file is refused, or all its bytes belong to one tensor each"
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::safetensors_test

@@ -9,5 +9,10 @@
 
 int main(int argc, char** argv) {
   lockstep::testing::choose_test_device();
-  return Catch::Session().run(argc, argv) == 0 ? 0 : 1;
+  Catch::Session session;
+  session.configData().filenamesAsTags = true;
+#ifdef CATCH_CONFIG_RUNNER  // version 2 would pass when a filter matches nothing
+  session.configData().warnings = Catch::WarnAbout::NoTests;
+#endif
+  return session.run(argc, argv) == 0 ? 0 : 1;
 }

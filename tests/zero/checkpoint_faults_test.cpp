@@ -5,7 +5,7 @@
 #include "tests/zero/checkpointed.hpp"
 #include "zero/checkpoint/manifest.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::checkpoint_faults_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -226,4 +226,4 @@ TEST_CASE("a manifest whose checksum is right is still checked") {
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::checkpoint_faults_test

@@ -6,7 +6,7 @@
 #include "tests/support/tensors.hpp"
 #include "tests/zero/checkpointed.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::checkpoint_test {
 namespace {
 
 constexpr int64_t kWide = 60'000;  // several transfers and blocks of checksums, cut anywhere
@@ -252,4 +252,4 @@ TEST_CASE("case 17: a rank that saves alone is named") {
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::checkpoint_test

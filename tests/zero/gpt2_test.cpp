@@ -15,7 +15,7 @@
 #include "tests/support/tensors.hpp"
 #include "tests/zero/known_gpt2.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::gpt2_test {
 namespace {
 
 std::vector<float> from_pytorch(const std::string& name) {
@@ -124,4 +124,4 @@ TEST_CASE("GPT-2 refuses bad sizes and inputs") {
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::gpt2_test

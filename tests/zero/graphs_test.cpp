@@ -20,7 +20,7 @@
 #include "tests/support/layouts.hpp"
 #include "tests/support/tensors.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::graphs_test {
 namespace {
 
 Recipe micro_batches(int64_t count) { return {.global_batch = count, .micro_batch = 1}; }
@@ -371,4 +371,4 @@ TEST_CASE("one rank alone may read sharded weights, also after their engine is g
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::graphs_test

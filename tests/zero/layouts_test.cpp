@@ -15,7 +15,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/layouts.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::layouts_test {
 namespace {
 
 constexpr GPT2Options kGpt{
@@ -159,4 +159,4 @@ TEST_CASE("at stage 3 a rank's state falls as 1/W, and the model is never whole"
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::layouts_test

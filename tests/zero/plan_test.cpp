@@ -19,7 +19,7 @@
 #include "tests/support/paths.hpp"
 #include "zero/traffic.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::plan_test {
 namespace {
 
 constexpr int kBlocks = 3;
@@ -224,4 +224,4 @@ TEST_CASE("memory is flat over 10,000 steps") {
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::plan_test

@@ -18,7 +18,7 @@
 #include "tests/support/paths.hpp"
 #include "tests/support/tensors.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::pretrained_test {
 namespace {
 
 constexpr int64_t kBatch = 4;
@@ -317,4 +317,4 @@ TEST_CASE("Muon orthogonalises once a step, as a singular value decomposition do
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::pretrained_test

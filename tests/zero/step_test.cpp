@@ -13,7 +13,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/layouts.hpp"
 
-namespace lockstep::testing {
+namespace lockstep::testing::step_test {
 namespace {
 
 Recipe micro_batches(int64_t count, DType precision = DType::float32) {
@@ -461,4 +461,4 @@ TEST_CASE("a step that is skipped for an infinite input leaves the running stati
 }
 
 }  // namespace
-}  // namespace lockstep::testing
+}  // namespace lockstep::testing::step_test

@@ -25,7 +25,7 @@ struct cudnnConvolutionStruct {
 
 namespace {
 
-constexpr size_t kWorkspaceBytes = 300;
+constexpr size_t kEngineWorkspace = 300;
 constexpr int kErratic = 3;  // as CUDNN_CONVOLUTION_BWD_FILTER_ALGO_3 is
 
 template <class T>
@@ -90,7 +90,7 @@ cudnnStatus_t convolve(cudnnHandle_t handle, std::array<Shape, 3> shapes,
   for (int i = 0; i < 3; ++i) {
     Numbers{addresses[i], DType::float32}.require_on_device(shapes[i].numel(), 16, "an image");
   }
-  require(bytes >= kWorkspaceBytes, "the workspace is smaller than the algorithm's");
+  require(bytes >= kEngineWorkspace, "the workspace is smaller than the algorithm's");
   scribble(workspace, bytes, handle->stream);
   queue(handle->stream, [=] {
     const auto read = [&](int operand, int64_t i) -> double {
@@ -167,18 +167,18 @@ cudnnStatus_t cudnnGetConvolutionBackwardFilterAlgorithm_v7(
 
 cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(Handle, Images, Filters, Geometry, Images,
                                                       cudnnConvolutionFwdAlgo_t, size_t* bytes) {
-  return assign(*bytes, kWorkspaceBytes);
+  return assign(*bytes, kEngineWorkspace);
 }
 cudnnStatus_t cudnnGetConvolutionBackwardDataWorkspaceSize(Handle, Filters, Images, Geometry,
                                                            Images, cudnnConvolutionBwdDataAlgo_t,
                                                            size_t* bytes) {
-  return assign(*bytes, kWorkspaceBytes);
+  return assign(*bytes, kEngineWorkspace);
 }
 cudnnStatus_t cudnnGetConvolutionBackwardFilterWorkspaceSize(Handle, Images, Images, Geometry,
                                                              Filters,
                                                              cudnnConvolutionBwdFilterAlgo_t,
                                                              size_t* bytes) {
-  return assign(*bytes, kWorkspaceBytes);
+  return assign(*bytes, kEngineWorkspace);
 }
 
 cudnnStatus_t cudnnConvolutionForward(Handle handle, const void* alpha, Images x_is, const void* x,

@@ -22,7 +22,7 @@ struct Allocation {
   cudaMemoryType type;
 };
 
-std::mutex mutex;
+std::mutex blocks_mutex;
 auto& allocations = *new std::map<char*, Allocation>;
 int accesses = 0;
 thread_local int current_device = 0;
@@ -34,7 +34,7 @@ void protect(char* start, const Allocation& allocation) {
 }
 
 void count_access(int change) {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(blocks_mutex);
   accesses += change;
   for (const auto& [start, allocation] : allocations) protect(start, allocation);
 }
@@ -46,14 +46,14 @@ cudaError_t allocate(void** address, size_t bytes, cudaMemoryType type) {
   if (start == MAP_FAILED) return cudaErrorMemoryAllocation;
   std::memset(start, kNotANumber, std::min(bytes, kSegmentBytes));
   ASAN_POISON_MEMORY_REGION(start + bytes, kMargin);
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(blocks_mutex);
   protect(start, allocations[start] = {bytes, type});
   *address = start;
   return cudaSuccess;
 }
 
 cudaError_t release(void* address, cudaMemoryType type) {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(blocks_mutex);
   const auto found = allocations.find(static_cast<char*>(address));
   require(found != allocations.end() && found->second.type == type, "freeing a wrong address");
   ASAN_UNPOISON_MEMORY_REGION(found->first + found->second.bytes, kMargin);
@@ -73,7 +73,7 @@ DeviceAccess::DeviceAccess() { count_access(1); }
 DeviceAccess::~DeviceAccess() { count_access(-1); }
 
 cudaMemoryType memory_type(const void* address, size_t bytes) {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(blocks_mutex);
   auto* first = static_cast<char*>(const_cast<void*>(address));
   const auto after = allocations.upper_bound(first);
   if (after == allocations.begin()) return cudaMemoryTypeUnregistered;
