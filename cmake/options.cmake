@@ -34,8 +34,10 @@ if(LOCKSTEP_WERROR)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Werror>)
 endif()
 if(LOCKSTEP_SANITIZE)
-  add_compile_options(
-    "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${LOCKSTEP_SANITIZE};-fno-sanitize-recover=all;-O1;-g1>")
+  # A target with this property compiles as in the plain build, so ccache already has its objects.
+  set(instrumented $<NOT:$<BOOL:$<TARGET_PROPERTY:LOCKSTEP_UNINSTRUMENTED>>>)
+  add_compile_options("$<$<AND:$<COMPILE_LANGUAGE:CXX>,${instrumented}>:-fsanitize=${LOCKSTEP_SANITIZE}>"
+    "$<$<AND:$<COMPILE_LANGUAGE:CXX>,${instrumented}>:-fno-sanitize-recover=all;-O1;-g1>")
   add_link_options(-fsanitize=${LOCKSTEP_SANITIZE})
 endif()
 

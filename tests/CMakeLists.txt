@@ -7,13 +7,18 @@ target_link_libraries(lockstep_test_settings
 # Tests spend their time in the library, and compile several times faster unoptimised.
 target_compile_options(lockstep_test_settings INTERFACE -O0)
 
+add_library(lockstep_test_main STATIC support/main.cpp)
+target_link_libraries(lockstep_test_main PUBLIC lockstep_test_support)
+set_target_properties(lockstep_test_main PROPERTIES LOCKSTEP_UNINSTRUMENTED ON)
+
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
+list(FILTER support EXCLUDE REGEX "main\\.cpp$")
 add_library(lockstep_test_support STATIC ${support})
 target_link_libraries(lockstep_test_support PUBLIC lockstep_test_settings)
-list(FILTER support EXCLUDE REGEX "main\\.cpp$")
 lockstep_unite(lockstep_test_support ${support})
 set_property(SOURCE support/paths.cpp PROPERTY COMPILE_DEFINITIONS
-  SOURCE_DIR="${PROJECT_SOURCE_DIR}" BINARY_DIR="${PROJECT_BINARY_DIR}")
+  SOURCE_DIR="${PROJECT_SOURCE_DIR}" BINARY_DIR="${PROJECT_BINARY_DIR}"
+  SANITIZED=$<BOOL:${LOCKSTEP_SANITIZE}>)
 
 # Runs the cases of tests/FOLDER/FILE.cpp that match ARGN. scripts/test builds the target of its name.
 function(lockstep_test name folder file)
@@ -36,7 +41,11 @@ foreach(source ${sources})
     add_executable(${folder}_tests)
     set_target_properties(${folder}_tests
       PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-    target_link_libraries(${folder}_tests PRIVATE lockstep_test_support)
+    target_link_libraries(${folder}_tests PRIVATE lockstep_test_main)
+    # ThreadSanitizer must see how the tests' own threads wait for each other.
+    if(NOT LOCKSTEP_SANITIZE MATCHES thread)
+      set_target_properties(${folder}_tests PROPERTIES LOCKSTEP_UNINSTRUMENTED ON)
+    endif()
   endif()
   target_sources(${folder}_tests PRIVATE ${source})
   lockstep_unite(${folder}_tests ${source})

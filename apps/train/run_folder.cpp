@@ -84,6 +84,14 @@ void record_changes(const fs::path& folder, int64_t step, const std::string& dif
   fmt::print(stderr, "accepting these changes:{}\n", differences);
 }
 
+/// For a run of an older version: config.yaml is about to set the keys that it lacked.
+void record_new_keys(const fs::path& folder, const Config& config) {
+  nlohmann::json json = read_run_file(folder);
+  const size_t known = json["recipe"].size();
+  for (const auto& [key, value] : config.recipe()) json["recipe"].emplace(key, value);
+  if (json["recipe"].size() > known) replace_file(folder / kRunFile, dump(json, 2));
+}
+
 /// The part of metrics.jsonl that ends with the last whole line of a step up to `most`.
 struct MetricsPrefix {
   int64_t step = 0;
@@ -256,6 +264,7 @@ void RunFolder::continue_after(int64_t step, int64_t last_step, const Config& co
   }
   if (step < last_step || kept.bytes < metrics_.size()) remove_path(path_ / kSummary);
   metrics_.truncate(kept.bytes);
+  record_new_keys(path_, config);
   replace_file(path_ / "config.yaml", config.to_yaml());
 }
 

@@ -7,11 +7,6 @@
 namespace lockstep::testing::memory_test {
 namespace {
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-constexpr bool kResidentSizeMeansSomething = false;
-#else
-constexpr bool kResidentSizeMeansSomething = true;
-#endif
 
 constexpr double kMiB = 1 << 20;
 const std::string kModel =
@@ -44,14 +39,14 @@ TEST_CASE("a plan gives a run's tensor bytes exactly, and its resident size with
         summary_of(workspace, kModel + layout, "run" + std::to_string(runs++));
     CHECK(plan["config"]["model"]["ff_width"] == 1024);
     CHECK(plan["peak_tensor_bytes"] == run["peak_tensor_bytes"]);
-    if (!kResidentSizeMeansSomething) continue;
+    if (is_sanitized()) continue;
     CHECK(plan["peak_rss_bytes"].get<double>() ==
           Approx(run["peak_rss_bytes"].get<double>()).epsilon(0.05));
   }
 }
 
 TEST_CASE("a budget is kept and changes no bit, down to the least that a refusal names") {
-  if (!kResidentSizeMeansSomething) {
+  if (is_sanitized()) {
     WARN("skipped: a sanitizer inflates the resident size");
     return;
   }

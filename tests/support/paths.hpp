@@ -8,7 +8,10 @@ namespace lockstep::testing {
 std::filesystem::path source_dir();
 std::filesystem::path binary_dir();
 
-/// A file of the folder that LOCKSTEP_TEST_DATA names. Without it the whole test program ends as
+/// Sanitizers keep what is freed, so under them a resident size means nothing.
+bool is_sanitized();
+
+/// A file of the folder that LOCKSTEP_TEST_DATA names. Without it the whole test ends as
 /// skipped, so tests that need outside data have a file of their own.
 std::filesystem::path outside_data(const std::string& name);
 

@@ -218,9 +218,7 @@ TEST_CASE("memory is flat over 10,000 steps") {
     }
   });
   CHECK(observed.numbers[2] == observed.numbers[0]);
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)  // they keep what is freed
-  CHECK(observed.numbers[3] < observed.numbers[1] + (256 << 10));
-#endif
+  if (!is_sanitized()) CHECK(observed.numbers[3] < observed.numbers[1] + (256 << 10));
 }
 
 }  // namespace
