@@ -2,6 +2,9 @@ lockstep_folder(apps USES zero LINKS yaml-cpp::yaml-cpp nlohmann_json::nlohmann_
                 CLI11::CLI11 EXCLUDE "^main")
 set_property(SOURCE version.cpp PROPERTY COMPILE_DEFINITIONS LOCKSTEP_VERSION="${PROJECT_VERSION}")
 target_link_options(lockstep PRIVATE LINKER:--build-id=sha1)
+if(LOCKSTEP_SANITIZE MATCHES thread)  # it has no threads of its own
+  set_target_properties(lockstep_apps PROPERTIES LOCKSTEP_UNINSTRUMENTED ON)
+endif()
 
 # The page of `compare --html`, as a string literal.
 file(READ compare/page.html page)

@@ -39,6 +39,7 @@ function(lockstep_folder name)
   lockstep_unite(lockstep_${name} ${sources})
   # A sanitized test spends its time in these two. The rest compiles twice as fast unoptimised.
   if(LOCKSTEP_SANITIZE AND NOT name MATCHES "^(kernels|runtime)$")
-    target_compile_options(lockstep_${name} PRIVATE -O0)
+    target_compile_options(lockstep_${name} PRIVATE
+      $<$<NOT:$<BOOL:$<TARGET_PROPERTY:LOCKSTEP_UNINSTRUMENTED>>>:-O0>)
   endif()
 endfunction()

@@ -35,9 +35,9 @@ if(LOCKSTEP_WERROR)
 endif()
 if(LOCKSTEP_SANITIZE)
   # A target with this property compiles as in the plain build, so ccache already has its objects.
-  set(instrumented $<NOT:$<BOOL:$<TARGET_PROPERTY:LOCKSTEP_UNINSTRUMENTED>>>)
-  add_compile_options("$<$<AND:$<COMPILE_LANGUAGE:CXX>,${instrumented}>:-fsanitize=${LOCKSTEP_SANITIZE}>"
-    "$<$<AND:$<COMPILE_LANGUAGE:CXX>,${instrumented}>:-fno-sanitize-recover=all;-O1;-g1>")
+  set(plain $<BOOL:$<TARGET_PROPERTY:LOCKSTEP_UNINSTRUMENTED>>)
+  set(flags -fsanitize=${LOCKSTEP_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+  add_compile_options("$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<NOT:${plain}>>:${flags}>")
   add_link_options(-fsanitize=${LOCKSTEP_SANITIZE})
 endif()
 

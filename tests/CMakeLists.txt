@@ -18,7 +18,7 @@ target_link_libraries(lockstep_test_support PUBLIC lockstep_test_settings)
 lockstep_unite(lockstep_test_support ${support})
 set_property(SOURCE support/paths.cpp PROPERTY COMPILE_DEFINITIONS
   SOURCE_DIR="${PROJECT_SOURCE_DIR}" BINARY_DIR="${PROJECT_BINARY_DIR}"
-  SANITIZED=$<BOOL:${LOCKSTEP_SANITIZE}>)
+  SANITIZERS="${LOCKSTEP_SANITIZE}")
 
 # Runs the cases of tests/FOLDER/FILE.cpp that match ARGN. scripts/test builds the target of its name.
 function(lockstep_test name folder file)

@@ -22,7 +22,7 @@ fs::path unless_moved(const char* folder) {
 fs::path source_dir() { return unless_moved(SOURCE_DIR); }
 fs::path binary_dir() { return unless_moved(BINARY_DIR); }
 
-bool is_sanitized() { return SANITIZED; }
+bool is_sanitized() { return !std::string_view(SANITIZERS).empty(); }
 
 fs::path outside_data(const std::string& name) {
   const char* folder = std::getenv("LOCKSTEP_TEST_DATA");
