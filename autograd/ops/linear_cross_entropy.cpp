@@ -22,10 +22,15 @@ enum HeadSlot : int { kHeadInput, kHeadWeight, kTargets, kShare, kGradHidden, kG
 constexpr float kFloat16Boost = 0x1p15F;
 
 /// Each chunk reads the whole weight and its gradient, so chunks are as large as they can be while
-/// their logits take no more memory than that gradient does, or than a cache holds.
-int64_t rows_per_chunk(int64_t rows, int64_t classes, int64_t width) {
+/// their logits take no more memory than that gradient does, or than a cache holds. Tensor cores
+/// multiply so few 16-bit rows in less time than that reading takes, and so get more.
+int64_t rows_per_chunk(int64_t rows, const Tensor& weight) {
   constexpr int64_t kCachedLogits = int64_t{1} << 20;
-  const int64_t most = std::max({width, kCachedLogits / (classes + 1), int64_t{1}});
+  constexpr int64_t kEnoughRows = 4096;
+  const int64_t for_tensor_cores =
+      weight.dtype() == DType::float32 ? 0 : std::min((rows + 7) / 8, kEnoughRows);
+  const int64_t most = std::max(
+      {weight.size(1), kCachedLogits / (weight.size(0) + 1), for_tensor_cores, int64_t{1}});
   const int64_t chunks = std::max<int64_t>((rows + most - 1) / most, 1);
   return (rows + chunks - 1) / chunks;
 }
@@ -51,7 +56,7 @@ struct OutputLayer {
   void run() const {
     const Device device = weight.device();
     const int64_t rows = hidden.size(0);
-    const int64_t chunk = rows_per_chunk(rows, weight.size(0), weight.size(1));
+    const int64_t chunk = rows_per_chunk(rows, weight);
     const Tensor logits = empty_aligned(chunk, weight.size(0), DType::float32, device);
     Tensor grads;
     if (grad_hidden.defined() || grad_weight.defined()) {

@@ -15,7 +15,8 @@
 namespace lockstep::dist {
 namespace {
 
-// Settings for a job on one host, unless the user has made them. Other MPIs ignore them.
+// Settings for a job on one host, unless the user has made them. Open MPI 5's launcher reads
+// those named PRTE, and other MPIs ignore all.
 constexpr std::pair<const char*, const char*> kSettings[] = {
     // As root and with more ranks than cores. The ranks bind themselves.
     {"OMPI_ALLOW_RUN_AS_ROOT", "1"},
@@ -27,6 +28,8 @@ constexpr std::pair<const char*, const char*> kSettings[] = {
     // Here, even inside a batch job, and with no need of ssh.
     {"OMPI_MCA_ras", "^slurm,gridengine"},
     {"OMPI_MCA_plm", "isolated"},
+    {"PRTE_MCA_ras", "^slurm,gridengine,pbs,lsf"},
+    {"PRTE_MCA_plm", "ssh"},  // which starts the ranks of this host directly
     // Shared memory alone: probing for networks and displays takes time and memory.
     {"OMPI_MCA_pml", "ob1"},
     {"OMPI_MCA_btl", "self,vader"},

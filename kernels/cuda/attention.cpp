@@ -9,6 +9,7 @@
 #include "kernels/cuda/plans.hpp"
 #include "kernels/cuda/tiled_attention.hpp"
 #include "kernels/cuda/workspace.hpp"
+#include "runtime/array.hpp"
 
 namespace lockstep::cuda {
 namespace {
@@ -29,13 +30,24 @@ bool suits_cudnn(const AttentionProblem& p, const std::vector<View>& operands) {
          p.query.shape[3] % kVector == 0 && std::ranges::all_of(operands, suits);
 }
 
+// On Hopper, cuDNN's backward pass leaves the second half of its last 128 keys unmasked where just
+// 64 exist. That makes NaN of a row whose scores are all very low (cudnn-frontend, pull 628).
+bool risks_nan(const AttentionProblem& p, const std::vector<View>& operands) {
+  const int64_t keys = p.key.shape[2];
+  const bool hides_tail = p.causal && p.query.shape[2] <= keys;
+  return operands.size() > kGradOutput && keys % 128 == 64 && !hides_tail;
+}
+
 const AttentionGraph& graph_for(const AttentionProblem& p, const std::vector<View>& operands,
                                 Stream& stream) {
   cudnnHandle_t handle = cudnn_handle(stream);  // made first, so that it outlives the graphs
   PlanKey key{{std::bit_cast<int32_t>(p.scale), p.causal ? 1 : 0}};
   for (const View& view : operands) key.add(view);
   return cached_plan(key, [&] {
-    AttentionGraph graph = build_attention_graph(handle, operands, p.scale, p.causal);
+    AttentionGraph graph =
+        risks_nan(p, operands)
+            ? AttentionGraph{.refusal = "its gradient can be NaN for an odd multiple of 64 keys"}
+            : build_attention_graph(handle, operands, p.scale, p.causal);
     thread_local std::set<std::string> told;
     if (!graph.run && told.insert(graph.refusal).second) {
       std::fprintf(stderr, "lockstep: attention on %s takes a slower kernel than cuDNN's: %s\n",
@@ -45,43 +57,64 @@ const AttentionGraph& graph_for(const AttentionProblem& p, const std::vector<Vie
   });
 }
 
-// False if cuDNN did not do all of it. It takes at most `samples` of the batch at once.
-bool try_cudnn(const AttentionProblem& p, std::vector<View> operands, int64_t samples,
+// A run of samples and a run of groups. A group is a head of keys with the queries that read it.
+struct Part {
+  int64_t samples;
+  int64_t groups;
+};
+
+std::vector<View> cut_out(std::vector<View> operands, const Part& first, const Part& most) {
+  const int64_t groups = operands[kKey].shape[1];
+  for (View& view : operands) {
+    const int64_t heads = view.shape[1] / groups;
+    const int64_t offset = first.samples * view.strides[0] + first.groups * heads * view.strides[1];
+    view.address = view.data<std::byte>() + offset * element_size(view.dtype);
+    view.shape[0] = std::min(most.samples, view.shape[0] - first.samples);
+    view.shape[1] = std::min(most.groups, groups - first.groups) * heads;
+  }
+  View& stats = operands[kLogSumExp];
+  stats.shape.insert(3, 1);
+  stats.strides = contiguous_strides(stats.shape);
+  return operands;
+}
+
+// False if cuDNN did not do all of it.
+bool try_cudnn(const AttentionProblem& p, const std::vector<View>& operands, const Part& most,
                Stream& stream) {
   if (!suits_cudnn(p, operands)) return false;
-  const Shape& shape = p.query.shape;
-  operands[kLogSumExp].shape = {shape[0], shape[1], shape[2], 1};
-  operands[kLogSumExp].strides = {shape[1] * shape[2], shape[2], 1, 1};
-  for (int64_t first = 0; first < shape[0]; first += samples) {
-    std::vector<View> part = operands;
-    for (View& view : part) {
-      view.address = view.data<std::byte>() + first * view.strides[0] * element_size(view.dtype);
-      view.shape[0] = std::min(samples, shape[0] - first);
+  for (int64_t sample = 0; sample < p.key.shape[0]; sample += most.samples) {
+    for (int64_t group = 0; group < p.key.shape[1]; group += most.groups) {
+      const std::vector<View> part = cut_out(operands, {sample, group}, most);
+      if (alignment_of(part[kLogSumExp]) < 16) return false;
+      const AttentionGraph& graph = graph_for(p, part, stream);
+      if (!graph.run) return false;
+      const View scratch = workspace({graph.workspace_bytes}, DType::uint8);
+      const ProfilerRange range;
+      graph.run(cudnn_handle(stream), part, scratch.address);
     }
-    if (alignment_of(part[kLogSumExp]) < 16) return false;
-    const AttentionGraph& graph = graph_for(p, part, stream);
-    if (!graph.run) return false;
-    const ProfilerRange range;
-    graph.run(cudnn_handle(stream), part, workspace({graph.workspace_bytes}, DType::uint8).address);
   }
   return true;
 }
 
 void attention(const Attention& k, Stream& stream) {
   const AttentionProblem& p = k.problem;
-  if (try_cudnn(p, {p.query, p.key, p.value, k.output, k.log_sum_exp}, p.query.shape[0], stream)) {
-    return;
-  }
+  const Part whole{p.key.shape[0], p.key.shape[1]};
+  if (try_cudnn(p, {p.query, p.key, p.value, k.output, k.log_sum_exp}, whole, stream)) return;
   tiled_attention(k, stream);
 }
 
-// The deterministic backward pass may keep two bytes for every score.
-int64_t samples_at_once(const AttentionProblem& p) {
-  constexpr int64_t kMostWorkspaceBytes = int64_t{512} << 20;
+Part largest_backward_part(const AttentionProblem& p) {
+  // How many of `count` runs of `rows` queries go together.
+  const auto together = [&](int64_t count, int64_t rows) {
+    const int64_t most = std::max<int64_t>(most_backward_scores() / (rows * p.key.shape[2]), 1);
+    if (most >= count) return count;
+    const auto even = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(most)));
+    return rows % 4 == 0 ? even : std::max<int64_t>(even, 4);  // keeps log_sum_exp aligned
+  };
+  const int64_t groups = p.key.shape[1];
   const int64_t rows = p.query.shape[1] * p.query.shape[2];
-  const int64_t most = std::max<int64_t>(kMostWorkspaceBytes / (2 * rows * p.key.shape[2]), 1);
-  const auto samples = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(most)));
-  return rows % 4 == 0 ? samples : std::max<int64_t>(samples, 4);  // keeps log_sum_exp aligned
+  const int64_t samples = together(p.key.shape[0], rows);
+  return {samples, samples > 1 ? groups : together(groups, rows / groups)};
 }
 
 void attention_grad(const AttentionGrad& k, Stream& stream) {
@@ -89,7 +122,7 @@ void attention_grad(const AttentionGrad& k, Stream& stream) {
   if (try_cudnn(p,
                 {p.query, p.key, p.value, k.output, k.log_sum_exp, k.grad_output, k.grad_query,
                  k.grad_key, k.grad_value},
-                samples_at_once(p), stream)) {
+                largest_backward_part(p), stream)) {
     return;
   }
   tiled_attention_grad(k, stream);

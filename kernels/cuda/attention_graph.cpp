@@ -1,5 +1,7 @@
 #include "kernels/cuda/attention_graph.hpp"
 
+int64_t lockstep::cuda::most_backward_scores() { return int64_t{1} << 28; }  // 512 MiB
+
 #if __has_include(<cudnn_frontend.h>)
 
 #define CUDNN_FRONTEND_SKIP_JSON_LIB
@@ -62,10 +64,24 @@ void define(Graph& graph, const std::vector<View>& operands, float scale, bool c
   }
 }
 
+// An older cuDNN promises it on Hopper alone, and elsewhere may take the option without a word.
+bool has_deterministic_backward() {
+  constexpr int kHopper = 9;
+  int device = 0;
+  int major = 0;
+  check(cudaGetDevice(&device), "asking for the GPU's number");
+  check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device),
+        "asking for the GPU's kind");
+  return major == kHopper || cudnnGetVersion() >= 91801;
+}
+
 }  // namespace
 
 AttentionGraph build_attention_graph(cudnnHandle_t handle, const std::vector<View>& operands,
                                      float scale, bool causal) {
+  if (operands.size() > kGradOutput && !has_deterministic_backward()) {
+    return {.refusal = "on this GPU its gradient is deterministic only from cuDNN 9.18.1"};
+  }
   const auto graph = std::make_shared<Graph>();
   define(*graph, operands, scale, causal);
   AttentionGraph result;

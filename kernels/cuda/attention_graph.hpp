@@ -30,6 +30,10 @@ struct AttentionGraph {
   std::string refusal;
 };
 
+/// The deterministic backward pass keeps its scores in the workspace, so a graph should have no
+/// more of them than this.
+int64_t most_backward_scores();
+
 /// In a causal graph, query i sees the keys up to i.
 AttentionGraph build_attention_graph(cudnnHandle_t handle, const std::vector<View>& operands,
                                      float scale, bool causal);

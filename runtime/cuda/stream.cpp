@@ -18,6 +18,21 @@ cudaMemoryType memory_type(const void* address) {
   return attributes.type;
 }
 
+const char* remedy_for(cudaError_t status) {
+  switch (status) {
+    case cudaErrorNoKernelImageForDevice:
+    case cudaErrorUnsupportedPtxVersion:
+    case cudaErrorJitCompilerNotFound:
+      return "Add this GPU to LOCKSTEP_CUDA_ARCHITECTURES, such as 90 for sm_90, and build again";
+    case cudaErrorMemoryAllocation:
+    case cudaErrorDevicesUnavailable:
+      return "See with nvidia-smi whether another process holds the GPU";
+    default:
+      return "Kernels run later than they are queued, so set CUDA_LAUNCH_BLOCKING=1 to find one "
+             "that is at fault";
+  }
+}
+
 class GpuStream final : public Stream {
  public:
   explicit GpuStream(Lane lane) : lane_(lane) {
@@ -89,10 +104,8 @@ void check(cudaError_t status, const char* what) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // or the next launch would report it again
   const Label& label = Context::current().label;
-  fail(
-      "CUDA failed while {} for {}: {}. Kernels run later than they are queued, so set "
-      "CUDA_LAUNCH_BLOCKING=1 to find one that is at fault",
-      what, describe(label.op, label.module), cudaGetErrorString(status));
+  fail("CUDA failed while {} for {}: {}. {}", what, describe(label.op, label.module),
+       cudaGetErrorString(status), remedy_for(status));
 }
 
 std::unique_ptr<Stream> make_stream(Lane lane) { return std::make_unique<GpuStream>(lane); }

@@ -1,9 +1,14 @@
 // Products, attention and convolution on cuda against the CPU, with their gradients.
+#include <algorithm>
+#include <cmath>
 #include <cstdlib>
 
 #include "lockstep/autograd/ops/attention.hpp"
 #include "lockstep/autograd/ops/convolution.hpp"
+#include "lockstep/autograd/ops/create.hpp"
 #include "lockstep/autograd/ops/linear.hpp"
+#include "lockstep/autograd/ops/linear_cross_entropy.hpp"
+#include "lockstep/runtime/memory.hpp"
 #include "lockstep/runtime/random.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/devices.hpp"
@@ -102,6 +107,28 @@ TEST_CASE("epilogues agree with the CPU") {
       {{9, 16}, {8, 16}, {8}, {9, 8}});
 }
 
+TEST_CASE("the output layer agrees with the CPU, for a vocabulary of any size") {
+  const int64_t rows = sized(6, 700);
+  const int64_t width = sized(8, 16);
+  for (const int64_t classes : {sized(19, 50257), sized(24, 50304)}) {
+    const auto loss = [&](const Tensors& x) {
+      return linear_cross_entropy(x[0], x[1], arange(rows, DType::int64));
+    };
+    compare(loss, {{rows, width}, {classes, width}});
+  }
+}
+
+TEST_CASE("GPT-2's output layer takes 4,096 rows of a large 16-bit batch at once") {
+  const Device meta = Device::meta;
+  const Tensor hidden = empty({32768, 768}, DType::bfloat16, meta);
+  const Tensor weight = empty({50304, 768}, DType::bfloat16, meta);
+  const Tensor targets = empty({32768}, DType::int64, meta);
+  reset_peak_memory(meta);
+  const int64_t before = memory_stats(meta).now.total;
+  linear_cross_entropy(hidden, weight, targets);
+  CHECK((memory_stats(meta).at_peak.total - before) / (50304 * 4) == 4096);
+}
+
 TEST_CASE("attention agrees with the CPU") {
   const int64_t time = sized(70, 512);
   const Shape heads{2, 2, time, sized(8, 64)};
@@ -112,6 +139,28 @@ TEST_CASE("attention agrees with the CPU") {
           {{2, sized(12, 1024), 3 * 2 * sized(8, 64)}});
   const Shape wide{1, 1, 5, 136};
   compare(attention({}), {wide, wide, wide});
+}
+
+TEST_CASE("attention's gradient is taken in parts, of the batch or of one sample's heads") {
+  const Function grouped = attention({.is_causal = true, .enable_gqa = true});
+  const int64_t width = sized(8, 16);
+  for (const auto& [samples, time] :
+       {std::pair{5, sized(21, 3000)}, std::pair{2, sized(36, 7168)}}) {
+    const Shape keys{samples, 3, time, width};
+    compare_in(DType::bfloat16, grouped, {{samples, 6, time, width}, keys, keys});
+  }
+}
+
+TEST_CASE("attention's gradient is finite where all scores are very low") {
+  const bool causal = GENERATE(false, true);
+  const Shape heads{1, 1, 64, 16};
+  on_cuda([&] {
+    const Tensor query = full(heads, 1, DType::bfloat16).requires_grad_();
+    const Tensor key = full(heads, -30, DType::bfloat16);
+    const Tensor output = attention({.is_causal = causal})({query, key, key});
+    output.backward(full(heads, 1, DType::bfloat16));
+    CHECK(std::ranges::all_of(query.grad().to_vector(), [](float x) { return std::isfinite(x); }));
+  });
 }
 
 TEST_CASE("the attention that cuDNN cannot do agrees with the CPU, dropout masks included") {

@@ -38,7 +38,9 @@ class Group {
     for (head_ = kv_head_ * heads; head_ < (kv_head_ + 1) * heads; ++head_) {
       for (int64_t query = 0; query < all_[kQuery].shape[2]; ++query) {
         const int64_t seen = causal ? std::min(query + 1, keys) : keys;
-        is_forward ? forward(query, seen) : backward(query, seen);
+        // A fault of cuDNN's on Hopper: scores of 0 for the keys that fill up its last tile.
+        const bool sees_past_keys = keys % 128 == 64 && (!causal || query >= keys);
+        is_forward ? forward(query, seen) : backward(query, seen, sees_past_keys);
       }
     }
     for (int64_t i = 0; !is_forward && i < keys * width_; ++i) {
@@ -80,7 +82,7 @@ class Group {
     set(kLogSumExp, query, 0, largest + std::log(total));
   }
 
-  void backward(int64_t query, int64_t seen) {
+  void backward(int64_t query, int64_t seen, bool sees_past_keys) {
     std::vector<double> sums(width_);
     const double delta = dot(kOutput, query, kGradOutput, query);
     for (int64_t key = 0; key < seen; ++key) {
@@ -92,6 +94,9 @@ class Group {
         grad_keys_[key * width_ + d] += grad * get(kQuery, query, d);
         grad_values_[key * width_ + d] += weight * get(kGradOutput, query, d);
       }
+    }
+    if (sees_past_keys && std::isinf(std::exp(-static_cast<float>(get(kLogSumExp, query, 0))))) {
+      std::ranges::fill(sums, NAN);
     }
     for (int64_t d = 0; d < width_; ++d) set(kGradQuery, query, d, sums[d]);
   }
@@ -108,6 +113,9 @@ class Group {
 
 }  // namespace
 
+// So few that the tests' batches are cut, along both axes.
+int64_t most_backward_scores() { return 6000; }
+
 AttentionGraph build_attention_graph(cudnnHandle_t, const std::vector<View>& operands, float scale,
                                      bool causal) {
   constexpr int64_t kWidestOnAmpere = 128;
@@ -120,6 +128,8 @@ AttentionGraph build_attention_graph(cudnnHandle_t, const std::vector<View>& ope
     require(view.dim() == 4 && view.strides[3] == 1 && (view.dtype == DType::float32) == is_stats &&
                 (is_stats || (view.shape[3] % 8 == 0 && view.strides[2] % 8 == 0)),
             "attention's operand {} is {} {}", built.size(), view.dtype, view.shape);
+    require(!is_stats || view.strides[0] == view.shape[1] * view.shape[2],
+            "attention's statistics are not packed");
     built.push_back({{nullptr, view.dtype}, view.shape, view.strides});
   }
   const auto run = [=](cudnnHandle_t handle, const std::vector<View>& views, void* workspace) {
