@@ -1,9 +1,12 @@
+#include <fmt/ranges.h>
+
 #include <CLI/CLI.hpp>
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
 
 #include "apps/command/command.hpp"
+#include "apps/config/key_table.hpp"
 #include "apps/config/words.hpp"
 #include "lockstep/apps/command.hpp"
 #include "lockstep/apps/language_modeling.hpp"
@@ -36,7 +39,10 @@ void declare(CLI::App& parser, const Option& option) {
     return;
   }
   CLI::Option* declared = parser.add_option(option.name)->description(option.help);
-  if (option.name.starts_with('-')) declared->type_name("VALUE");
+  const bool is_choice = option.type.description == apps::join(option.type.words, " or ");
+  if (option.name.starts_with('-')) {
+    declared->type_name(is_choice ? fmt::to_string(fmt::join(option.type.words, "|")) : "VALUE");
+  }
   if (!option.default_value.empty()) {
     declared->description(fmt::format("{} (default: {})", option.help, option.default_value));
   }
@@ -66,6 +72,20 @@ void refuse_unknown_command(const Program& program, const std::string& name) {
                    apps::join(names, " and "), apps::did_you_mean(name, names));
 }
 
+/// For a word that the command does not take: a misspelt option, or a key written as an option.
+std::string advice_on(const Command& command, const std::string& word) {
+  const std::string name = word.substr(0, word.find('='));
+  std::vector<std::string> options;
+  for (const Option& option : command.options) options.push_back(option.name);
+  if (!name.starts_with("--")) return " See --help.";
+  const bool takes_keys = std::ranges::count(options, "OVERRIDES") > 0;
+  if (const std::string key = name.substr(2);
+      takes_keys && (apps::find_key(key) != nullptr || apps::key_standing_for(key) != nullptr)) {
+    return fmt::format(" A config key takes no dashes: write {}=VALUE.", key);
+  }
+  return apps::did_you_mean(name, options) + " See --help.";
+}
+
 int run(const Program& program, int argc, char** argv) {
   if (argc > 1) refuse_unknown_command(program, argv[1]);
   CLI::App parser("Trains neural networks, with the same bits under every layout.", program.name);
@@ -79,6 +99,12 @@ int run(const Program& program, int argc, char** argv) {
     parser.parse(argc, argv);
   } catch (const CLI::Success& help_or_version) {
     return parser.exit(help_or_version);
+  } catch (const CLI::ExtrasError& error) {
+    const std::vector<std::string> extras = parser.remaining(true);
+    const auto command = program.commands.find(argv[1]);
+    const bool can_advise = command != program.commands.end() && !extras.empty();
+    fail<InputError>("{}.{}", error.what(),
+                     can_advise ? advice_on(command->second, extras[0]) : " See --help.");
   } catch (const CLI::ParseError& error) {
     fail<InputError>("{}. See --help.", error.what());
   }
@@ -95,6 +121,11 @@ int run(const Program& program, int argc, char** argv) {
 int status_of(const Program& program, int argc, char** argv) {
   try {
     return run(program, argc, argv);
+  } catch (const std::bad_alloc&) {
+    std::fprintf(stderr,
+                 "%s: the host is out of memory. Use a smaller model, context or batch.micro.\n",
+                 program.name.c_str());
+    return kFailed;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s: %s\n", program.name.c_str(), error.what());
     return dynamic_cast<const InputError*>(&error) != nullptr ? kBadInput : kFailed;

@@ -4,6 +4,7 @@
 
 #include <cerrno>
 #include <cstring>
+#include <filesystem>
 #include <fstream>
 
 #include "apps/command/command.hpp"
@@ -37,7 +38,17 @@ void save(const std::string& path, const std::string& content) {
   }
 }
 
+void refuse_to_overwrite_a_run(const Arguments& arguments, const std::string& option) {
+  std::error_code is_absent;
+  for (const std::string& run : arguments.values.at("RUNS")) {
+    if (!std::filesystem::equivalent(run, arguments.text(option), is_absent)) continue;
+    fail<InputError>("{} would overwrite {}, which is being compared. Name another file.", option,
+                     run);
+  }
+}
+
 int handle_compare(const Arguments& arguments) {
+  for (const char* option : {"--html", "--svg"}) refuse_to_overwrite_a_run(arguments, option);
   CompareOptions options{.loss_column = arguments.text("--column")};
   if (arguments.has("--tolerance")) options.tolerance = arguments.number("--tolerance");
   const Comparison comparison(arguments.values.at("RUNS"), options);

@@ -1,9 +1,9 @@
-#include <fmt/core.h>
-
 #include <csignal>
 #include <filesystem>
 
 #include "apps/command/command.hpp"
+#include "apps/train/run_folder.hpp"
+#include "runtime/fail.hpp"
 
 namespace lockstep::command {
 namespace {
@@ -12,13 +12,24 @@ using Use = Option::Use;
 
 std::string describe(const TrainSummary& summary) {
   const auto& validation = summary.validation_loss;
-  return fmt::format("{}: step {}, loss {:.4f}{}, {:.0f} tokens/s, weights hash {}\n",
-                     summary.folder, summary.steps, summary.final_loss,
-                     validation ? fmt::format(", validation loss {:.4f}", *validation) : "",
-                     summary.tokens_per_s, summary.weights_hash);
+  // A resumed run that had ended takes no step.
+  const std::string speed =
+      summary.tokens_per_s > 0 ? fmt::format(", {:.0f} tokens/s", summary.tokens_per_s) : "";
+  return fmt::format("{}: step {}, loss {:.4f}{}{}, weights hash {}\n", summary.folder,
+                     summary.steps, summary.final_loss,
+                     validation ? fmt::format(", validation loss {:.4f}", *validation) : "", speed,
+                     summary.weights_hash);
 }
 
 int handle_train(const Arguments& arguments) {
+  if (const std::string folder = arguments.text("CONFIG"); apps::holds_run(folder)) {
+    fail<InputError>(
+        "{0} is a run folder, not a config. To continue it, give {1} --out {0} --resume.", folder,
+        (std::filesystem::path(folder) / "config.yaml").string());
+  }
+  if (arguments.has("--out") && arguments.text("--out").empty()) {
+    fail<InputError>("--out is empty. Name a folder, or leave the option out.");
+  }
   const Config config(arguments.text("CONFIG"), arguments.values.at("OVERRIDES"));
   const TrainOptions options{.out = arguments.text("--out"),
                              .name = std::filesystem::path(arguments.text("CONFIG")).stem(),

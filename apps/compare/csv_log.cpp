@@ -1,5 +1,6 @@
 // Tables with any common separator, and perhaps with a title, comments and empty rows.
 #include <algorithm>
+#include <set>
 
 #include "apps/compare/log_table.hpp"
 #include "apps/config/words.hpp"
@@ -96,8 +97,9 @@ bool is_filler(const Cells& cells) {
 
 void parse_csv(std::string_view text, LogTable& table) {
   auto [names, reader, score] = find_header(text, table);
+  std::set<std::string> seen;
   for (const std::string& name : names) {
-    if (!meaning_of(name, table.loss_column) || std::ranges::count(names, name) == 1) continue;
+    if (!meaning_of(name, table.loss_column) || seen.insert(name).second) continue;
     fail<InputError>("{} has two columns named {}. Rename or remove one.", table.file, quote(name));
   }
   table.may_have_decimal_commas = true;

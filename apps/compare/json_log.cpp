@@ -43,11 +43,15 @@ void add_cells(const Json& value, const std::string& name, LogTable& table) {
 
 void add_row(const Json& row, int64_t place, LogTable& table) {
   table.places.push_back(place);
-  if (!row.is_object()) {
+  if (row.is_object()) return add_cells(row, "", table);
+  // TensorBoard's download holds the time in seconds since 1970, the step and the value.
+  constexpr double kYear2001 = 1e9;
+  if (!row.is_array() || row.size() != 3 || !row[0].is_number() || row[0] < kYear2001) {
     table.reject(table.places.size() - 1,
                  R"(each entry must be an object, such as {"step": 1, "loss": 4.2}.)");
   }
-  add_cells(row, "", table);
+  add_cells(row[1], "Step", table);
+  add_cells(row[2], "Value", table);
 }
 
 void parse_lines(std::string_view text, LogTable& table) {

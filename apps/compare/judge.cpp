@@ -54,6 +54,17 @@ bool final_weights_differ(const Curve& first, const Curve& second) {
          first.weights_hash != second.weights_hash;
 }
 
+/// The difference from which to guess the cause. A tolerance judges the losses alone, and so passes
+/// over rates that parted earlier.
+std::optional<Difference> telling_difference(const std::vector<SharedStep>& steps,
+                                             const std::optional<Difference>& first) {
+  for (const SharedStep& shared : steps) {
+    if (!first || shared.point->step >= first->step) break;
+    if (shared.reference->lr != shared.point->lr) return Difference{shared.point->step, "rate"};
+  }
+  return first;
+}
+
 }  // namespace
 
 double gap_between(double first, double second) {
@@ -79,7 +90,8 @@ Verdict judge(const Curve& reference, const Curve& curve, std::optional<double> 
   // Other trainers define norms and rates in their own ways.
   const bool compares_all = reference.is_own && curve.is_own && !tolerance;
   Verdict verdict;
-  for (const SharedStep& shared : shared_steps(reference, curve)) {
+  const std::vector<SharedStep> steps = shared_steps(reference, curve);
+  for (const SharedStep& shared : steps) {
     const int64_t step = shared.point->step;
     ++verdict.shared_steps;
     const double gap = gap_between(shared.reference_loss, shared.loss);
@@ -103,7 +115,8 @@ Verdict judge(const Curve& reference, const Curve& curve, std::optional<double> 
   if (compares_all && !verdict.first_difference && final_weights_differ(reference, curve)) {
     verdict.first_difference = {curve.points.back().step, "weights"};
   }
-  verdict.changes = find_changes(reference, curve, verdict.first_difference);
+  verdict.changes =
+      find_changes(reference, curve, telling_difference(steps, verdict.first_difference));
   return verdict;
 }
 

@@ -22,8 +22,12 @@ constexpr KnownName kKnownNames[] = {
     {"trainerglobalstep", Role::step},
     {"step", Role::step},
     {"steps", Role::step},
+    {"currentsteps", Role::step},
     {"iteration", Role::step},
+    {"iterations", Role::step},
     {"iter", Role::step},
+    {"iternum", Role::step},
+    {"it", Role::step},
     {"loss", Role::loss},
     {"lossstep", Role::loss},
     {"losstrain", Role::loss},
@@ -46,8 +50,12 @@ std::string letters_of(const std::string& name) {
   return letters;
 }
 
-/// Such as "my-run - train/loss", but not the extremes, scale or validation loss beside it.
-bool may_be_training_loss(const std::string& letters) {
+/// Such as "my-run - train/loss", but not the extremes, scale or validation loss beside it. The
+/// run's name, which Weights & Biases puts before the dash, may hold any word.
+bool may_be_training_loss(const std::string& name) {
+  if (name.ends_with("__MIN") || name.ends_with("__MAX")) return false;
+  const size_t dash = name.rfind(" - ");
+  const std::string letters = letters_of(dash == std::string::npos ? name : name.substr(dash));
   const auto has = [&](const char* word) { return letters.find(word) != std::string::npos; };
   return has("loss") && std::ranges::none_of(
                             std::initializer_list<const char*>{"valloss", "validloss", "validation",
@@ -73,7 +81,7 @@ std::optional<ColumnMeaning> meaning_of(const std::string& name, const std::stri
     if (stem != known || (role == Role::loss && !loss_column.empty())) continue;
     return {{role, precedence + (stem == letters ? 0 : 1)}};
   }
-  if (loss_column.empty() && may_be_training_loss(letters)) return {{Role::loss, precedence}};
+  if (loss_column.empty() && may_be_training_loss(name)) return {{Role::loss, precedence}};
   return {};
 }
 

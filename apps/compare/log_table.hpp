@@ -42,7 +42,7 @@ struct LogTable {
 };
 
 void parse_csv(std::string_view text, LogTable& table);
-/// JSON Lines, a list of objects, an object of lists, or a trainer_state.json.
+/// JSON Lines, a list of objects, an object of lists, TensorBoard's list, or a trainer_state.json.
 void parse_json_log(std::string_view text, LogTable& table);
 
 /// Without the spaces around it, no-break spaces too.

@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <cctype>
 #include <cmath>
+#include <filesystem>
+#include <set>
 
 #include "apps/compare/curve.hpp"
 #include "apps/compare/log_table.hpp"
@@ -9,7 +11,6 @@
 #include "apps/config/words.hpp"
 #include "lockstep/nn/text.hpp"
 #include "runtime/fail.hpp"
-#include "runtime/file.hpp"
 
 namespace lockstep::apps {
 namespace {
@@ -121,6 +122,20 @@ void put_in_order(Curve& curve) {
   for (const auto& [step, point] : latest) points.push_back(point);
 }
 
+/// Spreadsheets and pandas write a NaN as an empty cell, so a run that blew up would just seem
+/// short.
+int64_t count_steps_without_loss(const LogTable& table, const ChosenColumn& steps,
+                                 const ChosenColumn& losses) {
+  std::set<std::string> lacking;
+  for (size_t row = 0; row < table.places.size(); ++row) {
+    if (losses.text(row).empty() && !steps.text(row).empty()) lacking.insert(steps.text(row));
+  }
+  for (size_t row = 0; row < table.places.size() && !lacking.empty(); ++row) {
+    if (!losses.text(row).empty()) lacking.erase(steps.text(row));
+  }
+  return std::ssize(lacking);
+}
+
 void read_points(const LogTable& table, Curve& curve) {
   const ChosenColumn losses = choose_loss(table);
   const ChosenColumn steps(table, Role::step);
@@ -155,7 +170,10 @@ void read_points(const LogTable& table, Curve& curve) {
   if (!is_one_of(losses.names[0], {"'loss'"}) && table.loss_column.empty()) {
     curve.notes.push_back("the loss is taken from " + losses.names[0]);
   }
-  if (missing > 0) curve.notes.push_back(fmt::format("rows without a loss: {}", missing));
+  if (!table.losses_are_means) missing += count_steps_without_loss(table, steps, losses);
+  if (missing > 0) {
+    curve.notes.push_back(fmt::format("steps left out, since they have no loss: {}", missing));
+  }
   if (!steps) curve.notes.emplace_back("no column is named step, so its rows are steps 1, 2, ...");
 }
 
@@ -172,7 +190,9 @@ void span_the_gaps(Curve& curve) {
 }  // namespace
 
 Curve read_log(const std::string& file, const std::string& loss_column) {
-  if (const int64_t bytes = File::open(file).size(); bytes > kMaxLogBytes) {
+  std::error_code has_no_size;  // a pipe, or what read_text reports
+  const uintmax_t bytes = std::filesystem::file_size(file, has_no_size);
+  if (!has_no_size && bytes > kMaxLogBytes) {
     fail<InputError>("{} has {} bytes, but a log has at most {}. Keep only its step and loss.",
                      file, bytes, kMaxLogBytes);
   }

@@ -146,7 +146,14 @@ class Parser {
       advance(word.size());
       return {word == "null" ? Kind::null : Kind::scalar, line_, word};
     }
-    return {Kind::scalar, line_, trimmed(advance(rest_.find('\n')))};
+    const std::string text = trimmed(advance(rest_.find('\n')));
+    if (text.find("\":") != std::string::npos) {
+      refuse(
+          fmt::format("{} is no JSON value, and would swallow the keys after it. Write text in "
+                      "quotes, and true, false and null in lower case.",
+                      quote(word)));
+    }
+    return {Kind::scalar, line_, text};
   }
 
   std::string quoted() {

@@ -1,5 +1,4 @@
 // How files and overrides become settings.
-#include <algorithm>
 #include <filesystem>
 
 #include "apps/config/key_table.hpp"
@@ -13,6 +12,24 @@ namespace lockstep {
 
 using apps::YamlNode;
 using Kind = YamlNode::Kind;
+
+namespace {
+
+void refuse_deepspeed_config(const YamlNode& root, const std::string& file) {
+  for (size_t i = 0; i < root.children.size(); i += 2) {
+    const YamlNode& name = *root.children[i];
+    for (const char* theirs :
+         {"train_batch_size", "train_micro_batch_size_per_gpu", "zero_optimization"}) {
+      if (name.text != theirs || apps::find_key(theirs) != nullptr) continue;
+      fail<InputError>(
+          "{}:{}: {} is DeepSpeed's key. Keep its config in a file of its own, and name that in "
+          "Lockstep's, as in `deepspeed: ds_config.json`.",
+          file, name.line, theirs);
+    }
+  }
+}
+
+}  // namespace
 
 /// One file or one override, checked against the table of keys and written into a Config.
 class Config::Layer {
@@ -77,10 +94,6 @@ class Config::Layer {
     if (item.kind != Kind::scalar) refuse(key, item, origin);
     const std::string folder = is_file_ ? std::filesystem::path(source_).parent_path() : "";
     if (auto parsed = key.type.parse(item.text, folder)) return *parsed;
-    if (std::count(key.unsupported_values.begin(), key.unsupported_values.end(), item.text) > 0) {
-      fail<InputError>("{}: {} is {}, which this version does not support. Use {}.", origin,
-                       key.name, item.text, key.type.description);
-    }
     refuse(key, item, origin);
   }
 
@@ -107,6 +120,7 @@ void Config::read_file(const std::string& file) {
     fail<InputError>("{}:{}: this is no config. Write lines such as `steps: 1000`.", file,
                      root.line);
   }
+  refuse_deepspeed_config(root, file);
   Layer(*this, file, true).read_section("", root);
   file_ = file;
 }

@@ -13,8 +13,14 @@ const RegisterKeys file_keys{
 };
 
 void read_clipping(Translation& file) {
-  // DeepSpeed's default, and also what Hugging Face's Trainer makes of "auto".
-  const Field clip = file.find("gradient_clipping");
+  const Field current = file.find("gradient_clipping");
+  const Field old = file.find(file.find(file.find("optimizer"), "params"), "max_grad_norm");
+  if (old.has_value() && current.has_value() && old.number() != current.number()) {
+    old.reject(fmt::format("{}, which has replaced that key. Keep only one.", current.describe()));
+  }
+  if (old.is_present()) file.notice(old, "is an old name of gradient_clipping");
+  const Field& clip = old.has_value() && !current.has_value() ? old : current;
+  // 1 is DeepSpeed's default, and also what Hugging Face's Trainer makes of "auto".
   file.set(clip, "optimizer.clip", clip.has_value() ? fmt::format("{}", clip.number()) : "1");
 }
 
@@ -106,7 +112,8 @@ std::string apply_deepspeed(Config& config, int ranks) {
     try {
       read(file);
     } catch (const InputError& error) {
-      refusals += fmt::format("\n{}", error.what());
+      const std::string line = fmt::format("\n{}", error.what());
+      if (refusals.find(line) == std::string::npos) refusals += line;
     }
   }
   if (!refusals.empty()) throw InputError(refusals.substr(1));

@@ -22,7 +22,10 @@ void read_betas(Translation& file, const Field& betas) {
   const auto& items = betas.node->children;
   if (betas.is_block() || items.size() != 2)
     betas.reject("must be two numbers, as in [0.9, 0.999].");
-  const auto beta = [&](int i) { return Field{betas.name, betas.origin, items[i].get()}.number(); };
+  const auto beta = [&](int i) {
+    const Field item{betas.name, betas.origin, items[i].get()};
+    return item.is_auto() ? file.config().numbers("optimizer.betas")[i] : item.number();
+  };
   file.set(betas, "optimizer.betas", fmt::format("[{}, {}]", beta(0), beta(1)));
 }
 
@@ -94,9 +97,7 @@ void read_optimizer(Translation& file) {
   if (const Field field = file.find(params, "maximize"); field.is_true()) {
     field.reject_feature("gradient ascent", "Remove it, and negate the loss.");
   }
-  if (const Field field = file.find(params, "max_grad_norm"); field.is_present()) {
-    field.reject("DeepSpeed does not take that here. Use gradient_clipping at the top.");
-  }
+  file.find(params, "max_grad_norm");  // read with gradient_clipping
   file.skip(params, {"capturable", "differentiable", "foreach", "fused", "set_grad_none"});
   file.refuse_unknown_keys(params);
   file.skip(block, {"legacy_fusion"});

@@ -24,6 +24,14 @@ std::string value_of(const Config& config, const std::string& key) {
   return items.size() == 1 ? items[0] : "[" + join(items) + "]";
 }
 
+std::string read_deepspeed_file(const Config& config, const std::string& file) {
+  try {
+    return read_text(file, kMaxBytes);
+  } catch (const InputError& error) {
+    config.reject("deepspeed", fmt::format("that cannot be used:\n{}", error.what()));
+  }
+}
+
 Field member(const Field& block, const std::string& name) {
   return {(block.name.empty() ? "" : block.name + ".") + shown(name), block.origin};
 }
@@ -72,7 +80,7 @@ Translation::Translation(Config& config, std::string file)
     : config_(config),
       given_(config),
       file_(std::move(file)),
-      tree_(parse_hjson(read_text(file_, kMaxBytes), file_)),
+      tree_(parse_hjson(read_deepspeed_file(config, file_), file_)),
       root_{"", file_, &tree_} {}
 
 Field Translation::find(const Field& block, const std::string& name) {
@@ -96,9 +104,9 @@ void Translation::set(const Field& field, const std::string& key, const std::str
   }
   const bool replaces = config_.is_set(key);
   config_.set(key, value, fmt::format("{}, {}", field.origin, field.name));
-  if (!field.has_value() && config_.is_default(key)) return;
-  became_.push_back(fmt::format("{}{} -> {}: {}{}", field.name,
-                                field.is_present() ? "" : " (absent)", key, value_of(config_, key),
+  if (!field.has_value() && !replaces && config_.is_default(key)) return;
+  const char* state = field.is_auto() ? " (auto)" : field.is_present() ? "" : " (absent)";
+  became_.push_back(fmt::format("{}{} -> {}: {}{}", field.name, state, key, value_of(config_, key),
                                 replaces ? " instead" : ""));
 }
 

@@ -81,6 +81,12 @@ std::shared_ptr<const UpdateRule> read_adam(const Config& config, double decay) 
 
 std::shared_ptr<const UpdateRule> read_rule(const Config& config, double decay) {
   if (config.is("optimizer.type", "sgd")) {
+    if (config.boolean("optimizer.nesterov") &&
+        (config.number("optimizer.momentum") == 0 || config.number("optimizer.dampening") != 0)) {
+      config.reject("optimizer.nesterov",
+                    "that needs a momentum and no dampening. Set optimizer.momentum above 0, and "
+                    "optimizer.dampening to 0.");
+    }
     return make_update_rule(SGDOptions{.momentum = config.number("optimizer.momentum"),
                                        .dampening = config.number("optimizer.dampening"),
                                        .weight_decay = decay,

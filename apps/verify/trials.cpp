@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 
@@ -75,8 +76,10 @@ std::vector<TrialPlan> trial_matrix(const VerifyOptions& options) {
   return plans;
 }
 
-TrialFolder::TrialFolder()
-    : path_(std::filesystem::temp_directory_path() / "lockstep-verify-XXXXXX") {
+TrialFolder::TrialFolder() {
+  const char* parent = std::getenv("TMPDIR");
+  path_ = std::filesystem::absolute(parent != nullptr && *parent != 0 ? parent : "/tmp") /
+          "lockstep-verify-XXXXXX";
   if (mkdtemp(path_.data()) != nullptr) return;
   fail("cannot create {}: {}. Set TMPDIR to a folder with room.", path_, std::strerror(errno));
 }

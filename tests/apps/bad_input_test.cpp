@@ -37,6 +37,9 @@ TEST_CASE("a bad config file ends with status 2, the line and the remedy") {
       {"seed: 1\nstpes: 5\n", {"bad.yaml:2", "'stpes'", "Did you mean steps?"}},
       {"model:\n  layers: 2\n  widht: 8\n", {"bad.yaml:3", "Did you mean model.width?"}},
       {"lr: 0.1\n", {"bad.yaml:1", "Did you mean optimizer.lr?"}},
+      {"optimizer: {learning_rate: 0.1}\n", {"bad.yaml:1", "Did you mean optimizer.lr?"}},
+      {"{\"fp16\": {},\n\"train_batch_size\": 8}", {"bad.yaml:2", "`deepspeed: "}},
+      {"\ndeepspeed: nowhere.json\n", {"bad.yaml:2", "nowhere.json", "No such file"}},
       {"batch: {colour: 1}\n", {"bad.yaml:1", "global, micro and presum"}},
       {"steps: 1\nseed: 2\nsteps: 3\n", {"bad.yaml:3", "duplicate key steps", "bad.yaml:1"}},
       {"zero: {stage: 1}\nzero.stage: 2\n", {"bad.yaml:2", "duplicate key zero.stage"}},
@@ -93,6 +96,10 @@ TEST_CASE("bad overrides, options and data end with status 2") {
       {"--ranks 2 data.train=empty.txt", {dist::built_with_mpi() ? "empty" : "need MPI"}},
       {"--stop-after soon", {"--stop-after", "'soon'"}},
       {"--fast", {"--fast"}},
+      {"--resum", {"Did you mean --resume?"}},
+      {"--zero.stage 3", {"write zero.stage=VALUE"}},
+      {"optimizer=sgd optimizer.nesterov=true", {"command line", "optimizer.momentum above 0"}},
+      {"memory_budget=768", {"memory_budget", "such as 768MiB"}},
       {"--out text.txt", {"exists already"}},
       {"--out text.txt/run", {"cannot create"}},
   };
@@ -105,23 +112,13 @@ TEST_CASE("bad overrides, options and data end with status 2") {
   }
 }
 
-TEST_CASE("a feature that this version lacks is refused by name") {
-  const BadInput inputs[] = {
-      {"memory_budget=768", {"memory_budget", "such as 768MiB"}},
-      {"deepspeed=ds.json", {"deepspeed", "does not support"}},
-  };
-  const Workspace space;
-  for (const BadInput& input : inputs) {
-    check_refusal(space, "train base.yaml " + input.given, input);
-  }
-}
-
 TEST_CASE("bad usage ends with status 2") {
   const BadInput inputs[] = {
       {"", {"--help"}},
       {"trian", {"Did you mean train?"}},
       {"train", {"CONFIG"}},
       {"train absent.yaml", {"absent.yaml", "No such file"}},
+      {"train future", {"future/config.yaml --out future --resume"}},
       {"sample .", {"no run folder"}},
       {"sample . --temperature=-1", {"--temperature"}},
       {"sample future", {"format version 99"}},

@@ -83,6 +83,8 @@ TEST_CASE("the likely cause fits the first difference, and is never the layout")
   CHECK(rate.first_difference->quantity == "rate");
   CHECK(rate.first_loss_difference->step == 2);
   CHECK(causes(rate) == Names{"optimizer.lr"});
+  CHECK(causes(runs.compare("a", "rate", {.tolerance = 1e-6}).verdicts()[0]) ==
+        Names{"optimizer.lr"});
 
   runs.train("decay", "optimizer.weight_decay=0 steps=8");
   CHECK(runs.verdict("a", "decay").first_difference->step == 2);
@@ -182,6 +184,10 @@ TEST_CASE("other trainers' logs are read as people save them") {
            "loss__MIN\"\n\"1\",\"4.5\",0\n2,3.25,0\n3,2.5,0\n4,1.5,0\n5,1",
            "note,step,loss\n\"a,\n\"\"b\"\"\",1,4.5\n,2,9\n,3,9\n,2,3.25\n,3,2.5\n,3,\n,4.0,15e-"
            "1\n",
+           "Step,medieval-7 - loss_step,medieval-7 - loss_step__MAX,loss-sweep - "
+           "lr\n1,4.5,0,0\n2,3.25\n3,2.5\n4,1.5\n",
+           "current_steps,total_steps,loss\n4,4,1.5\n3,4,2.5\n2,4,3.25\n1,4,4.5\n",
+           "[[1.7e9, 1, 4.5], [1.7e9, 2, 3.25], [1.7e9, 3, 2.5], [1.7e9, 4, 1.5]]",
            "loss\n4.5\n3.25\n2.5\n1.5\n",
            "step  loss\n 1  4.5\n 2  3.25\n 3  2.5\n 4  1.5\n",
            R"({"step":1,"train":{"loss":4.5},"grad_norm":NaN}
@@ -216,6 +222,8 @@ TEST_CASE("a trainer_state.json holds means, and a tolerance bounds the gap") {
   runs.write("nan.csv", "step,loss\n1,4.5\n2,nan\n");
   CHECK_FALSE(runs.compare("curve.csv", "nan.csv", {.tolerance = 1e9}).agree());
   CHECK(runs.compare("nan.csv", "nan.csv").agree());
+  runs.write("blank.csv", "step,loss\n1,4.5\n1,\n2,\n3,\n");
+  CHECK_THAT(runs.compare("curve.csv", "blank.csv").notes(), mentions("have no loss: 2"));
 }
 
 TEST_CASE("a log that is unclear, broken or too large is refused with the cause") {
@@ -234,6 +242,7 @@ TEST_CASE("a log that is unclear, broken or too large is refused with the cause"
       {"step,loss\n1,\"4.5\n2,3\n", "open quote"},
       {"step,loss,loss\n1,2,3\n", "two columns"},
       {"step,g_loss,d_loss\n1,2,3\n", "--column"},
+      {"[[1, 4.5, 0.001]]", "must be an object"},
       {"step,loss\n70,1\n", "share no step"},
       {"{\"step\":1,\"loss\":1}\n{oops}\n{}\n", "log:2"},
       {R"({"log_history": [{"step": 1, "loss": null}, {"step": 2, "loss": 3}]})", "entry 1"},
@@ -246,6 +255,9 @@ TEST_CASE("a log that is unclear, broken or too large is refused with the cause"
   }
   std::filesystem::resize_file(runs.path() / "log", int64_t{1} << 30);
   CHECK_THROWS_WITH(runs.compare("curve.csv", "log"), mentions("at most"));
+
+  CHECK(runs.run("compare curve.csv curve.csv --html ./curve.csv").status == 2);
+  CHECK(runs.read("curve.csv") == kCurve);
 
   runs.write("log", "step,g_loss,loss\n1,4.5,0\n");
   runs.write("other", "step,g_loss,loss\n1,4.5,1\n");

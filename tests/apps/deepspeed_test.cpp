@@ -109,6 +109,8 @@ TEST_CASE("keys become Lockstep's") {
   Translated(R"(bfloat16: {enabled: "true"})")
       .check("precision=bf16 optimizer.clip=1 optimizer.decay_all=false");
   Translated("gradient_clipping: 2", {"optimizer.clip=0"}).check("optimizer.clip=0");
+  Translated("optimizer: {type: 'Adam', params: {max_grad_norm: 3, betas: ['auto', 0.5]}}")
+      .check("optimizer.clip=3 optimizer.betas=[0.9,0.5]");
   Translated("tensorboard: {enabled: true, job_name: 'a'}").check("log.tensorboard=true");
   Translated("zero_optimization: true").check("zero.stage=1");
   Translated("zero_optimization: {stage: 2, cpu_offload: true, cpu_offload_param: true}")
@@ -144,6 +146,11 @@ TEST_CASE("the report accounts for every key") {
         "auto: optimizer.params.eps", "accumulate in fp32", "target tokens"}) {
     CHECK_THAT(file.report, mentions(part));
   }
+  CHECK_THAT(
+      Translated(
+          "optimizer: {type: 'Adam', params: {lr: 5e-5}}, scheduler: {type: 'WarmupDecayLR'}")
+          .report,
+      mentions("warmup_max_lr (absent) -> optimizer.lr: 0.001 instead"));
 }
 
 TEST_CASE("a file is Hjson") {
@@ -181,7 +188,10 @@ TEST_CASE("what is wrong or missing is refused by name and line") {
       {"\noptimizer: {type: 'OneBitAdam'}", {"ds.json:2", "OneBitAdam", "does not support"}},
       {"optimizer: {type: 'Adam', params: {amsgrad: true}}", {"amsgrad"}},
       {"optimizer: {type: 'Adam', params: {weight_decya: 1}}", {"Did you mean weight_decay?"}},
-      {"optimizer: {type: 'Adam', params: {max_grad_norm: 1}}", {"gradient_clipping"}},
+      {"gradient_clipping: 2, optimizer: {type: 'Adam', params: {max_grad_norm: 1}}",
+       {"max_grad_norm is 1", "gradient_clipping is 2"}},
+      {"{\n\"steps_per_print\": Infinity, \"gradient_clipping\": 2\n}",
+       {"ds.json:2", "'Infinity'"}},
       {"scheduler: {type: 'CosineAnnealingLR'}", {"CosineAnnealingLR", "schedule.type"}},
       {"scheduler: {type: 'OneCycle'}", {"cycle_min_lr"}},
       {"amp: {enabled: true}", {"amp", "bf16"}},
