@@ -79,8 +79,7 @@ std::shared_ptr<Tokenizer> choose_tokenizer(Config& config) {
   if (!config.is("model.from", "none")) {
     return reading(config, "model.from", [&] {
       const std::string folder = find_model(config.text("model.from"), ModelFiles::without_weights);
-      return has_tokenizer(folder) ? load_tokenizer(folder)
-                                   : absent_tokenizer(config.integer("model.vocab"));
+      return tokenizer_of_model(folder, config.integer("model.vocab"));
     });
   }
   const std::vector<std::string> files = files_of(config, "data.train");
@@ -174,8 +173,8 @@ Samples validation_samples(const Config& config, Corpus corpus) {
 }  // namespace
 
 std::string first_changed_token(const std::string& folder, const Tokenizer& tokenizer) {
-  if (!has_tokenizer(folder)) return "";
-  const std::shared_ptr<Tokenizer> earlier = load_tokenizer(folder);
+  const std::shared_ptr<Tokenizer> earlier = tokenizer_of_model(folder, 0);
+  if (is_absent(*earlier) || is_absent(tokenizer)) return "";
   for (Token token = 0; token < std::min(earlier->vocab_size(), tokenizer.vocab_size()); ++token) {
     const std::string was = earlier->decode({&token, 1});
     const std::string is = tokenizer.decode({&token, 1});

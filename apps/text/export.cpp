@@ -36,7 +36,7 @@ void export_model(const std::string& model, const std::string& folder,
         folder);
   }
   const apps::SavedModel saved = apps::read_saved_model(model);
-  const auto tokenizer = has_tokenizer(saved.folder) ? load_tokenizer(saved.folder) : nullptr;
+  const auto tokenizer = tokenizer_of_model(saved.folder, saved.model->vocab());
   const SaveOptions saving{.dtype = options.dtype, .tokenizer = tokenizer.get()};
   if (options.adapter) return save_adapter(*saved.model, folder, base_of_adapter(saved), saving);
   save_pretrained(*saved.model, folder, saving);

@@ -60,8 +60,7 @@ Task language_modeling_task(Config& config) {
 TextModel load_text_model(const std::string& model) {
   const apps::SavedModel saved = apps::read_plain_model(model);
   return {.model = saved.model,
-          .tokenizer = has_tokenizer(saved.folder) ? load_tokenizer(saved.folder)
-                                                   : absent_tokenizer(saved.model->vocab()),
+          .tokenizer = tokenizer_of_model(saved.folder, saved.model->vocab()),
           .context = saved.run ? saved.run->integer("model.context") : saved.model->context()};
 }
 

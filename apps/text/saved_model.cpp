@@ -1,7 +1,5 @@
 #include "apps/text/saved_model.hpp"
 
-#include <filesystem>
-
 #include "apps/text/sections.hpp"
 #include "apps/train/checkpoints.hpp"
 #include "apps/train/run_folder.hpp"
@@ -22,8 +20,7 @@ SavedModel read(const std::string& model, double dropout, int depth) {
   constexpr int kMaxDepth = 64;
   SavedModel saved;
   saved.folder = find_model(model);
-  std::error_code error;
-  if (!std::filesystem::exists(saved.folder + "/run.json", error)) {
+  if (!holds_run(saved.folder)) {
     saved.model = load_pretrained(saved.folder, dropout);
     return saved;
   }

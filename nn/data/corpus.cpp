@@ -23,7 +23,8 @@ class CorpusReader {
     } else if (data_kind(path) == DataKind::tokens) {
       const int64_t bound = options_.vocab_size > 0 ? options_.vocab_size : tokenizer_.vocab_size();
       corpus_.sequence.append(std::exchange(text_, {}));
-      corpus_.sequence.append(TokenSequence::open(path, bound, is_absent(tokenizer_) ? 0 : tokenizer_.vocab_size()));
+      corpus_.sequence.append(
+          TokenSequence::open(path, bound, is_absent(tokenizer_) ? 0 : tokenizer_.vocab_size()));
     } else {
       add_text(path);
     }

@@ -66,6 +66,12 @@ Row read_row(std::string_view line, const std::string& place) {
 void for_each_row(const std::string& path, const std::function<void(const Row&)>& visit) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";  // of files that were joined
   const std::string text = read_text(path);
+  if (const size_t first = text.find_first_not_of(" \t\n");
+      first < text.size() && text[first] == '[') {
+    fail<InputError>(
+        "{} starts a JSON list, but must have one row a line. Convert it: jq -c '.[]'\n{}", path,
+        kForms);
+  }
   int64_t number = 0;
   for (size_t start = 0; start < text.size();) {
     std::string_view line = std::string_view(text).substr(start, text.find('\n', start) - start);

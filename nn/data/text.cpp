@@ -109,7 +109,9 @@ std::string read_text(const std::string& path, int64_t max_bytes) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   std::string text = read_bytes(path, max_bytes);
   refuse_other_formats(path, text);
-  while (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  std::string_view rest = text;
+  while (rest.starts_with(kByteOrderMark)) rest.remove_prefix(kByteOrderMark.size());
+  text.erase(0, text.size() - rest.size());
   normalise_line_endings(text);
   check_utf8(path, text);
   return text;

@@ -144,9 +144,7 @@ class BpeTokenizer : public Tokenizer {
   }
 
   void save(const std::string& folder) const override {
-    for (const auto& [name, content] : definition_.files) {
-      replace_file(fmt::format("{}/{}", folder, name), content);
-    }
+    save_tokenizer_files(definition_.files, folder);
   }
 
   int64_t count_lost_bytes(std::string_view text) const {
@@ -159,6 +157,11 @@ class BpeTokenizer : public Tokenizer {
 };
 
 }  // namespace
+
+void save_tokenizer_files(const TokenizerFiles& files, const std::string& folder) {
+  for (const auto& [name, content] : files)
+    replace_file(fmt::format("{}/{}", folder, name), content);
+}
 
 std::string BpeDefinition::normalised(std::string_view text) const {
   std::string result(text);

@@ -9,6 +9,12 @@
 
 namespace lockstep {
 
+/// Contents by name.
+using TokenizerFiles = std::map<std::string, std::string>;
+inline constexpr int64_t kMaxTokenizerFileBytes = 256 << 20;
+
+void save_tokenizer_files(const TokenizerFiles& files, const std::string& folder);
+
 struct NormalForm {
   bool composes = false;    // NFC and NFKC
   bool compatible = false;  // NFKC and NFKD
@@ -33,7 +39,7 @@ struct BpeDefinition {
   std::optional<Token> start_token;
   std::optional<Token> end_token;
   ChatTemplate chat_template;
-  std::map<std::string, std::string> files;  // to save, by name
+  TokenizerFiles files;  // to save
 
   std::string normalised(std::string_view text) const;
 };

@@ -1,10 +1,7 @@
 // The tokenizers that need no training: bytes and characters.
 #include <algorithm>
 
-#include "lockstep/nn/hub.hpp"
 #include "lockstep/nn/tokenizer.hpp"
-#include "nn/pretrained/file_names.hpp"
-#include "nn/tokenizers/bpe.hpp"
 #include "nn/tokenizers/checks.hpp"
 #include "nn/tokenizers/vocabulary_file.hpp"
 #include "runtime/fail.hpp"
@@ -108,35 +105,6 @@ class CharTokenizer : public Tokenizer {
   std::vector<Token> token_of_;  // by code point
 };
 
-class AbsentTokenizer : public Tokenizer {
- public:
-  explicit AbsentTokenizer(int64_t vocab_size) : vocab_size_(vocab_size) {}
-
-  int64_t vocab_size() const override { return vocab_size_; }
-  std::vector<Token> encode(std::string_view) const override { refuse(); }
-  std::string decode(std::span<const Token>) const override { refuse(); }
-  void save(const std::string&) const override {}
-
- private:
-  [[noreturn]] static void refuse() {
-    fail<InputError>(
-        "the model has no tokenizer, so it takes token files (.bin) and no text. Put a "
-        "tokenizer.json in its folder, or train with data.tokenizer.");
-  }
-
-  int64_t vocab_size_;
-};
-
-bool holds_tokenizer(const std::string& folder) {
-  return is_file(folder + "/vocabulary.json") || is_file(folder + "/" + kTokenizerFile);
-}
-
-/// PEFT saves an adapter without a tokenizer, and means that of its base.
-std::string home_of_tokenizer(const std::string& folder) {
-  if (holds_tokenizer(folder) || !is_file(folder + "/" + kAdapterConfigFile)) return folder;
-  return find_model(name_of_base(folder), ModelFiles::without_weights);
-}
-
 }  // namespace
 
 std::vector<Token> Tokenizer::encode_parts(const std::vector<TextPart>& parts) const {
@@ -145,37 +113,10 @@ std::vector<Token> Tokenizer::encode_parts(const std::vector<TextPart>& parts) c
   return encode(text);
 }
 
-std::shared_ptr<Tokenizer> absent_tokenizer(int64_t vocab_size) {
-  return std::make_shared<AbsentTokenizer>(vocab_size);
-}
-
-bool is_absent(const Tokenizer& tokenizer) {
-  return dynamic_cast<const AbsentTokenizer*>(&tokenizer) != nullptr;
-}
-
-bool has_tokenizer(const std::string& folder) {
-  return holds_tokenizer(home_of_tokenizer(folder));
-}
-
 std::shared_ptr<Tokenizer> byte_tokenizer() { return std::make_shared<ByteTokenizer>(); }
 
 std::shared_ptr<Tokenizer> char_tokenizer(const std::vector<std::string_view>& texts) {
   return std::make_shared<CharTokenizer>(texts);
-}
-
-std::shared_ptr<Tokenizer> load_tokenizer(const std::string& folder) {
-  const std::string home = home_of_tokenizer(folder);
-  if (!holds_tokenizer(home)) {
-    fail<InputError>("{} holds no tokenizer. Put the model's tokenizer.json there.", home);
-  }
-  if (!is_file(home + "/vocabulary.json")) {
-    return bpe_tokenizer(read_bpe_definition(home));
-  }
-  const VocabularyFile file = VocabularyFile::read(home);
-  if (file.type == "bytes") return byte_tokenizer();
-  if (file.type == "chars") return char_tokenizer({file.characters});
-  fail<InputError>("{} holds a tokenizer of the type '{}'. This version reads bytes and chars.",
-                   home, file.type);
 }
 
 }  // namespace lockstep

@@ -7,8 +7,11 @@
 
 namespace lockstep {
 
-/// Whether it is an absent_tokenizer().
-bool is_absent(const Tokenizer& tokenizer);
+/// The files are whole, but ask for something that we do not compute.
+class UnsupportedTokenizer : public InputError {
+ public:
+  using InputError::InputError;
+};
 
 /// The bytes of `text` that encode() leaves out, or gives the token for the unknown.
 int64_t count_lost_bytes(const Tokenizer& tokenizer, std::string_view text);

@@ -5,6 +5,7 @@
 
 #include <cctype>
 
+#include "nn/tokenizers/checks.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep {
@@ -20,7 +21,8 @@ std::string message_of(int error) {
 }
 
 [[noreturn]] void refuse(const std::string& source, std::string_view problem) {
-  fail<InputError>("the splitting pattern {} is not supported, because of {}.", source, problem);
+  fail<UnsupportedTokenizer>("the splitting pattern {} is not supported, because of {}.", source,
+                             problem);
 }
 
 /// Moves the escape at the start of `rest` to `result`, in PCRE2's spelling.

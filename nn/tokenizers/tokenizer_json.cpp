@@ -4,6 +4,7 @@
 #include "lockstep/nn/text.hpp"
 #include "nn/tokenizers/bpe.hpp"
 #include "nn/tokenizers/byte_alphabet.hpp"
+#include "nn/tokenizers/checks.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/json.hpp"
 
@@ -12,7 +13,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr int64_t kMaxFileBytes = 256 << 20;
 constexpr int64_t kMaxToken = (1 << 22) - 1;
 constexpr size_t kMaxStages = 64;
 constexpr const char* kWordPattern =
@@ -41,9 +41,9 @@ Token token_from(const Json& id) {
 }
 
 [[noreturn]] void refuse(const std::string& what) {
-  fail<InputError>(
+  fail<UnsupportedTokenizer>(
       "{:.200} is not supported. Use a model with a byte-level BPE tokenizer, or make token files "
-      "with another program.",
+      "(.bin) with another program.",
       what);
 }
 
@@ -93,7 +93,7 @@ class Reader {
   bool has(const std::string& name) const { return std::filesystem::exists(folder_ + "/" + name); }
 
   const std::string& keep(const std::string& name) {
-    return result_.files[name] = read_text(folder_ + "/" + name, kMaxFileBytes);
+    return result_.files[name] = read_text(folder_ + "/" + name, kMaxTokenizerFileBytes);
   }
 
   void read_json(const std::string& name, const std::function<void(const Json&)>& use) {
@@ -101,6 +101,8 @@ class Reader {
     const Json document = parse_json(keep(name), path);
     try {
       use(document);
+    } catch (const UnsupportedTokenizer& error) {
+      fail<UnsupportedTokenizer>("{}: {}", path, error.what());
     } catch (const InputError& error) {
       fail<InputError>("{}: {}", path, error.what());
     } catch (const Json::exception& error) {

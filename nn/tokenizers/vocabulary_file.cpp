@@ -1,11 +1,10 @@
 #include "nn/tokenizers/vocabulary_file.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "lockstep/nn/text.hpp"
 #include "nn/tokenizers/byte_alphabet.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/file.hpp"
+#include "runtime/json.hpp"
 
 namespace lockstep {
 namespace {
@@ -14,8 +13,6 @@ using Json = nlohmann::json;
 
 constexpr const char* kEndName = "<|endoftext|>";
 constexpr int64_t kMaxVocabularyBytes = 8 << 20;  // all of Unicode takes half of this
-
-std::string path_in(const std::string& folder) { return folder + "/vocabulary.json"; }
 
 Json without_merges(const Json& vocabulary) {
   return {{"version", "1.0"},
@@ -60,19 +57,22 @@ void VocabularyFile::write(const std::string& folder, const std::string& chat_te
                 {"clean_up_tokenization_spaces", false}};
   if (type == "bytes") settings["eos_token"] = kEndName;
   if (!chat_template.empty()) settings["chat_template"] = chat_template;
-  put(path_in(folder), {{"type", type}, {"characters", characters}});
+  put(path_in(folder),
+      {{"format_version", kFormatVersion}, {"type", type}, {"characters", characters}});
   put(folder + "/tokenizer.json", type == "bytes" ? bytes_as_bpe() : characters_as_bpe(characters));
   put(folder + "/tokenizer_config.json", settings);
 }
 
 VocabularyFile VocabularyFile::read(const std::string& folder) {
   const std::string path = path_in(folder);
-  try {
-    const auto json = Json::parse(read_text(path, kMaxVocabularyBytes));
-    return {json.at("type").get<std::string>(), json.at("characters").get<std::string>()};
-  } catch (const Json::exception& error) {
-    fail<InputError>("{} is damaged ({}). Restore it from a copy of the run.", path, error.what());
+  const Json json = parse_json(read_text(path, kMaxVocabularyBytes), path);
+  const JsonField root(json, path);
+  const int64_t version = root.has("format_version") ? root["format_version"].count() : 1;
+  if (version > kFormatVersion) {
+    fail<InputError>("{} has format version {}, but this Lockstep reads up to {}. Update Lockstep.",
+                     path, version, kFormatVersion);
   }
+  return {root["type"].text(), root["characters"].text()};
 }
 
 }  // namespace lockstep

@@ -1,4 +1,6 @@
 // model.from, LoRA, Muon and export, through the command.
+#include <algorithm>
+
 #include "tests/support/catch.hpp"
 #include "tests/support/command.hpp"
 
@@ -49,7 +51,8 @@ TEST_CASE_METHOD(Tuning, "a run and its export are the same model to sample and 
   CHECK(sample("base") == sample("first"));
   CHECK_THAT(read("first/config.yaml"), mentions("momentum: 0.95"));
   const std::string hash = hash_after("tune.yaml --out tuned");
-  CHECK(hash_after("tune.yaml model.from=first zero.stage=3") == hash);
+  CHECK(hash_after("tune.yaml model.from=first zero.stage=3 --out second") == hash);
+  CHECK(sample("second") == sample("tuned"));
   CHECK(hash_after("tuned/config.yaml") == hash);
 
   write("cache/models--org--tiny/refs/main", "abc");
@@ -70,6 +73,9 @@ TEST_CASE_METHOD(Tuning, "an adapter run leaves out its base, and notices when t
   const std::string text = sample("whole");
   CHECK(text != sample("base"));
   CHECK(sample("merged") == text);
+  for (const char* file : {"vocabulary.json", "tokenizer.json"}) {
+    REQUIRE(fs::remove(path() / "adapter" / file));  // PEFT leaves the tokenizer to the base
+  }
   CHECK(sample("adapter") == text);
 
   std::string weights = read("base/model.safetensors");
@@ -77,6 +83,49 @@ TEST_CASE_METHOD(Tuning, "an adapter run leaves out its base, and notices when t
   write("base/model.safetensors", weights);
   check_refused("train " + lora + "--out cut --resume", "base model of the run in cut has changed");
   check_refused("export whole later", "base model has changed");
+}
+
+TEST_CASE_METHOD(Tuning, "Muon on adapters resumes under another layout with the same bits") {
+  const std::string recipe = "tune.yaml optimizer.type=muon model.lora.rank=2 ";
+  must("train " + recipe + "--out cut --stop-after 3 zero.stage=3");
+  CHECK(hash_after(recipe + "--out cut --resume zero.stage=1 zero.offload_optimizer=disk") ==
+        hash_after(recipe));
+}
+
+TEST_CASE_METHOD(Tuning, "a model's tokens keep their meaning, unless the user insists") {
+  std::string text = read("text.txt");
+  std::ranges::replace(text, 'a', 'A');  // as many characters, with other numbers
+  std::ranges::replace(text, 'z', 'a');
+  write("other.txt", text);
+  check_refused("train tune.yaml data.train=other.txt data.tokenizer=chars",
+                R"(token 2 was "a" and is "A")");
+  const std::string resume = "train first/config.yaml --out first --resume --accept-changes ";
+  const std::string before = read("first/run.json") + read("first/vocabulary.json");
+  check_refused(resume + "steps=8 data.train=other.txt", "data.tokenizer=first");
+  CHECK(read("first/run.json") + read("first/vocabulary.json") == before);
+
+  must("train base.yaml data.train=other.txt steps=1 --out other");
+  const Outcome insisted = run("train tune.yaml data.train=other.txt data.tokenizer=other steps=1");
+  CHECK(insisted.status == 0);
+  CHECK_THAT(insisted.err, mentions("warning: data.tokenizer is not the model's own"));
+
+  write("fewer.txt", "the lazy dog jumps over the lazy fox\n" + std::string(80, 'o'));
+  must(resume + "steps=8 data.train=fewer.txt data.tokenizer=first");
+  CHECK_THAT(read("first/run.json"), mentions("steps: was 6, is 8"));
+}
+
+TEST_CASE_METHOD(Tuning, "a tokenizer that is not supported allows token files, and is exported") {
+  must("tokenize base text.txt --out text.bin");
+  fs::remove(path() / "base/vocabulary.json");
+  write("base/tokenizer.json", R"({"model": {"type": "BPE", "byte_fallback": true}})");
+  check_refused("train tune.yaml", "byte_fallback");
+  must("train tune.yaml data.train=text.bin --out run");
+  must("train tune.yaml data.train=text.bin --out run --resume --accept-changes steps=7");
+  must("export run tuned");
+  CHECK(read("tuned/tokenizer.json") == read("base/tokenizer.json"));
+  CHECK(must("eval tuned --data text.bin") == must("eval run --data text.bin"));
+  write("base/tokenizer.json", "{");
+  check_refused("train tune.yaml data.train=text.bin", "tokenizer.json");
 }
 
 TEST_CASE_METHOD(Workspace,

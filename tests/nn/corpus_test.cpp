@@ -72,6 +72,31 @@ TEST_CASE("rows read alike however they were saved") {
   CHECK(hash_of(a + "\n" + R"({"prompt": "pc", "completion": ""})") != clean);
 }
 
+// Users' runs record it, and would not resume if it changed.
+TEST_CASE("the hash of rows stays as it is") {
+  CHECK(hash_of(R"({"text": "ab"})"
+                "\n"
+                R"({"prompt": "p", "completion": "c"})") == "b15e3e1e36198cec");
+}
+
+TEST_CASE("bytes that the tokenizer lacks are counted in a warning") {
+  const auto tokenizer = load_tokenizer(source_dir() / "tests/fixtures/tokenizers/digits");
+  const ScratchDir folder;
+  const std::string whole = folder.write("whole.txt", "a b");
+  CHECK(read_corpus({whole}, *tokenizer).warnings.empty());
+  CHECK_THAT(read_corpus({whole, folder.write("odd.txt", "a\1b\1")}, *tokenizer).warnings,
+             mentions("for 2 of") && mentions("odd.txt"));
+  const std::string rows =
+      folder.write("odd.jsonl", R"({"prompt": "\u0001", "completion": "a\u0001"})"
+                                "\n"
+                                R"({"messages": [{"role": "assistant", "content": "\u0001"}]})");
+  CHECK_THAT(read_corpus({rows}, *tokenizer).warnings, mentions("for 3 of"));
+}
+
+TEST_CASE("rows in one JSON list are refused with the way to convert them") {
+  CHECK_THROWS_WITH(rows_of("\n[\n{\"text\": \"a\"}\n]"), mentions("jq -c"));
+}
+
 TEST_CASE("a bad row is reported with its file and line") {
   const std::pair<std::string, std::string> cases[] = {
       {R"({"text": "cut off)", "no valid JSON"},

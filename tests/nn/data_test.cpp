@@ -91,6 +91,18 @@ TEST_CASE("any text survives a tokenizer that was saved and loaded") {
   }
 }
 
+TEST_CASE("the vocabulary file of version 1 stays as it is, and a newer one is refused") {
+  const std::string sample = R"({"characters":"\naé","format_version":1,"type":"chars"})";
+  const ScratchDir folder;
+  folder.write("vocabulary.json", sample);
+  const auto tokenizer = load_tokenizer(folder.path());
+  CHECK(tokenizer->encode("éa\n") == Tokens{2, 1, 0});
+  tokenizer->save(folder.path());
+  CHECK(read_whole_file(folder.path() / "vocabulary.json") == sample + "\n");
+  folder.write("vocabulary.json", R"({"format_version": 2})");
+  CHECK_THROWS_WITH(load_tokenizer(folder.path()), mentions("format version 2"));
+}
+
 TEST_CASE("a keyed permutation reaches every index once, and any index can come first") {
   for (const int64_t size : {1, 2, 3, 4, 5, 63, 64, 65, 1000}) {
     std::set<int64_t> seen;

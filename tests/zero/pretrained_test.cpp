@@ -99,6 +99,14 @@ TEST_CASE("each family follows transformers in PyTorch, and comes back from its 
   CHECK(same_bits((*again)(first_row()), (*model)(first_row())));
 }
 
+// Users' adapter runs record it, and would refuse their base if it changed.
+TEST_CASE("a model's hash stays as it is") {
+  CHECK(content_hash(*load_pretrained(fixture("gpt2"))) == "2dfd916f3616833e");
+  CHECK(content_hash(*load_pretrained(fixture("llama"))) == "8bc8e1bded37088f");
+  CHECK(content_hash(*load_pretrained(fixture("qwen2"))) == "ca9f178115ab188c");
+  CHECK(content_hash(*load_pretrained(fixture("olmo"))) == "5177c4891926b0c2");
+}
+
 TEST_CASE("reading tokens through the cache, in any pieces, gives PyTorch's logits") {
   const std::string name = GENERATE("gpt2", "llama_old");
   const auto model = load_pretrained(fixture(name));

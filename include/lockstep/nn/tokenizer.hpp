@@ -55,11 +55,16 @@ std::shared_ptr<Tokenizer> char_tokenizer(const std::vector<std::string_view>& t
 /// Stands in where there are token files and no tokenizer. It refuses to encode and to decode, and
 /// saves nothing.
 std::shared_ptr<Tokenizer> absent_tokenizer(int64_t vocab_size);
+bool is_absent(const Tokenizer& tokenizer);
 
 /// Whether a run folder or a Hugging Face folder holds a tokenizer.
 bool has_tokenizer(const std::string& folder);
 
 /// From Hugging Face's tokenizer.json it reads byte-level BPE, and refuses anything else by name.
 std::shared_ptr<Tokenizer> load_tokenizer(const std::string& folder);
+
+/// The same, but where the folder has no tokenizer of a supported kind, it gives an absent one of
+/// `vocab_size` tokens. That one saves the folder's tokenizer files, so that an export keeps them.
+std::shared_ptr<Tokenizer> tokenizer_of_model(const std::string& folder, int64_t vocab_size);
 
 }  // namespace lockstep
