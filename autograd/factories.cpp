@@ -5,12 +5,12 @@ namespace lockstep {
 namespace {
 
 template <class T>
-Tensor from_values(const std::vector<T>& values, const std::optional<Shape>& shape, DType dtype) {
+Tensor from_values(const std::vector<T>& values, const Shape& shape, DType dtype) {
   const auto count = static_cast<int64_t>(values.size());
-  if (shape && shape->numel() != count) {
-    fail("a tensor of shape {} needs {} values, but {} were given", *shape, shape->numel(), count);
+  if (shape.numel() != count) {
+    fail("a tensor of shape {} needs {} values, but {} were given", shape, shape.numel(), count);
   }
-  return from_memory(values.data(), shape.value_or(Shape{count}), dtype);
+  return from_memory(values.data(), shape, dtype);
 }
 
 }  // namespace
@@ -47,11 +47,17 @@ Tensor from_memory(const void* values, const Shape& shape, DType dtype, Device d
   return wrap(std::move(array));
 }
 
-Tensor tensor(const std::vector<float>& values, const std::optional<Shape>& shape) {
+Tensor tensor(const std::vector<float>& values) { return tensor(values, {std::ssize(values)}); }
+
+Tensor tensor(const std::vector<float>& values, const Shape& shape) {
   return from_values(values, shape, DType::float32);
 }
 
-Tensor index_tensor(const std::vector<int64_t>& values, const std::optional<Shape>& shape) {
+Tensor index_tensor(const std::vector<int64_t>& values) {
+  return index_tensor(values, {std::ssize(values)});
+}
+
+Tensor index_tensor(const std::vector<int64_t>& values, const Shape& shape) {
   return from_values(values, shape, DType::int64);
 }
 

@@ -29,6 +29,10 @@ struct ModuleBase::Members {
   std::vector<Child> children;
   std::unordered_set<std::string> names;
 
+  std::string description(const char* if_unnamed) const {
+    return *path == '\0' ? if_unnamed : fmt::format("the module '{}'", path);
+  }
+
   void claim(const std::string& name) {
     if (name.empty() || name.find('.') != std::string::npos) {
       fail("'{}' cannot name a part of a module: a name must not be empty or hold a dot", name);
@@ -160,6 +164,19 @@ void ModuleBase::fail_uncopyable_argument() const {
       "the module '{}' cannot be recomputed, since an argument of its forward cannot be copied; "
       "pass a pointer to it",
       members_->path);
+}
+
+void ModuleBase::fail_other_class() const {
+  fail("{} derives from Module<T> with another class as T; name the class itself there",
+       members_->description("a module"));
+}
+
+int64_t ModuleBase::block_position(int64_t index, int64_t count) const {
+  if (index < -count || index >= count) {
+    fail("{} has no block {}, since its size is {}; count from 0, or back from -1",
+         members_->description("a ModuleList"), index, count);
+  }
+  return index < 0 ? index + count : index;
 }
 
 const std::vector<NamedTensor>& ModuleAccess::own_parameters(const ModuleBase& module) {

@@ -3,6 +3,7 @@
 #include "autograd/arrays.hpp"
 #include "autograd/ops/indexing.hpp"
 #include "kernels/indexing.hpp"
+#include "lockstep/autograd/ops/compare.hpp"
 
 namespace lockstep {
 namespace {
@@ -11,7 +12,10 @@ constexpr int kNoAxis = -1;
 
 void check_integers(const Op& op, const Tensor& index) {
   const DType dtype = array_of(index).dtype;
-  if (is_floating(dtype) || dtype == DType::boolean) {
+  if (dtype == DType::boolean) {
+    fail_op(op, "the index is bool; give integers: nonzero() lists the places where a mask holds");
+  }
+  if (is_floating(dtype)) {
     fail_op(op, "the index is {}; give integers, such as from to(DType::int64)", dtype);
   }
 }
@@ -153,6 +157,26 @@ Tensor index_select(const Tensor& input, int axis, const Tensor& index) {
 Tensor index_add(const Tensor& input, int axis, const Tensor& index, const Tensor& source) {
   const Tensor elements = slice_index("index_add", input, axis, index, source);
   return scatter_for("index_add", input, axis, elements, source, true);
+}
+
+Tensor nonzero(const Tensor& input) {
+  const Op op("nonzero", {input});
+  const Shape& shape = input.shape();
+  const std::vector<int64_t> holds = (input != 0).to_vector<int64_t>();
+  std::vector<int64_t> coordinates;
+  Shape place = shape;
+  int64_t count = 0;
+  for (int64_t element = 0; element < std::ssize(holds); ++element) {
+    if (holds[element] == 0) continue;
+    int64_t rest = element;
+    for (int axis = shape.size() - 1; axis >= 0; --axis) {
+      place[axis] = rest % shape[axis];
+      rest /= shape[axis];
+    }
+    coordinates.insert(coordinates.end(), place.begin(), place.end());
+    ++count;
+  }
+  return from_memory(coordinates.data(), {count, shape.size()}, DType::int64, op.device());
 }
 
 Tensor one_hot(const Tensor& index, int64_t classes) {

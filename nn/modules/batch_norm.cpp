@@ -1,7 +1,7 @@
 #include "lockstep/nn/modules/batch_norm.hpp"
 
+#include "autograd/arrays.hpp"
 #include "lockstep/autograd/ops/batch_norm.hpp"
-#include "runtime/fail.hpp"
 
 namespace lockstep {
 
@@ -19,8 +19,8 @@ BatchNorm::BatchNorm(int image_axes, int64_t channels, const BatchNormOptions& o
 
 Tensor BatchNorm::forward(const Tensor& x) {
   if (x.dim() != image_axes_ + 2 && !(image_axes_ == 1 && x.dim() == 2)) {
-    fail("BatchNorm{}d got an input of shape {}; give {}", image_axes_, x.shape(),
-         image_axes_ == 1 ? "[N, C] or [N, C, L]" : "[N, C, H, W]");
+    fail_op(Op("batch_norm", {}), "BatchNorm{}d got an input of shape {}; give {}", image_axes_,
+            x.shape(), image_axes_ == 1 ? "[N, C] or [N, C, L]" : "[N, C, H, W]");
   }
   return batch_norm(
       x, running_mean, running_var, weight, bias,

@@ -186,6 +186,10 @@ TEST_CASE("a convolution computes in its weight's type") {
 }
 
 TEST_CASE("image ops name what is wrong with their arguments") {
+  Sequential layers;
+  layers.add<BatchNorm2d>(2);
+  CHECK_THROWS_WITH(layers(ones({2, 2})), mentions("in module '0': BatchNorm2d"));
+
   const Tensor x = zeros({2, 4, 5, 5}), w = zeros({6, 4, 3, 3});
   CHECK_THROWS_WITH(conv2d(x, w, {}, {.groups = 2}),
                     mentions("conv2d") && mentions("has 4 channels") && mentions("need 8"));

@@ -1,6 +1,7 @@
 // What fixtures cannot show: types, shared memory, errors, printing, and the checker of gradients.
 #include <cmath>
 #include <random>
+#include <sstream>
 
 #include "lockstep/autograd/grad.hpp"
 #include "lockstep/autograd/gradcheck.hpp"
@@ -8,8 +9,10 @@
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "lockstep/autograd/ops/compare.hpp"
 #include "lockstep/autograd/ops/create.hpp"
+#include "lockstep/autograd/ops/indexing.hpp"
 #include "lockstep/autograd/ops/reduction.hpp"
 #include "lockstep/autograd/ops/shape.hpp"
+#include "lockstep/nn/containers.hpp"
 #include "lockstep/nn/modules/activation.hpp"
 #include "lockstep/nn/modules/dropout.hpp"
 #include "tests/support/catch.hpp"
@@ -135,6 +138,42 @@ TEST_CASE("activation modules pass their settings on") {
   check_close(LeakyReLU(0.5)(x), {-1, 3});
   check_close(ELU(2)(x), elu(x, 2));
   check_close(Softplus(3)(x), softplus(x, 3));
+}
+
+TEST_CASE("lines ported from PyTorch work, or do not compile") {
+  static_assert(!std::is_assignable_v<Tensor, Tensor>);  // x[i] = y
+  static_assert(std::is_nothrow_move_assignable_v<Tensor>);
+  CHECK(tensor({1, 2}, {2, 1}).shape() == Shape{2, 1});
+  CHECK(index_tensor({5}, {}).dim() == 0);
+
+  const std::vector<Tensor> weights = {tensor({2}).requires_grad_(), tensor({3}).requires_grad_()};
+  check_close(cat(grad(weights[0] * weights[1], weights)), {3, 2});
+
+  std::ostringstream text;
+  text << Shape{2, 3} << ' ' << bfloat16 << ' ' << Device::cpu;
+  CHECK(text.str() == "[2, 3] bf16 cpu");
+}
+
+TEST_CASE("nonzero lists coordinates in row-major order") {
+  const Tensor x = tensor({0, 0.5, NAN, 0, -0.0, -3}, {2, 3});
+  CHECK(equal(nonzero(x), index_tensor({0, 1, 0, 2, 1, 2}, {3, 2})));
+  CHECK(equal(nonzero(x.t() != 0), index_tensor({1, 0, 2, 0, 2, 1}, {3, 2})));
+  CHECK(nonzero(zeros({4})).shape() == Shape{0, 1});
+  CHECK(nonzero(ones({2, 0})).shape() == Shape{0, 2});
+  CHECK(nonzero(ones({})).shape() == Shape{1, 0});
+  CHECK_THROWS_WITH(index_select(x, 1, x[0] > 0), mentions("nonzero()"));
+}
+
+TEST_CASE("a list's index counts from either end, and misuse of a module is named") {
+  ModuleList<Dropout> list;
+  for (const double p : {0.25, 0.5}) list.emplace_back(p);
+  CHECK(list[-1].p == 0.5);
+  CHECK(&list[-2] == &list[0]);
+  CHECK_THROWS_WITH(list[2], mentions("no block 2, since its size is 2"));
+  CHECK_THROWS_WITH(list[-3], mentions("no block -3"));
+
+  struct Pasted : Module<Dropout> {};
+  CHECK_THROWS_WITH(Pasted()(ones({1})), mentions("another class"));
 }
 
 TEST_CASE("ops run on the meta device") {

@@ -119,7 +119,7 @@ Bag::Bag() : block_(std::make_shared<Block>()) { register_block("block", block_)
 
 Tensor Bag::add(const std::string& name, const std::vector<float>& values,
                 const std::optional<Shape>& shape) {
-  return block_->register_parameter(name, tensor(values, shape));
+  return block_->register_parameter(name, shape ? tensor(values, *shape) : tensor(values));
 }
 
 Tensor Bag::forward(const Function& function, const Tensor& x) { return (*block_)(function, x); }

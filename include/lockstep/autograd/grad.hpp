@@ -17,6 +17,10 @@ struct GradOptions {
 /// The gradients of the sum of `outputs`. No tensor's grad() and no engine's sums change.
 std::vector<Tensor> grad(const std::vector<Tensor>& outputs, const std::vector<Tensor>& inputs,
                          const GradOptions& options = {});
+inline std::vector<Tensor> grad(const Tensor& output, const std::vector<Tensor>& inputs,
+                                const GradOptions& options = {}) {
+  return grad(std::vector{output}, inputs, options);
+}
 Tensor grad(const Tensor& output, const Tensor& input, const GradOptions& options = {});
 
 bool is_grad_enabled();

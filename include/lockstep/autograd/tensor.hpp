@@ -26,6 +26,12 @@ class Tensor {
  public:
   Tensor() = default;
   explicit Tensor(std::shared_ptr<TensorImpl> impl) : impl_(std::move(impl)) {}
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) = default;
+  /// Assignment moves the handle, and changes no values.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & = default;
+  void operator=(const Tensor&) && = delete;  // `x[i] = y` would do nothing; use x[i].copy_(y)
 
   bool defined() const { return impl_ != nullptr; }
   const Shape& shape() const;
@@ -97,7 +103,8 @@ class Tensor {
   Tensor mean(int axis, bool keepdim = false) const { return mean(Shape{axis}, keepdim); }
 
   // In place. The change is recorded, through views too. A graph that saved the old values then
-  // refuses to run.
+  // refuses to run. These return the handle that they are called on, so keep a temporary's as a
+  // Tensor, not as a reference.
   const Tensor& copy_(const Tensor& source) const;
   const Tensor& fill_(double value) const;
   const Tensor& zero_() const { return fill_(0); }
@@ -137,10 +144,15 @@ Tensor ones_like(const Tensor& model);
 Tensor from_memory(const void* values, const Shape& shape, DType dtype,
                    Device device = default_device());
 /// fp32 values, and int64 ones, as one axis or in the shape given.
-Tensor tensor(const std::vector<float>& values, const std::optional<Shape>& shape = {});
-Tensor index_tensor(const std::vector<int64_t>& values, const std::optional<Shape>& shape = {});
+Tensor tensor(const std::vector<float>& values);
+Tensor tensor(const std::vector<float>& values, const Shape& shape);
+Tensor index_tensor(const std::vector<int64_t>& values);
+Tensor index_tensor(const std::vector<int64_t>& values, const Shape& shape);
 
 std::string to_string(const Tensor& tensor);
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
+std::ostream& operator<<(std::ostream& stream, const Shape& shape);
+std::ostream& operator<<(std::ostream& stream, DType dtype);
+std::ostream& operator<<(std::ostream& stream, Device device);
 
 }  // namespace lockstep

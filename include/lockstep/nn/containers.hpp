@@ -18,7 +18,9 @@ class ModuleList : public ModuleBase {
   }
 
   int64_t size() const { return static_cast<int64_t>(blocks_.size()); }
-  Block& operator[](int64_t index) const { return blocks_.at(index); }
+  /// A negative index counts from the end.
+  Block& operator[](int64_t index) const { return blocks_[block_position(index, size())]; }
+  /// Name the type in a loop, as in `for (Block& block : list)`: `auto` gives a wrapper.
   auto begin() const { return blocks_.begin(); }
   auto end() const { return blocks_.end(); }
 

@@ -71,6 +71,8 @@ class ModuleBase {
   void register_block(const std::string& name, const std::shared_ptr<ModuleBase>& child) {
     add_child(name, child, true);
   }
+  /// `index` counted from the front. Throws if it is not that of one of `count` blocks.
+  int64_t block_position(int64_t index, int64_t count) const;
 
  private:
   template <class Derived>
@@ -91,6 +93,7 @@ class ModuleBase {
   void add_child(const std::string& name, const std::shared_ptr<ModuleBase>& child, bool is_block);
   static void require_alive(const std::weak_ptr<Members>& members);
   [[noreturn]] void fail_uncopyable_argument() const;
+  [[noreturn]] void fail_other_class() const;
 
   std::shared_ptr<Members> members_;
   bool training_ = true;
@@ -99,7 +102,9 @@ class ModuleBase {
 };
 
 /// The base of a module: `struct Mlp : Module<Mlp> { Tensor forward(const Tensor& x); };`.
-/// `forward` may take and return anything. Call the module itself, not `forward`.
+/// `forward` may take and return anything. Call the module itself, not `forward`. The call runs
+/// Derived::forward, so to change what a module computes, hold it as a child and do not subclass
+/// it.
 template <class Derived>
 class Module : public ModuleBase {
  public:
@@ -108,7 +113,8 @@ class Module : public ModuleBase {
   template <class... Arguments>
   auto operator()(Arguments&&... arguments) {
     const Scope scope(*this);
-    auto* self = static_cast<Derived*>(this);
+    auto* self = dynamic_cast<Derived*>(this);
+    if (self == nullptr) fail_other_class();
     if (recomputes()) {
       if constexpr ((std::is_copy_constructible_v<std::decay_t<Arguments>> && ...)) {
         const auto call = [self, alive = std::weak_ptr(members_)](auto&... each) {

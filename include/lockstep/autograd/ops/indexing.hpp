@@ -20,6 +20,10 @@ Tensor index_select(const Tensor& input, int axis, const Tensor& index);
 /// A copy of `input` with slice j of `source` added to slice index[j].
 Tensor index_add(const Tensor& input, int axis, const Tensor& index, const Tensor& source);
 
+/// int64 [count, axes]: the coordinates of the elements that are not zero, in row-major order. The
+/// count depends on the values, so it waits for a GPU and cannot be planned.
+Tensor nonzero(const Tensor& input);
+
 /// int64, with a new last axis of size `classes`.
 Tensor one_hot(const Tensor& index, int64_t classes);
 
