@@ -5,30 +5,12 @@
 #include <numeric>
 
 #include "lockstep/nn/models/language_model.hpp"
+#include "nn/eval_mode.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/philox.hpp"
 
 namespace lockstep {
 namespace {
-
-/// Puts a model in eval mode, and at the end of the scope gives each module its own mode back.
-class EvalMode {
- public:
-  explicit EvalMode(ModuleBase& model) {
-    for (const auto& [name, module] : model.named_modules()) {
-      modes_.emplace_back(module, module->is_training());
-    }
-    model.eval();
-  }
-  ~EvalMode() {
-    for (const auto& [module, was_training] : modes_) module->train(was_training);
-  }
-  EvalMode(const EvalMode&) = delete;
-  EvalMode& operator=(const EvalMode&) = delete;
-
- private:
-  std::vector<std::pair<ModuleBase*, bool>> modes_;  // parents first
-};
 
 std::vector<float> next_logits(LanguageModel& model, const std::vector<Token>& text,
                                KeyValueCache& cache) {

@@ -1,32 +1,11 @@
 #include "lockstep/zero/engine.hpp"
 
 #include "lockstep/autograd/grad.hpp"
+#include "nn/eval_mode.hpp"
 #include "zero/batch_loop.hpp"
 #include "zero/coordinator.hpp"
 
 namespace lockstep {
-namespace {
-
-// Puts a model in eval mode, and afterwards each module back in its own.
-class EvalMode {
- public:
-  explicit EvalMode(ModuleBase& model) {
-    for (const auto& [name, module] : model.named_modules()) {
-      modes_.emplace_back(module, module->is_training());
-    }
-    model.eval();
-  }
-  ~EvalMode() {
-    for (const auto& [module, training] : modes_) {
-      if (module->is_training() != training) module->train(training);
-    }
-  }
-
- private:
-  std::vector<std::pair<ModuleBase*, bool>> modes_;  // parents first
-};
-
-}  // namespace
 
 MicroBatches::MicroBatches(std::unique_ptr<zero::BatchLoop> loop) : loop_(std::move(loop)) {}
 MicroBatches::~MicroBatches() = default;
@@ -64,8 +43,9 @@ double Engine::evaluate(int64_t samples, const std::function<Tensor(const MicroB
   const EvalMode eval_mode(state_->model);
   const NoGrad no_grad;
   const auto loop = zero::BatchLoop::for_evaluation(*state_, samples);
-  for (loop->begin(); !loop->done(); loop->advance())
+  for (loop->begin(); !loop->done(); loop->advance()) {
     loop->record_measure(measure(loop->current()));
+  }
   return zero::weighted_mean(loop->records());
 }
 
