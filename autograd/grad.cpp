@@ -47,8 +47,9 @@ void Tensor::backward(const Tensor& seed, const BackwardOptions& options) const 
     fail("an engine's gradients cannot be differentiated; use grad() with create_graph instead");
   }
   if (tape.passes > 0) {
-    if (!sinks.empty())
+    if (!sinks.empty()) {
       fail("backward inside a rule or a hook reached an engine; use grad() there");
+    }
     listener = nullptr;
   }
 

@@ -23,6 +23,8 @@ int add_hook(const Tensor& tensor, std::function<Tensor(const Tensor&)> hook) {
   if (tape.replay != nullptr && !tape.replay->made(*edge.node)) return -1;
   std::vector<Node::Hook>& hooks = edge.node->hooks;
   const int id = hooks.empty() ? 0 : hooks.back().id + 1;
+  // Removed ones go now, unless a pass may be going through them.
+  if (tape.passes == 0) std::erase_if(hooks, [](const Node::Hook& each) { return !each.call; });
   hooks.push_back({id, edge.output, std::move(hook)});
   return id;
 }
@@ -120,7 +122,7 @@ void Tensor::remove_hook(int id) const {
   std::vector<Node::Hook>& hooks = edge_of(*this).node->hooks;
   const auto hook = std::ranges::find(hooks, id, &Node::Hook::id);
   if (hook == hooks.end()) fail("remove_hook: this tensor has no hook {}", id);
-  hook->call = nullptr;  // the entry stays, so that its id is never given out again
+  hook->call = nullptr;  // the entry stays for now, so that its id is never given out again
 }
 
 }  // namespace lockstep

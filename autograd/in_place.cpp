@@ -122,6 +122,12 @@ Tensor finish_view(Op& op, const Tensor& base, Array view, BackwardRule rule) {
 }
 
 void follow_base(TensorImpl& view) {
+  if (const auto& storage = view.base->array.storage; storage != view.array.storage) {
+    fail(
+        "this view of the parameter '{}' was made before its engine, and still shows the old "
+        "values. Make the view where it is used, such as in forward",
+        storage->name);
+  }
   view.rewrites = view.base->rewrites;
   const Tensor base(view.base);
   if (!base.requires_grad() || !is_floating(view.array.dtype)) return;

@@ -21,8 +21,9 @@ void join_generation(Node& node) {
   node.generation->last_module = node.module;
   for (const Node::Input& input : node.inputs) {
     Generation* other = input.edge.node ? input.edge.node->generation.get() : nullptr;
-    if (other == nullptr || other == node.generation.get() || other->holding_op != nullptr)
+    if (other == nullptr || other == node.generation.get() || other->holding_op != nullptr) {
       continue;
+    }
     other->holding_op = node.op;
     other->holding_module = node.module;
   }
@@ -70,7 +71,7 @@ Op::Op(const char* name, std::span<const Tensor> inputs) : name_(name) {
     }
     device_ = device;
     first = false;
-    if (tape.region != nullptr) tape.region->note_use(input.impl()->array.storage);
+    if (tape.region != nullptr) tape.region->note_use(*input.impl()->array.storage);
     if (tape.replay != nullptr) tape.replay->check_use(*input.impl()->array.storage);
   }
   if (tape.grad_enabled) node_ = make_node(name, context.label.module, inputs);

@@ -49,13 +49,7 @@ Region::Region(const std::vector<Tensor>& inputs, Function function)
   tape.region = this;
 }
 
-void Region::close() {
-  tape.region = outer_;
-  for (auto& [serial, used] : older_storages_) {
-    const auto storage = used.storage.lock();
-    if (storage && !used.version) used.version = storage->version;
-  }
-}
+void Region::close() { tape.region = outer_; }
 
 void Region::log_op(const char* name, std::span<const Tensor> inputs) {
   LoggedOp& op = ops_.emplace_back(LoggedOp{name, {}});
@@ -64,11 +58,11 @@ void Region::log_op(const char* name, std::span<const Tensor> inputs) {
   }
 }
 
-void Region::note_use(const std::shared_ptr<Storage>& storage) {
-  for (Region* region = this; region != nullptr && storage->serial < region->first_storage_;
+void Region::note_use(const Storage& storage) {
+  for (Region* region = this; region != nullptr && storage.serial < region->first_storage_;
        region = region->outer_) {
-    Used& used = region->older_storages_.try_emplace(storage->serial, Used{storage}).first->second;
-    if (tape.grad_enabled && !used.version) used.version = storage->version;
+    Used& used = region->older_storages_[storage.serial];
+    if (!used.in_grad_mode) used = {storage.version, tape.grad_enabled};
   }
 }
 
@@ -170,17 +164,15 @@ void Replay::next_save(const Tensor& tensor) {
 
 void Replay::check_use(const Storage& storage) const {
   const auto used = region_.older_storages_.find(storage.serial);
-  if (used == region_.older_storages_.end()) return;
-  const uint64_t version = used->second.version.value_or(storage.version);
-  if (version != storage.version) check_version(storage, version, region_.user_.description());
+  if (used == region_.older_storages_.end() || used->second.version == storage.version) return;
+  check_version(storage, used->second.version, region_.user_.description());
 }
 
 void Replay::check_write(const Storage& storage) const {
   if (storage.serial >= first_storage_) return;
   fail(
       "{} changes a tensor from outside in place, and would do so again when it is recomputed. "
-      "Skip "
-      "the change while is_recomputing(), or change a clone()",
+      "Skip the change while is_recomputing(), or change a clone()",
       region_.user_.description());
 }
 

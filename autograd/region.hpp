@@ -35,7 +35,7 @@ class detail::Region : public std::enable_shared_from_this<Region> {
   void close();
 
   void log_op(const char* name, std::span<const Tensor> inputs);
-  void note_use(const std::shared_ptr<Storage>& storage);
+  void note_use(const Storage& storage);
   /// For running statistics, on which no result depends.
   void forget_use(const Storage& storage);
   /// Null for a tensor that lives on anyway, as a parameter does.
@@ -51,11 +51,11 @@ class detail::Region : public std::enable_shared_from_this<Region> {
     const char* name;
     std::vector<bool> needs_grad;
   };
+  /// What a second run must find: what the first op in grad mode saw, or else the last op of all.
+  /// Earlier ops under NoGrad may belong to a change that the second run skips.
   struct Used {
-    std::weak_ptr<Storage> storage;
-    /// What a second run must find: as the first op in grad mode saw it, or else as the region left
-    /// it.
-    std::optional<uint64_t> version;
+    uint64_t version = 0;
+    bool in_grad_mode = false;
   };
 
   Function function_;

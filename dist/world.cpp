@@ -56,10 +56,9 @@ Transport& World::transport() {
   if (!transport_) fail("the job has ended; use its engines and sharded models inside its body");
   if (broken_off_) {
     fail(
-        "rank {} left a loop over micro-batches early, or went on after an error in a transfer or "
-        "a "
-        "step, which the other ranks cannot follow. Let errors end the job and loops run to their "
-        "end; to pass over a micro-batch, use set_weight(0) and continue",
+        "rank {} left a loop over micro-batches early, or went on after an error in a transfer "
+        "or a step, which the other ranks cannot follow. Let errors end the job and loops run to "
+        "their end; to pass over a micro-batch, use set_weight(0) and continue",
         rank_);
   }
   return *transport_;

@@ -216,5 +216,16 @@ TEST_CASE("a mutable hook keeps its state from pass to pass") {
   check_close(x.grad(), {1 + 2 + 3});
 }
 
+TEST_CASE("removed hooks do not pile up, and their ids are not given out again") {
+  const Tensor x = leaf({1});
+  const auto doubled = [](const Tensor& gradient) { return gradient * 2; };
+  const int first = x.register_hook(doubled);
+  x.remove_hook(first);
+  CHECK(x.register_hook(doubled) != first);
+  CHECK_THROWS_WITH(x.remove_hook(first), mentions("no hook"));
+  (x * 1).backward();
+  check_close(x.grad(), {2});
+}
+
 }  // namespace
 }  // namespace lockstep::testing::tape_test

@@ -267,5 +267,22 @@ TEST_CASE("parameters cut from one tensor all learn") {
   check_close(model.second.grad().view({1}), {2});
 }
 
+TEST_CASE("recomputed code under NoGrad may read what it has changed, but not what it overwrote") {
+  const auto gradient = [](bool reads_first) {
+    const Tensor x = tensor({3}).requires_grad_();
+    const Tensor state = ones({1});
+    const auto scale = [=] {
+      const NoGrad no_grad;
+      const Tensor before = reads_first ? state * 2 : Tensor();
+      if (!is_recomputing()) state.add_(1);
+      return reads_first ? before : state * 2;
+    };
+    checkpoint([=](const Tensor& t) { return t * scale(); }, x).backward();
+    return x.grad();
+  };
+  check_close(gradient(false), {4});
+  CHECK_THROWS_WITH(gradient(true), mentions("changed in place"));
+}
+
 }  // namespace
 }  // namespace lockstep::testing::recompute_test
