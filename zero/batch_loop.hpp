@@ -44,7 +44,7 @@ class BatchLoop {
   std::string purpose(const char* verb) const;
   void enter(int64_t index);
   PendingValues::Handle keep(const Tensor& values);
- void check_weight();
+  void check_weight();
   void finish();
   void leave_rank_as_it_was();
 
@@ -55,7 +55,7 @@ class BatchLoop {
   const uint64_t random_key_;
   const int64_t count_;
   const int64_t presum_;
- PendingValues pending_;
+  PendingValues pending_;
 
   Stage stage_ = Stage::waiting;
   bool spoilt_ = false;

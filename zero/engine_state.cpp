@@ -50,8 +50,7 @@ void require_same_on_all_ranks(const EngineState& engine, dist::World& world) {
       const auto found = other.get<std::string>();
       if (expected == found) continue;
       fail<InputError>(
-          "ranks 0 and {} differ in their {} ({} against {}); make the engine alike on "
-          "all ranks",
+          "ranks 0 and {} differ in their {} ({} against {}); make the engine alike on all ranks",
           rank, what, expected, found);
     }
   }
@@ -116,15 +115,20 @@ void EngineState::require_whole_update() const {
       progress.steps + 1);
 }
 
+void require_unviewed(const std::vector<Parameter*>& parameters) {
+  for (const Parameter* parameter : parameters) {
+    if (!parameter->weights().gathered) continue;
+    fail("'{}' cannot change while a View of it or of its block lives; drop views before the step",
+         parameter->name);
+  }
+}
+
 void EngineState::publish(const std::vector<Parameter*>& changed) const {
+  require_unviewed(changed);
   std::vector<std::pair<const Partition*, Array>> wholes;
   for (const Parameter* parameter : changed) {
     ++array_of(parameter->tensor).storage->version;
-    Weights& weights = parameter->weights();
-    if (weights.gathered) {
-      fail("the parameter '{}' changed while a View of it lived; drop views before the step",
-           parameter->name);
-    }
+    const Weights& weights = parameter->weights();
     if (ranks > 1 && (layout.stage == 1 || layout.stage == 2)) {
       wholes.emplace_back(&weights.partition, weights.working.borrow(weights.held));
     }

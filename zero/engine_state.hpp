@@ -76,6 +76,9 @@ void check(const Layout& layout);
 /// Cuts the model's parameters into units, and gives this rank its part of each.
 void place_parameters(EngineState& engine);
 
+/// Throws if a View keeps one of them gathered, where a change to its shards would not show.
+void require_unviewed(const std::vector<Parameter*>& parameters);
+
 StepResult take_step(EngineState& engine);
 std::string weights_hash(EngineState& engine);
 std::string describe(const EngineState& engine);

@@ -1,10 +1,10 @@
 #include "zero/gatherer.hpp"
 
+#include <utility>
+
 #include "runtime/context.hpp"
 #include "runtime/spans.hpp"
 #include "zero/parcels.hpp"
-
-#include <utility>
 
 namespace lockstep::zero {
 namespace {
@@ -43,7 +43,6 @@ Gatherer::~Gatherer() {
 }
 
 void Gatherer::add(const std::shared_ptr<Unit>& unit) {
-  std::erase_if(units_, [](const auto& entry) { return entry.second.unit.expired(); });
   units_[unit->id] = {unit, unit->on_demand && world_.size() > 1 ? unit : nullptr};
 }
 
@@ -128,13 +127,18 @@ void Gatherer::start(const std::shared_ptr<Unit>& unit, const std::vector<int>& 
   const int me = world_.rank();
   const bool is_for_me = std::ranges::binary_search(askers, me);
   Parcels parcels(world_);
+  // All memory first: if it runs out, no upload may be under way into what is then freed.
   std::vector<Array> wholes;
-  for (const Weights& weights : unit->weights) {
+  for (size_t i = 0; is_for_me && i < unit->weights.size(); ++i) {
+    const Weights& weights = unit->weights[i];
+    wholes.push_back(allocate(weights.partition.all().count, weights.working.dtype(),
+                              weights.device, {Category::gathered, "a parameter", weights.name}));
+  }
+  for (size_t i = 0; i < unit->weights.size(); ++i) {
+    const Weights& weights = unit->weights[i];
     Array shard;
     if (is_for_me) {
-      const Array& whole = wholes.emplace_back(
-          allocate(weights.partition.all().count, weights.working.dtype(), weights.device,
-                   {Category::gathered, "a parameter", weights.name}));
+      const Array& whole = wholes[i];
       shard = whole.flat(weights.held.begin, weights.held.count);
       if (world_.size() > 1) {
         weights.working.read(0, shard);
@@ -167,6 +171,7 @@ void Gatherer::finish(const Unit* only) {
 void Gatherer::settle() {
   finish(nullptr);
   release_all();
+  std::erase_if(units_, [](const auto& entry) { return entry.second.unit.expired(); });
   for (auto& [id, known] : units_) {
     if (known.served.use_count() != 1 || known.retired_here) continue;
     known.retired_here = true;

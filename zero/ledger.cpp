@@ -112,9 +112,13 @@ void close_accounts(const Records& records, const std::vector<EngineState*>& eng
 }
 
 void apply_running_averages(const Records& records, const std::vector<EngineState*>& engines) {
-  // The step will be skipped and say so. A running average would never recover.
-  if (!std::ranges::all_of(records, has_finite_statistics)) return;
+  // A running average would never recover from a value that is not finite.
+  const auto spoils_step = [](const MicroBatchRecord& record) {
+    return record.weight != 0 && !has_finite_statistics(record);
+  };
+  if (std::ranges::any_of(records, spoils_step)) return;
   for (const MicroBatchRecord& record : records) {
+    if (!has_finite_statistics(record)) continue;
     for (const auto& average : record.running_averages) {
       const EngineState& engine = **std::ranges::find(engines, average.engine, &EngineState::id);
       const Tensor& buffer = engine.buffers[average.buffer].tensor;

@@ -10,8 +10,6 @@
 
 namespace lockstep::zero {
 
-
-
 struct MicroBatchRecord {
   struct Loss {
     PendingValues::Handle pending;

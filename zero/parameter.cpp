@@ -42,6 +42,7 @@ Parameter::Parameter(EngineState& engine, std::string name, Tensor tensor,
       group(group) {
   TensorImpl& impl = impl_of(this->tensor);
   ++impl.array.storage->version;  // graphs made so far would feed the wrong place
+  ++impl.rewrites;                // and views made so far would never see an update
   impl.array =
       Array::over(storage_for(this->unit, index), impl.array.shape, weights().working.dtype());
   impl.grad = {};

@@ -56,8 +56,8 @@ std::vector<Member> choose_members(EngineState& engine) {
     if (tensor.impl()->sink != nullptr) {
       if (!listed) continue;
       fail<InputError>(
-          "the parameter '{}' already belongs to another engine; give each engine's "
-          "optimizer its own parameters",
+          "the parameter '{}' already belongs to another engine; give each engine's optimizer its "
+          "own parameters",
           name);
     }
     int group = listed ? listed.mapped() : kNoGroup;
@@ -70,14 +70,14 @@ std::vector<Member> choose_members(EngineState& engine) {
   }
   if (!group_of.empty()) {
     fail<InputError>(
-        "the optimizer holds {} tensors that are no parameters of the model; register "
-        "them with register_parameter",
+        "the optimizer holds {} tensors that are no parameters of the model; register them with "
+        "register_parameter",
         group_of.size());
   }
   if (members.empty()) {
     fail<InputError>(
-        "the model has no parameters for this engine: none are registered, or another "
-        "engine that still lives has them all");
+        "the model has no parameters for this engine: none are registered, or another engine that "
+        "still lives has them all");
   }
   return members;
 }

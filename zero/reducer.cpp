@@ -33,7 +33,7 @@ void Reducer::begin_pass(int pass, const std::set<int32_t>& units) {
 
 void Reducer::contribute(int32_t unit, std::vector<Contribution> contributions, float weight) {
   if (contributions.empty()) {
-    std::erase(mine_.units_to_come, unit);
+    mine_.cross_off(unit);
     units_changed_ = true;
     return;
   }
@@ -98,7 +98,7 @@ std::vector<int> Reducer::take_turns(const std::vector<int>& in_order) {
     size_t& earlier = cleared[{pass, unit}];
     while (earlier < position && !peers_[in_order[earlier]].may_contribute(pass, unit)) ++earlier;
     if (earlier < position) continue;
-    std::erase(sender.units_to_come, unit);
+    sender.cross_off(unit);
     senders.push_back(rank);
   }
   return senders;
@@ -123,7 +123,7 @@ void Reducer::start(const std::vector<int>& senders) {
   }
   for (int sender : senders) {
     if (sender == world_.rank()) {
-      std::erase(mine_.units_to_come, mine_.offer->unit);
+      mine_.cross_off(mine_.offer->unit);
       mine_.offer.reset();
       offered_.clear();
     }

@@ -62,7 +62,12 @@ class Reducer {
     std::optional<Offer> offer;
 
     bool may_contribute(int64_t pass, int32_t unit) const {
-      return position.pass < pass || (position.pass == pass && std::ranges::binary_search(units_to_come, unit));
+      return position.pass < pass ||
+             (position.pass == pass && std::ranges::binary_search(units_to_come, unit));
+    }
+    void cross_off(int32_t unit) {
+      const auto [first, last] = std::ranges::equal_range(units_to_come, unit);
+      units_to_come.erase(first, last);
     }
   };
   struct Arrival {
@@ -73,10 +78,10 @@ class Reducer {
 
   int64_t number_of(int rank) const { return peers_[rank].position.round * world_.size() + rank; }
   /// Of these ranks, in the order of their numbers, those whose offers may go now.
- std::vector<int> take_turns(const std::vector<int>& in_order);
+  std::vector<int> take_turns(const std::vector<int>& in_order);
   void start(const std::vector<int>& senders);
- /// Adds the messages for one parameter, and returns the terms that its shard will then have.
- std::vector<Term> route(Parameter& parameter, const std::vector<int>& senders, Parcels& parcels);
+  /// Adds the messages for one parameter, and returns the terms that its shard will then have.
+  std::vector<Term> route(Parameter& parameter, const std::vector<int>& senders, Parcels& parcels);
 
   dist::World& world_;
   std::map<std::pair<int32_t, int32_t>, Parameter*> parameters_;  // by unit and index

@@ -44,8 +44,8 @@ ScratchFile::ScratchFile(std::string folder)
     : folder_(folder.empty() ? "." : std::move(folder)), descriptor_(open_nameless(folder_)) {
   if (descriptor_ < 0) {
     fail<InputError>(
-        "cannot offload to the folder '{}': {}. Set offload_dir to a writable folder "
-        "on a local disk",
+        "cannot offload to the folder '{}': {}. Set offload_dir to a writable folder on a local "
+        "disk",
         folder_, std::strerror(errno));
   }
 }

@@ -23,7 +23,7 @@ class ScratchFile {
 
   int64_t size() const { return size_; }
 
- void read(int64_t offset, void* to, int64_t bytes) const;
+  void read(int64_t offset, void* to, int64_t bytes) const;
   void write(int64_t offset, const void* from, int64_t bytes) const;
   void read_ahead(int64_t offset, int64_t bytes) const;
 

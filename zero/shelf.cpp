@@ -47,8 +47,9 @@ Shelf::Shelf(const Place& place, int64_t count, DType dtype, const Label& label)
   } else {
     arena_ = place.offload == Offload::cpu ? Arena::host : Arena::compute;
     array_ = allocate(count, dtype, device_, label, arena_);
-    if (device_ == Device::cuda && arena_ == Arena::host)
+    if (device_ == Device::cuda && arena_ == Arena::host) {
       pinned_ = std::make_shared<PinnedCopies>(array_);
+    }
   }
 }
 

@@ -117,8 +117,9 @@ void update_all(EngineState& engine, const std::vector<Parameter*>& trained, dou
   const Span span("update");
   const NoGrad no_grad;
   const ScopedValue label(Context::current().label, {Category::optimizer, "the update"});
-  // All state first: if memory or disk runs out there, nothing has changed yet.
   try {
+    require_unviewed(trained);
+    // All state first: if memory or disk runs out there, nothing has changed yet.
     for (Parameter* parameter : trained) parameter->require_optimizer_state();
     engine.is_half_updated = true;
     for (Parameter* parameter : trained) {

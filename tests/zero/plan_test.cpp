@@ -155,6 +155,16 @@ TEST_CASE("a graph that depends on values is refused by name") {
   CHECK(w.item() == 1);
 }
 
+TEST_CASE("a budget refuses an impossible job by name") {
+  Job job = gpt_job({1, 1, 4, 0, 2, 5}, {});
+  job.workload.ranks = 0;
+  CHECK_THROWS_WITH(fit_memory(job.workload, {.bytes = 1 << 30}), mentions("ranks, not 0"));
+  job.workload.ranks = 2;
+  CHECK_THROWS_WITH(
+      fit_memory(job.workload, {.bytes = 1 << 30, .stage = false}, {.stage = 1 << 30}),
+      mentions("no ZeRO stage"));
+}
+
 // Returns what `call` wrote to standard error.
 std::string standard_error_of(const std::function<void()>& call) {
   const ScratchDir scratch;

@@ -1,5 +1,9 @@
 // Weighting, clipping, mixed precision, skipped steps and misuse of an engine.
+#include <sys/resource.h>
+
 #include <cmath>
+#include <csignal>
+#include <set>
 
 #include "lockstep/autograd/grad.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
@@ -12,6 +16,7 @@
 #include "lockstep/runtime/random.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/layouts.hpp"
+#include "tests/support/paths.hpp"
 
 namespace lockstep::testing::step_test {
 namespace {
@@ -57,6 +62,38 @@ TEST_CASE("micro-batches count by their weight") {
                   seen.numbers = {result.grad_norm, result.loss, result.weight, w.item()};
                 }),
                 {1, 5, 4, 4});
+}
+
+TEST_CASE("each gradient is multiplied by its own weight, in a presum too") {
+  for (const int64_t presum : {1, 2}) {
+    const RankBody body = [=](const Layout& layout, Observed& seen) {
+      Bag model;
+      const Tensor w = model.add("w", {1});
+      Recipe recipe = micro_batches(3);
+      recipe.presum = presum;
+      Engine engine(model, SGD({.lr = 1}), recipe, layout);
+      for (MicroBatch micro : engine.micro_batches()) {
+        micro.set_weight(static_cast<double>(2 + micro.index));
+        (w * (9 << micro.index)).backward();
+      }
+      seen.add(w.grad());
+    };
+    for (const int ranks : {1, 2}) check_numbers(run_in({ranks}, body), {2 + 3 * 2 + 4 * 4});
+  }
+}
+
+TEST_CASE("each micro-batch of each loop of each step draws its own random numbers") {
+  Bag model;
+  model.add("w", {1});
+  Engine engine(model, SGD(), micro_batches(2));
+  std::set<std::vector<float>> draws;
+  for (int loop = 0; loop < 4; ++loop) {
+    for ([[maybe_unused]] MicroBatch micro : engine.micro_batches()) {
+      draws.insert(rand({2}).to_vector());
+    }
+    if (loop % 2 == 1) engine.step();
+  }
+  CHECK(draws.size() == 8);
 }
 
 TEST_CASE("many bf16 contributions add up exactly, and a penalty does not depend on their number") {
@@ -114,6 +151,24 @@ TEST_CASE("the loss scale reaches neither the norm nor the update") {
                   }),
                   {5, -0.6, -0.8}, precision == DType::float32 ? 1e-6 : 1e-3);
   }
+}
+
+TEST_CASE("nor does it reach a pass outside the loop, or a tensor of no engine") {
+  Bag model;
+  const Tensor w = model.add("w", {0});
+  const Tensor other = tensor({0}).requires_grad_();
+  Engine engine(model, SGD({.lr = 1}), {.loss_scale = LossScale{.initial = 1024}});
+  (w * 3 + other * 5).backward();
+  CHECK(other.grad().item() == 5);
+  CHECK(engine.step().grad_norm == 3);
+}
+
+TEST_CASE("clipping leaves a small gradient alone") {
+  Bag model;
+  const Tensor w = model.add("w", {0, 0});
+  Engine engine(model, SGD({.lr = 1}), {.clip = 10});
+  step_along(engine, w, {3, 4});
+  CHECK(w.to_vector() == std::vector<float>{-3, -4});
 }
 
 TEST_CASE("the loss scale falls until fp16 stops overflowing, and grows again") {
@@ -458,6 +513,71 @@ TEST_CASE("a step that is skipped for an infinite input leaves the running stati
                   seen.add(model.running_var);
                 }),
                 {0, 0, 1});
+}
+
+TEST_CASE("a micro-batch that counts for nothing does not cost the others their statistics") {
+  BatchNorm1d model(1);
+  Engine engine(model, SGD({.lr = 1}), micro_batches(2));
+  for (MicroBatch micro : engine.micro_batches()) {
+    micro.set_weight(micro.index == 0);
+    model(tensor({1, micro.index == 0 ? 3 : NAN}, Shape{2, 1})).sum().backward();
+  }
+  CHECK(engine.step().skipped.empty());
+  CHECK(model.running_mean.item() == Approx(0.2));
+}
+
+TEST_CASE("a view from before the engine is refused, since it would never see an update") {
+  Bag model;
+  const Tensor w = model.add("w", {1, 2});
+  const Tensor early = w[0];
+  Engine engine(model, SGD({.lr = 1}));
+  CHECK_THROWS_WITH(early * 2, mentions("'block.w' was made before its engine"));
+
+  const Tensor late = w[0];
+  for (int step = 0; step < 2; ++step) {
+    (late * 2).backward();
+    engine.step();
+  }
+  CHECK(late.item() == -3);
+}
+
+TEST_CASE("a View that keeps a parameter gathered puts off the step, and loses nothing") {
+  Bag model;
+  const Tensor w = model.add("w", {1});
+  Engine engine(model, SGD({.lr = 1}), {}, {.stage = 3, .offload_params = Offload::cpu});
+  (w * 3).backward();
+  {
+    const View held = w;
+    CHECK_THROWS_WITH(engine.step(), mentions("drop views"));
+  }
+  CHECK(engine.step().step == 1);
+  CHECK(w.item() == -2);
+}
+
+TEST_CASE("offloaded state has no name on disk, and a full disk changes no weight") {
+  const ScratchDir folder;
+  Bag model;
+  const Tensor a = model.add("a", {1});
+  const Tensor b = model.add("b", std::vector<float>(1 << 20, 1));
+  Engine engine(model, SGD({.lr = 1, .momentum = 0.5}), {},
+                {.offload_optimizer = Offload::disk, .offload_dir = folder.path()});
+  (a + b[0]).backward();
+
+  rlimit before{};
+  getrlimit(RLIMIT_FSIZE, &before);
+  const rlimit small{1 << 20, before.rlim_max};  // room for the state of a, but not of b
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  setrlimit(RLIMIT_FSIZE, &small);
+  Observed full;
+  full.add_error_of([&] { engine.step(); });
+  setrlimit(RLIMIT_FSIZE, &before);
+  std::signal(SIGXFSZ, handler);
+  CHECK_THAT(full.texts[0], mentions(folder.path()) && mentions("Free some space"));
+  CHECK(a.item() == 1);
+
+  CHECK(engine.step().step == 1);
+  CHECK(a.item() == 0);
+  CHECK(std::filesystem::is_empty(folder.path()));
 }
 
 }  // namespace

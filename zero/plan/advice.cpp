@@ -8,9 +8,10 @@ namespace {
 
 std::string advise_on_activations(const Layout& layout) {
   const bool recomputes_all = layout.recompute.blocks == Recompute::kAllBlocks;
-  return fmt::format("No ZeRO stage or offload will help with them. {} a smaller micro-batch "
-                     "(batch.micro), which keeps the mathematics.",
-                     recomputes_all ? "Use" : "Set recompute to blocks, or use");
+  return fmt::format(
+      "No ZeRO stage or offload will help with them. {} a smaller micro-batch (batch.micro), "
+      "which keeps the mathematics.",
+      recomputes_all ? "Use" : "Set recompute to blocks, or use");
 }
 
 std::string advise_on_state(const MemoryUse& use, const Layout& layout, int ranks) {
@@ -50,7 +51,8 @@ std::string advise(const MemoryUse& use, const Layout& layout, int ranks) {
   if (use.total == 0) return "";
   const int64_t percent = 100 * use[Category::activations] / use.total;
   if (percent >= 50) {
-    return fmt::format("Activations dominate, with {}%. {}\n", percent, advise_on_activations(layout));
+    return fmt::format("Activations dominate, with {}%. {}\n", percent,
+                       advise_on_activations(layout));
   }
   return fmt::format("Model state dominates, with {}%. {}\n", 100 - percent,
                      advise_on_state(use, layout, ranks));

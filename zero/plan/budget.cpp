@@ -127,6 +127,7 @@ class Search {
 }  // namespace zero
 
 MemoryPlan fit_memory(const Workload& workload, const MemoryBudget& budget, const Layout& layout) {
+  zero::check(workload);
   return zero::Search(workload, budget, layout).fastest_that_fits();
 }
 

@@ -11,7 +11,8 @@ double cost_of(const Layout& layout, const Workload& workload) {
   const Recipe recipe = resolve(workload.recipe);
   const int64_t rounds = (recipe.global_batch / recipe.micro_batch - 1) / workload.ranks + 1;
   const auto slowness = [&](Offload offload) {
-    return offload == Offload::none ? 0 : offload == Offload::disk && layout.device == Device::cuda ? 4 : 1;
+    if (offload == Offload::none) return 0;
+    return offload == Offload::disk && layout.device == Device::cuda ? 4 : 1;
   };
   // Stage 1 spares every rank most of the update. The optimizer's state moves once a step, and
   // the rest in every round.
@@ -39,7 +40,8 @@ std::vector<Rung> ladder(const Workload& workload, const Layout& layout, const M
       if (params != Offload::none && stage < 3) continue;
       if (free.stage && stage == 3 && workload.ranks == 1 && params == Offload::none) continue;
       for (Offload optimizer : choices(free.offload_optimizer, layout.offload_optimizer, places)) {
-        for (Offload gradients : choices(free.offload_gradients, layout.offload_gradients, places)) {
+        for (Offload gradients :
+             choices(free.offload_gradients, layout.offload_gradients, places)) {
           const bool is_premature = free.offload_gradients && free.offload_optimizer &&
                                     gradients > optimizer;  // accumulators go last
           if (is_premature) continue;
@@ -47,6 +49,7 @@ std::vector<Rung> ladder(const Workload& workload, const Layout& layout, const M
           rung.offload_params = params;
           rung.offload_optimizer = optimizer;
           rung.offload_gradients = gradients;
+          check(rung);
           rungs.push_back({rung, cost_of(rung, workload)});
         }
       }

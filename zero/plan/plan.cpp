@@ -53,15 +53,17 @@ Baseline Baseline::measure() {
   return {lockstep::resident_bytes(), lockstep::peak_resident_bytes()};
 }
 
+void check(const Workload& workload) {
+  constexpr int kMostRanks = 1 << 14;
+  if (workload.ranks < 1 || workload.ranks > kMostRanks) {
+    fail<InputError>("a plan needs from 1 to {} ranks, not {}", kMostRanks, workload.ranks);
+  }
+  if (!workload.train) fail<InputError>("a plan needs Workload::train, the body of the loop");
+}
+
 MemoryPlan make_plan(const Workload& workload, const Layout& layout, const Baseline& baseline,
                      int most_ranks) {
-  constexpr int kMostRanks = 1 << 14;
-  if (workload.ranks < 1 || workload.ranks > kMostRanks || !workload.train) {
-    fail<InputError>(
-        "a plan needs from 1 to {} ranks, not {}, and a function that trains on a "
-        "micro-batch",
-        kMostRanks, workload.ranks);
-  }
+  check(workload);
   MemoryPlan plan{.layout = layout};
   for (const Tensor& parameter : workload.model.parameters()) plan.parameters += parameter.numel();
   const int ranks = workload.ranks > most_ranks ? 1 : workload.ranks;

@@ -28,6 +28,9 @@ struct Baseline {
 
 inline constexpr int kRanksPlannedEach = 8;
 
+/// Throws InputError for what cannot be planned.
+void check(const Workload& workload);
+
 /// plan_memory(), in which rank 0 stands for all where there are more than `most_ranks`.
 MemoryPlan make_plan(const Workload& workload, const Layout& layout, const Baseline& baseline,
                      int most_ranks);

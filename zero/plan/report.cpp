@@ -8,10 +8,13 @@
 namespace lockstep {
 namespace {
 
-std::string cell(int64_t bytes) { return fmt::format("{:>12}", bytes == 0 ? "-" : format_bytes(bytes)); }
+std::string cell(int64_t bytes) {
+  return fmt::format("{:>12}", bytes == 0 ? "-" : format_bytes(bytes));
+}
 
 std::string by_category(const RankMemory& rank) {
-  std::string text = fmt::format("{:<22}{:>12}{:>12}{:>12}\n", "At the peak", "device", "host", "disk");
+  std::string text =
+      fmt::format("{:<22}{:>12}{:>12}{:>12}\n", "At the peak", "device", "host", "disk");
   for (int index = 0; index < kCategoryCount; ++index) {
     const auto category = static_cast<Category>(index);
     if (rank.device[category] == 0 && rank.host[category] == 0) continue;
@@ -24,15 +27,17 @@ std::string by_category(const RankMemory& rank) {
 
 std::string by_rank(const Workload& workload, const MemoryPlan& plan) {
   const bool on_gpu = plan.layout.device == Device::cuda;
-  std::string text = fmt::format("{:<22}{:>12}{:>12}\n", "Peaks", "tensors", on_gpu ? "GPU" : "resident");
+  std::string text =
+      fmt::format("{:<22}{:>12}{:>12}\n", "Peaks", "tensors", on_gpu ? "GPU" : "resident");
   const int planned = static_cast<int>(plan.ranks.size());
   for (int rank = 0; rank < planned; ++rank) {
     text += fmt::format("  rank {:<15}{}{}\n", rank, cell(plan.ranks[rank].device.total),
                         cell(plan.ranks[rank].budget_bytes));
   }
   if (planned == workload.ranks) return text;
-  return text + fmt::format("  the other {} about the same, or less where they have fewer micro-batches\n",
-                            workload.ranks - planned);
+  return text +
+         fmt::format("  the other {} about the same, or less where they have fewer micro-batches\n",
+                     workload.ranks - planned);
 }
 
 // Each saves more than the one before.
@@ -55,7 +60,8 @@ std::vector<Layout> other_layouts(const Workload& workload, const Layout& chosen
   layout.stage = 3;
   layout.offload_params = layout.offload_gradients = place;
   layouts.push_back(layout);
-  std::erase_if(layouts, [&](const Layout& other) { return to_string(other) == to_string(chosen); });
+  std::erase_if(layouts,
+                [&](const Layout& other) { return to_string(other) == to_string(chosen); });
   return layouts;
 }
 
@@ -70,13 +76,15 @@ std::string to_string(const Layout& layout) {
                                         {"gradients", layout.offload_gradients}}) {
       if (offload == place) moved += (moved.empty() ? "" : " + ") + std::string(what);
     }
-    if (!moved.empty()) text += ", " + moved + (place == Offload::cpu ? " on the host" : " on disk");
+    if (moved.empty()) continue;
+    text += ", " + moved + (place == Offload::cpu ? " on the host" : " on disk");
   }
   const Recompute& recompute = layout.recompute;
   if (recompute.blocks == Recompute::kAllBlocks) {
     text += ", all blocks recomputed";
   } else if (recompute.blocks > 0) {
-    text += fmt::format(", {} block{} recomputed", recompute.blocks, recompute.blocks == 1 ? "" : "s");
+    text +=
+        fmt::format(", {} block{} recomputed", recompute.blocks, recompute.blocks == 1 ? "" : "s");
   }
   for (const std::string& pattern : recompute.modules) text += ", " + pattern + " recomputed";
   return text;
@@ -84,14 +92,16 @@ std::string to_string(const Layout& layout) {
 
 std::string describe_plan(const Workload& workload, const MemoryPlan& plan) {
   const zero::Baseline baseline = zero::Baseline::measure();
-  std::string text = fmt::format("{} parameters in {}; {} rank{} on {}; {}\n\n", plan.parameters,
-                                 workload.recipe.precision, workload.ranks,
-                                 workload.ranks == 1 ? "" : "s", plan.layout.device, to_string(plan.layout));
+  std::string text = fmt::format(
+      "{} parameters in {}; {} rank{} on {}; {}\n\n", plan.parameters, workload.recipe.precision,
+      workload.ranks, workload.ranks == 1 ? "" : "s", plan.layout.device, to_string(plan.layout));
   text += by_category(*std::ranges::max_element(plan.ranks, {}, &RankMemory::budget_bytes));
   text += "\n" + by_rank(workload, plan);
-  text += fmt::format("\nIn a step, a rank sends {} to others, and moves {} to and from the host and {} to and from disk.\n",
-                      format_bytes(plan.rank_traffic_bytes), format_bytes(plan.host_traffic_bytes),
-                      format_bytes(plan.disk_traffic_bytes));
+  text += fmt::format(
+      "\nIn a step, a rank sends {} to others, and moves {} to and from the host and {} to and "
+      "from disk.\n",
+      format_bytes(plan.rank_traffic_bytes), format_bytes(plan.host_traffic_bytes),
+      format_bytes(plan.disk_traffic_bytes));
   text += plan.advice;
   text += fmt::format("\n{:>12}{:>12}{:>12}  Other layouts, for rank 0\n", "tensors",
                       plan.layout.device == Device::cuda ? "GPU" : "resident", "sent");
