@@ -12,9 +12,9 @@ enum class Formula : uint8_t {
   not_equal,
   less,
   less_equal,
-  both,      // a and b
-  either,    // a or b
-  one_of,    // a xor b
+  both,    // a and b
+  either,  // a or b
+  one_of,  // a xor b
   is_finite,
 
   // Numbers, in integers, which wrap around, or in floats.
@@ -25,8 +25,8 @@ enum class Formula : uint8_t {
   power,  // a^b; in integers, 1 / a^-b truncated for b < 0
   maximum,
   minimum,
-  clamp,   // minimum(maximum(a, b), c)
-  select,  // a ? b : c
+  clamp,           // minimum(maximum(a, b), c)
+  select,          // a ? b : c
   where_positive,  // a > 0 ? b : 0
   negate,
   abs,

@@ -4,12 +4,12 @@
 #include <unordered_set>
 
 #include "autograd/arrays.hpp"
+#include "autograd/generations.hpp"
 #include "kernels/gradient_sums.hpp"
 #include "lockstep/autograd/grad.hpp"
 #include "nn/optimizers/settings.hpp"
 #include "runtime/context.hpp"
 #include "runtime/scoped_value.hpp"
-#include "autograd/generations.hpp"
 
 namespace lockstep {
 namespace {

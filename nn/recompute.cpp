@@ -3,9 +3,9 @@
 #include <set>
 
 #include "lockstep/nn/module.hpp"
+#include "nn/blocks.hpp"
 #include "nn/name_pattern.hpp"
 #include "runtime/fail.hpp"
-#include "nn/blocks.hpp"
 
 namespace lockstep {
 namespace {

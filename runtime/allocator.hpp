@@ -44,7 +44,7 @@ class Allocator {
   Block live_;                // the head of a ring
   MemoryStats stats_;
   int64_t limit_ = 0;
- int64_t gap_limit_ = INT64_MAX;
+  int64_t gap_limit_ = INT64_MAX;
   bool poisoning_ = false;
 };
 

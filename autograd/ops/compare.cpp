@@ -32,9 +32,13 @@ bool holds_everywhere(const Tensor& truths) {
 Tensor eq(const Operand& a, const Operand& b) { return evaluate("eq", Formula::equal, {a, b}); }
 Tensor ne(const Operand& a, const Operand& b) { return evaluate("ne", Formula::not_equal, {a, b}); }
 Tensor lt(const Operand& a, const Operand& b) { return evaluate("lt", Formula::less, {a, b}); }
-Tensor le(const Operand& a, const Operand& b) { return evaluate("le", Formula::less_equal, {a, b}); }
+Tensor le(const Operand& a, const Operand& b) {
+  return evaluate("le", Formula::less_equal, {a, b});
+}
 Tensor gt(const Operand& a, const Operand& b) { return evaluate("gt", Formula::less, {b, a}); }
-Tensor ge(const Operand& a, const Operand& b) { return evaluate("ge", Formula::less_equal, {b, a}); }
+Tensor ge(const Operand& a, const Operand& b) {
+  return evaluate("ge", Formula::less_equal, {b, a});
+}
 
 Tensor logical_and(const Tensor& a, const Tensor& b) {
   return evaluate("logical_and", Formula::both, {a, b});

@@ -18,7 +18,8 @@ RandomDraw next_draw(const Shape& shape) { return Context::current().random.next
 Tensor random_floats(const char* name, Distribution distribution, const Shape& shape, DType dtype,
                      Device device) {
   const Op op(name, {});
-  if (!is_floating(dtype)) fail_op(op, "{} is no floating-point type; for integers use randint", dtype);
+  if (!is_floating(dtype))
+    fail_op(op, "{} is no floating-point type; for integers use randint", dtype);
   Tensor out = empty(shape, dtype, device);
   kernels::launch(device, kernels::RandomFloats{distribution, next_draw(shape), out});
   return out;
@@ -93,7 +94,9 @@ Tensor randint(int64_t low, int64_t high, const Shape& shape, DType dtype, Devic
 }
 
 Tensor rand_like(const Tensor& model) { return rand(model.shape(), model.dtype(), model.device()); }
-Tensor randn_like(const Tensor& model) { return randn(model.shape(), model.dtype(), model.device()); }
+Tensor randn_like(const Tensor& model) {
+  return randn(model.shape(), model.dtype(), model.device());
+}
 
 Tensor randint_like(const Tensor& model, int64_t low, int64_t high) {
   return randint(low, high, model.shape(), model.dtype(), model.device());

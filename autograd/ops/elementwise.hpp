@@ -35,7 +35,8 @@ Tensor evaluate(const Op& op, Formula formula, const Operands& operands);
 Tensor evaluate(const char* name, Formula formula, const Operands& operands);
 
 /// Throws unless the result has `out`'s shape and a type of no higher kind.
-void require_result_fits(const Op& op, const Tensor& out, Formula formula, const Operands& operands);
+void require_result_fits(const Op& op, const Tensor& out, Formula formula,
+                         const Operands& operands);
 
 /// Writes to `out`, which the result fits.
 void evaluate_into(const Op& op, const Tensor& out, Formula formula, const Operands& operands);

@@ -42,8 +42,7 @@ Tensor before_write(Tensor (*function)(const Operand&, const Operand&), const Te
   if (other.is_number()) return function(target, other);
   const Tensor& tensor = other.tensor();
   const bool shares_memory = array_of(tensor).storage == array_of(target).storage;
-  return function(target.clone(),
-                  shares_memory ? tensor.clone() : tensor);
+  return function(target.clone(), shares_memory ? tensor.clone() : tensor);
 }
 
 }  // namespace

@@ -52,7 +52,8 @@ Tensor power(const Op& op, const Operand& base, const Operand& exponent) {
       if (n == -0.5) return rsqrt(x);
       if (n == -1) return reciprocal(x);
     } else if (n < 0 && !is_floating(exponent.number_type())) {
-      fail_op(op, "{} values to the power {} are not whole; convert them to fp32 first", x.dtype(), n);
+      fail_op(op, "{} values to the power {} are not whole; convert them to fp32 first", x.dtype(),
+              n);
     }
   }
   return evaluate(op, Formula::power, {base, exponent});

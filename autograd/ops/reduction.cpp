@@ -43,7 +43,8 @@ Tensor extreme(const char* name, Kind kind, const Tensor& x, const Shape& list, 
   op.save(out);
   return op.finish(std::move(out), [axes, list](Backward& b) {
     const Tensor input = b.saved(0);
-    const Tensor reaches = logical_or(input == axes.restore(b.saved(1), input.shape()), isnan(input));
+    const Tensor reaches =
+        logical_or(input == axes.restore(b.saved(1), input.shape()), isnan(input));
     const Tensor share = axes.restore(b.grad(), input.shape()) / reaches.sum(list, true);
     b.set_grad(0, where(reaches, share, 0));
   });
@@ -116,9 +117,9 @@ Tensor Tensor::mean() const { return mean(all_axes(*this)); }
 Tensor Tensor::sum(const Shape& list, bool keepdim) const {
   Op op("sum", {*this});
   const AxisSet axes(op, list, dim());
-  return op.finish(reduce(op, Kind::sum, *this, axes, keepdim, sum_type(*this)), [axes](Backward& b) {
-    b.set_grad(0, spread_over(b.grad(), axes, b.input_shape(0)));
-  });
+  return op.finish(
+      reduce(op, Kind::sum, *this, axes, keepdim, sum_type(*this)),
+      [axes](Backward& b) { b.set_grad(0, spread_over(b.grad(), axes, b.input_shape(0))); });
 }
 
 Tensor Tensor::mean(const Shape& list, bool keepdim) const {
@@ -162,7 +163,8 @@ Tensor argmin(const Tensor& x, std::optional<int> axis, bool keepdim) {
 
 Tensor any(const Tensor& x, const Axes& axes, bool keepdim) {
   const Op op("any", {x});
-  return reduce(op, Kind::sum, as_mask(x), AxisSet(op, axes.of(x), x.dim()), keepdim, DType::boolean);
+  return reduce(op, Kind::sum, as_mask(x), AxisSet(op, axes.of(x), x.dim()), keepdim,
+                DType::boolean);
 }
 
 Tensor all(const Tensor& x, const Axes& axes, bool keepdim) {

@@ -71,7 +71,9 @@ HWY_INLINE V any_sin(V a) {
   return all_near ? near : far_sin(a, near, kQuarters);
 }
 
-HWY_INLINE V normal_cdf(V a) { return hn::MulAdd(erf(a * splat(0.707106781F)), splat(0.5F), splat(0.5F)); }
+HWY_INLINE V normal_cdf(V a) {
+  return hn::MulAdd(erf(a * splat(0.707106781F)), splat(0.5F), splat(0.5F));
+}
 HWY_INLINE V silu(V a) { return a / (splat(1) + exp(hn::Neg(a))); }
 HWY_INLINE V gelu(V a) { return a * normal_cdf(a); }
 HWY_INLINE V leaky_relu(V a, V slope) { return hn::IfThenElse(is_positive(a), a, a * slope); }

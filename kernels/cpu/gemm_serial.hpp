@@ -28,7 +28,8 @@ inline Gemm part_of(const Gemm& whole, int64_t row, int64_t rows, int64_t column
 
 /// The least multiple of `unit` that cuts `size` into as few pieces as `most` does.
 inline int64_t even_piece(int64_t size, int64_t most, int64_t unit) {
-  const int64_t piece = size <= most ? std::max<int64_t>(size, 1) : ceil_div(size, ceil_div(size, most));
+  const int64_t piece =
+      size <= most ? std::max<int64_t>(size, 1) : ceil_div(size, ceil_div(size, most));
   return ceil_div(piece, unit) * unit;
 }
 

@@ -69,7 +69,9 @@ class Uniforms {
 void random_floats(const RandomFloats& kernel) {
   const cpu::Elements out(kernel.out);
   const DType dtype = kernel.out.dtype;
-  const float steps = dtype == DType::bfloat16 ? 0x1p8F : dtype == DType::float16 ? 0x1p11F : 0x1p24F;
+  const float steps = dtype == DType::bfloat16  ? 0x1p8F
+                      : dtype == DType::float16 ? 0x1p11F
+                                                : 0x1p24F;
   for_each_run(kernel.out.shape, kernel.draw, [&](const Run& run) {
     Uniforms first(run.row, run);
     float* u = first.data();
@@ -121,7 +123,8 @@ void random_integers(const RandomIntegers& kernel, Stream&) {
     for (int64_t i = 0; i < run.count; ++i) {
       const uint64_t high = random_word(run.row, run.column + i);
       const __uint128_t word = high << 32 | random_word(~run.row, run.column + i);
-      values[i] = static_cast<int64_t>(kernel.low + static_cast<uint64_t>(word * kernel.count >> 64));
+      values[i] =
+          static_cast<int64_t>(kernel.low + static_cast<uint64_t>(word * kernel.count >> 64));
     }
     out.store(run.begin, run.count, values);
   });

@@ -94,7 +94,8 @@ HWY_INLINE Floats gelu_tanh_divisor(Floats x) {
   const Floats bounded = hn::Min(hn::Max(exponent, splat(-32)), splat(128));  // 2^128 is infinity
   const Floats rounder = splat(0x1.8p23F + 127);
   const Floats shifted = bounded + rounder;
-  const Floats fraction = polynomial(bounded - (shifted - rounder), 1.0F, 0.693146978F, 0.240222421F, 0.0555073375F, 0.00967151305F, 0.00132647273F);
+  const Floats fraction = polynomial(bounded - (shifted - rounder), 1.0F, 0.693146978F,
+                                     0.240222421F, 0.0555073375F, 0.00967151305F, 0.00132647273F);
   const Floats power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kWords, shifted)));
   return hn::MulAdd(fraction, power, splat(1));
 }

@@ -19,11 +19,13 @@
 
 /// Registers `function`, of each instruction set's namespace, as the CPU's `Kernel`. For use in
 /// namespace lockstep::kernels, under HWY_ONCE.
-#define LOCKSTEP_REGISTER_SIMD(Kernel, function)                                      \
-  HWY_EXPORT(function);                                                               \
-  static const Register<Kernel> registered_##function(                                \
-      Device::cpu, [](const Kernel& kernel, Stream&) { HWY_DYNAMIC_DISPATCH(function) \
-                                                       (kernel); })
+#define LOCKSTEP_REGISTER_SIMD(Kernel, function)                                          \
+  HWY_EXPORT(function);                                                                   \
+  static const Register<Kernel> registered_##function(Device::cpu,                        \
+                                                      [](const Kernel& kernel, Stream&) { \
+                                                        HWY_DYNAMIC_DISPATCH(function)    \
+                                                        (kernel);                         \
+                                                      })
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::kernels::HWY_NAMESPACE {

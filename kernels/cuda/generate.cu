@@ -90,7 +90,8 @@ class Blocks {
 // Calls draw(index, count, words of the row's key, words of its complement). Where a Draw does not
 // read the latter, the compiler leaves them out.
 template <class Draw>
-__global__ void __launch_bounds__(kThreads) draw_kernel(const __grid_constant__ Rows rows, Draw draw) {
+__global__ void __launch_bounds__(kThreads)
+    draw_kernel(const __grid_constant__ Rows rows, Draw draw) {
   for (int64_t item = thread_in_grid(); item < rows.items; item += threads_in_grid()) {
     const int64_t row = item / 2 / rows.runs;
     const int64_t run = rows.first_column / kRun + (item / 2 - row * rows.runs);

@@ -187,7 +187,8 @@ void for_each_block(const TokenSequence& tokens, const Visit& visit) {
 
 }  // namespace
 
-TokenSequence TokenSequence::open(const std::string& path, int64_t vocab_size, int64_t tokenizer_size) {
+TokenSequence TokenSequence::open(const std::string& path, int64_t vocab_size,
+                                  int64_t tokenizer_size) {
   const auto file = std::make_shared<TokenFile>(path, vocab_size, tokenizer_size);
   TokenSequence tokens;
   tokens.add(file, 0, file->count());

@@ -23,8 +23,8 @@ bool WordModel::add_merge(const std::string& left, const std::string& right) {
 bool WordModel::has_every_byte() const { return std::ranges::count(token_of_byte_, kNone) == 0; }
 
 int64_t WordModel::count_bytes_without_token(std::string_view text) const {
-  return std::ranges::count_if(
-      text, [&](unsigned char byte) { return token_of_byte_[byte] == kNone; });
+  return std::ranges::count_if(text,
+                               [&](unsigned char byte) { return token_of_byte_[byte] == kNone; });
 }
 
 Token WordModel::token_of(const std::string& bytes) const {

@@ -7,7 +7,6 @@
 namespace lockstep::testing::memory_test {
 namespace {
 
-
 constexpr double kMiB = 1 << 20;
 const std::string kModel =
     "base.yaml steps=3 model.layers=4 model.heads=4 model.width=256 model.context=64 "

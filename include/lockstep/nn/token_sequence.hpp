@@ -13,7 +13,8 @@ class TokenSequence {
   /// A token file: raw uint16, or llm.c's format. It stays on the disk, so it may be larger than
   /// memory. A token from `vocab_size` on throws InputError, at the latest when it is read.
   /// So does a file that names another size of its tokenizer than `tokenizer_size`, if given.
-  static TokenSequence open(const std::string& path, int64_t vocab_size, int64_t tokenizer_size = 0);
+  static TokenSequence open(const std::string& path, int64_t vocab_size,
+                            int64_t tokenizer_size = 0);
   /// Writes a token file in llm.c's format.
   void save(const std::string& path, int64_t vocab_size) const;
 

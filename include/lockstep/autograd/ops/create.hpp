@@ -10,7 +10,8 @@ namespace lockstep {
 /// and otherwise fp32.
 Tensor arange(const Operand& start, const Operand& end, const Operand& step = 1,
               std::optional<DType> dtype = {}, Device device = default_device());
-Tensor arange(const Operand& end, std::optional<DType> dtype = {}, Device device = default_device());
+Tensor arange(const Operand& end, std::optional<DType> dtype = {},
+              Device device = default_device());
 Tensor eye(int64_t size, DType dtype = DType::float32, Device device = default_device());
 
 /// Uniform in [0, 1).
