@@ -69,3 +69,7 @@ add_dependencies(examples_tests examples)
 add_executable(apps_logits apps/logits.cpp)
 set_target_properties(apps_logits PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_link_libraries(apps_logits PRIVATE lockstep_test_settings)
+
+# scripts/check-package builds it as a user would. Here it is only listed, for clang-tidy.
+add_library(package_reverser OBJECT EXCLUDE_FROM_ALL package/reverser.cpp)
+target_link_libraries(package_reverser PRIVATE lockstep)

@@ -66,7 +66,7 @@ class Reducer {
              (position.pass == pass && std::ranges::binary_search(units_to_come, unit));
     }
     void cross_off(int32_t unit) {
-      const auto [first, last] = std::ranges::equal_range(units_to_come, unit);
+      const auto [first, last] = std::equal_range(units_to_come.begin(), units_to_come.end(), unit);
       units_to_come.erase(first, last);
     }
   };

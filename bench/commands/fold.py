@@ -60,5 +60,7 @@ def measure(arguments: argparse.Namespace, micro: int, ranks: int) -> list[str]:
 def run(arguments: argparse.Namespace) -> None:
     build(arguments, "lockstep_command")
     heading = ["Tokens a micro-batch", "Ranks", "Tokens/s", "Adding", "Transfers", "Other ranks"]
-    rows = [measure(arguments, size, ranks) for ranks in arguments.ranks for size in arguments.micro]
+    rows = [
+        measure(arguments, size, ranks) for ranks in arguments.ranks for size in arguments.micro
+    ]
     print_table([heading, *rows])

@@ -48,7 +48,7 @@ struct Extreme {
       return float_function(kFormula);
     }
   }
-  static T combine(T a, T b) { return ((kLargest ? b > a : b < a) | (b != b)) ? b : a; }
+  static T combine(T a, T b) { return ((kLargest ? b > a : b < a) | std::isnan(b)) ? b : a; }
 };
 
 constexpr int kLanes = 16;

@@ -1,5 +1,6 @@
 // The kernels of reduce.hpp that walk each row in order.
 #include <algorithm>
+#include <cmath>
 
 #include "kernels/cpu/elements.hpp"
 #include "kernels/reduce.hpp"
@@ -17,14 +18,14 @@ void find_extremes(const FindExtreme& kernel) {
     for (int64_t row = begin; row < end; ++row) {
       T best = *in.load(row * length, 1, buffer);
       int64_t place = 0;
-      for (int64_t first = 0; first < length && best == best; first += kElementBlock) {
+      for (int64_t first = 0; first < length && !std::isnan(best); first += kElementBlock) {
         const int64_t count = std::min(kElementBlock, length - first);
         const T* block = in.load(row * length + first, count, buffer);
         for (int64_t i = 0; i < count; ++i) {
           if (kernel.largest ? block[i] <= best : block[i] >= best) continue;
           best = block[i];
           place = first + i;
-          if (best != best) break;
+          if (std::isnan(best)) break;
         }
       }
       values.store(row, 1, &best);

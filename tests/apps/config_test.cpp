@@ -34,8 +34,8 @@ TEST_CASE("the ways of writing one config read alike") {
       "\xEF\xBB\xBFsteps: 1_000\r\noptimizer:\r\n  lr: 3E-4 # a note\r\n  betas: [0.5, 0.6]\r\n",
       "---\noptimizer.lr: '3.0e-4'\noptimizer.betas: [0.5, 0.6]\nmodel:\n...\n",
       "{\n\t\"optimizer\": {\"lr\": 3e-4, \"betas\": [0.5, 0.6]}\n}",
-      "optimizer: {momentum: &none 0, clip: *none, lr: +3e-4, betas: [0.5, 0.6]}\nschedule: "
-      "constant",
+      ("optimizer: {momentum: &none 0, clip: *none, lr: +3e-4, betas: [0.5, 0.6]}\n"
+       "schedule: constant"),
   };
   for (const char* text : texts) CHECK(read(text).to_yaml() == plain);
 }
