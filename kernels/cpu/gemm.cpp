@@ -2,6 +2,7 @@
 #include "kernels/cpu/gemm.hpp"
 
 #include <algorithm>
+#include <vector>
 
 #include "kernels/cpu/gemm_serial.hpp"
 #include "runtime/parallel.hpp"
@@ -49,6 +50,30 @@ Grid choose_grid(const Gemm& product, int threads) {
 
 int64_t cut(int64_t size, int64_t grain, int index, int parts) {
   return std::min(size, ceil_div(size, grain) * index / parts * grain);
+}
+
+// Cores differ in speed, by design or by what else runs on them. So a thread that has finished its
+// part takes blocks from the next few.
+void multiply_by_grid(const Gemm& whole, const Grid& grid) {
+  constexpr int kPartsVisited = 4;
+  struct alignas(64) Progress {
+    std::atomic<int64_t> blocks_taken = 0;
+  };
+  const int parts = grid.rows * grid.columns;
+  std::vector<Progress> progress(parts);
+  parallel_parts(parts, [&](int own) {
+    for (int visit = 0; visit < std::min(parts, kPartsVisited); ++visit) {
+      const int part = (own + visit) % parts;
+      const int i = part / grid.columns;
+      const int j = part % grid.columns;
+      const int64_t row = cut(whole.m, kRowCut, i, grid.rows);
+      const int64_t column = cut(whole.n, kGemmColumnGrain, j, grid.columns);
+      const int64_t rows = cut(whole.m, kRowCut, i + 1, grid.rows) - row;
+      const int64_t columns = cut(whole.n, kGemmColumnGrain, j + 1, grid.columns) - column;
+      if (columns == 0) continue;
+      gemm_serial(part_of(whole, row, rows, column, columns), progress[part].blocks_taken);
+    }
+  });
 }
 
 // A small layer's weight gradient sums over samples. Split by runs, each thread reads only the
@@ -137,16 +162,7 @@ void gemm(const Gemm& product) {
   const int threads = useful_threads(product);
   if (threads == 1) return gemm_serial(product);
   if (splits_into_runs(product, threads)) return multiply_by_runs(product);
-  const Grid grid = choose_grid(product, threads);
-  parallel_parts(grid.rows * grid.columns, [&](int part) {
-    const int i = part / grid.columns;
-    const int j = part % grid.columns;
-    const int64_t row = cut(product.m, kRowCut, i, grid.rows);
-    const int64_t column = cut(product.n, kGemmColumnGrain, j, grid.columns);
-    const int64_t rows = cut(product.m, kRowCut, i + 1, grid.rows) - row;
-    const int64_t columns = cut(product.n, kGemmColumnGrain, j + 1, grid.columns) - column;
-    if (columns > 0) gemm_serial(part_of(product, row, rows, column, columns));
-  });
+  multiply_by_grid(product, choose_grid(product, threads));
 }
 
 }  // namespace lockstep::kernels::cpu

@@ -2,6 +2,8 @@
 // strips of `a` pass over it, so that `a` and `out` are walked once a block, in address order.
 #include "kernels/cpu/gemm_serial.hpp"
 
+#include <cstring>
+
 #include "kernels/cpu/targets.hpp"
 #include "runtime/parallel.hpp"
 
@@ -80,23 +82,46 @@ void add_row_sums(const Matrix strip, int64_t rows, int64_t depth, bool first, f
   });
 }
 
-/// A strip of `a` as fp32, where it lies if the cache can hold it there.
-Matrix prepare_strip(const Gemm& g, int64_t row, int64_t rows, int64_t start, int64_t depth,
-                     float* buffer) {
+/// Up to kStripRows rows of `a` as fp32. The tile that starts at row i is at i × `row_offset`.
+struct Strip {
+  Matrix first_tile;
+  int64_t row_offset;
+};
+
+/// Gives each tile of a whole strip with dense columns its own run of memory.
+Strip pack_tiles(const Matrix& strip, int64_t depth, float* buffer) {
+  constexpr int64_t kTiles = kStripRows / kTileRows;
+  const float* column = strip.floats();
+  for (int64_t step = 0; step < depth; ++step, column += strip.column_stride) {
+    prefetch_lines<3>(column + 8 * strip.column_stride, 4);
+#pragma GCC unroll 8
+    for (int64_t tile = 0; tile < kTiles; ++tile) {
+      std::memcpy(buffer + (tile * depth + step) * kTileRows, column + tile * kTileRows,
+                  kTileRows * sizeof(float));
+    }
+  }
+  return {{buffer, 1, kTileRows}, depth};
+}
+
+/// The strip stays where it lies if the cache can hold it there.
+Strip prepare_strip(const Gemm& g, int64_t row, int64_t rows, int64_t start, int64_t depth,
+                    float* buffer) {
   Matrix a = g.a.from(row, start);
   if (a.column_stride == 1 && g.row_sums == nullptr) {
-    if (is_float32(a)) return a;
+    if (is_float32(a)) return {a, a.row_stride};
     const Panels strip{buffer, rows, round_up(depth, kLanes)};
     pack(a, depth, strip);
-    return {buffer, strip.width, 1};
+    return {{buffer, strip.width, 1}, strip.width};
   }
+  const bool packs_tiles = kIsTileNarrow && rows == kStripRows && g.n > 2 * kTileColumns;
   constexpr int64_t kConflictingStride = 1024;  // its multiples reach few of the cache's sets
-  if (!is_float32(a) || a.row_stride != 1 || a.column_stride % kConflictingStride == 0) {
+  const bool conflicts = !packs_tiles && a.column_stride % kConflictingStride == 0;
+  if (!is_float32(a) || a.row_stride != 1 || conflicts) {
     pack(a.t(), rows, {buffer, depth, kStripRows});
     a = {buffer, 1, kStripRows};
   }
   if (g.row_sums != nullptr) add_row_sums(a, rows, depth, start == 0, g.row_sums + row);
-  return a;
+  return packs_tiles ? pack_tiles(a, depth, buffer + depth * kStripRows) : Strip{a, 1};
 }
 
 /// Packing does not pay for a block that is used once, or is small and dense already.
@@ -130,7 +155,7 @@ void multiply_block(const Gemm& g, int64_t start, int64_t depth, const Matrix& s
   const int64_t last_strips = std::max<int64_t>(g.m / kStripRows - 2, 0) * kStripRows;
   for (int64_t first = 0; first < g.m; first += kStripRows) {
     const int64_t end = std::min(g.m, first + kStripRows);
-    const Matrix a = prepare_strip(g, first, end - first, start, depth, buffers.a);
+    const auto [a, row_offset] = prepare_strip(g, first, end - first, start, depth, buffers.a);
     tile.a_row_stride = a.row_stride;
     tile.a_step = a.column_stride;
     if (end < g.m) tile.next_a = {g.a.from(end, start), std::min(kStripRows, g.m - end), depth};
@@ -139,7 +164,7 @@ void multiply_block(const Gemm& g, int64_t start, int64_t depth, const Matrix& s
       // A tile of one or two rows would wait on its own sums, so the last two share evenly.
       const int64_t left = end - row;
       rows = left <= kTileRows ? left : left <= kTileRows + 2 ? 4 : kTileRows;
-      tile.a = a.floats() + (row - first) * a.row_stride;
+      tile.a = a.floats() + (row - first) * row_offset;
       for (int64_t column = 0; column < g.n; column += kTileColumns) {
         tile.b = in_place ? b.floats() + column : buffers.b + column * depth;
         tile.out = sums.floats() + row * sums.row_stride + column;
@@ -183,7 +208,7 @@ void add_to_floats(const float* from, float* to, int64_t count) {
   });
 }
 
-void multiply_serially(const Gemm& g) {
+void multiply_serially(const Gemm& g, std::atomic<int64_t>& taken) {
   const int64_t depth = cpu::run_length(g.k);
   const int64_t most_columns =
       std::min(kMostColumns, kBlockFloats / depth / kTileColumns * kTileColumns);
@@ -192,25 +217,25 @@ void multiply_serially(const Gemm& g) {
   const int64_t rows = buffered ? even_piece(g.m, kMostBufferedRows, kTileRows) : g.m;
 
   const int64_t floats =
-      depth * (kStripRows + columns) + 2 * kMostColumns + (buffered ? rows * columns : 0);
+      depth * (2 * kStripRows + columns) + 2 * kMostColumns + (buffered ? rows * columns : 0);
   Buffers buffers{};
   buffers.b =
       reinterpret_cast<float*>(thread_scratch(cpu::kGemmScratchSlot, floats * sizeof(float)));
   buffers.a = buffers.b + depth * columns;
-  buffers.bias = buffers.a + depth * kStripRows;
+  buffers.bias = buffers.a + 2 * depth * kStripRows;
   buffers.row = buffers.bias + kMostColumns;
   const Matrix spare{buffers.row + kMostColumns, columns};
 
-  for (int64_t row = 0; row < g.m; row += rows) {
-    int64_t column = 0;
-    do {  // even without columns there may be row sums
-      const int64_t next = std::min(column + columns, g.n);
-      const Gemm part = cpu::part_of(g, row, std::min(rows, g.m - row), column, next - column);
-      const Lookahead next_columns(g.b.from(0, next), next < g.n ? std::min(depth, g.k) : 0,
-                                   std::min(columns, g.n - next));
-      multiply_columns(part, depth, spare, buffers, next_columns);
-      column = next;
-    } while (column < g.n);
+  // Even without columns there may be row sums.
+  const int64_t across = std::max<int64_t>(cpu::ceil_div(g.n, columns), 1);
+  for (int64_t block = taken++; block / across * rows < g.m; block = taken++) {
+    const int64_t row = block / across * rows;
+    const int64_t column = block % across * columns;
+    const int64_t next = std::min(column + columns, g.n);
+    const Gemm part = cpu::part_of(g, row, std::min(rows, g.m - row), column, next - column);
+    const Lookahead next_columns(g.b.from(0, next), next < g.n ? std::min(depth, g.k) : 0,
+                                 std::min(columns, g.n - next));
+    multiply_columns(part, depth, spare, buffers, next_columns);
   }
 }
 
@@ -227,7 +252,9 @@ void cpu::add_floats(const float* from, float* to, int64_t count) {
   HWY_DYNAMIC_DISPATCH(add_to_floats)(from, to, count);
 }
 
-void cpu::gemm_serial(const Gemm& product) { HWY_DYNAMIC_DISPATCH(multiply_serially)(product); }
+void cpu::gemm_serial(const Gemm& product, std::atomic<int64_t>& blocks_taken) {
+  HWY_DYNAMIC_DISPATCH(multiply_serially)(product, blocks_taken);
+}
 
 }  // namespace lockstep::kernels
 #endif

@@ -20,6 +20,8 @@ namespace lockstep::kernels::HWY_NAMESPACE {
 constexpr int kTileRows = 6;
 constexpr int kTileVectors = kLanes >= 16 ? 4 : 2;
 constexpr int64_t kTileColumns = kTileVectors * kLanes;
+/// So little arithmetic for each element of `a` that its addresses and cache lines count.
+constexpr bool kIsTileNarrow = kTileVectors == 2 && kLanes > 1;
 
 template <int kLocality>
 HWY_INLINE void prefetch_lines(const void* first, int lines) {
@@ -84,22 +86,37 @@ struct Tile {
   Lookahead next_b;
 };
 
-template <int kRows, int kVectors>
+constexpr int kUnrolledSteps = 16;
+
+/// A `kStep` promises that it is `a_step`, that `b` is packed, and that kUnrolledSteps divides the
+/// depth. Addresses then cost next to no instructions, which counts on a core with a second thread.
+template <int kRows, int kVectors, int kStep = 0>
 void multiply_tile(Tile& tile) {
   Floats sums[kRows][kVectors];
   const float* rows[kRows];
 #pragma GCC unroll 6
   for (int i = 0; i < kRows; ++i) {
-    rows[i] = tile.a + i * tile.a_row_stride;
+    rows[i] = tile.a + i * (kStep > 1 ? 1 : tile.a_row_stride);
 #pragma GCC unroll 4
     for (int j = 0; j < kVectors; ++j) sums[i][j] = splat(0);
   }
 
-  constexpr int64_t kStepsPerFetch = 8;
+  constexpr int64_t kStepsPerFetch = kStep > 0 ? kUnrolledSteps : 8;
   constexpr int kLines = (kVectors * kLanes + 15) / 16;
   const float* b = tile.b;
-  const int64_t a_step = tile.a_step;
-  const int64_t b_step = tile.b_step;
+  const int64_t a_step = kStep > 0 ? kStep : tile.a_step;
+  const int64_t b_step = kStep > 0 ? kTileColumns : tile.b_step;
+  const auto multiply = [&](int64_t at, const float* from) LOCKSTEP_INLINE {
+    Floats right[kVectors];
+#pragma GCC unroll 4
+    for (int j = 0; j < kVectors; ++j) right[j] = load(from + j * kLanes);
+#pragma GCC unroll 6
+    for (int i = 0; i < kRows; ++i) {
+      const Floats element = splat(rows[i][at]);
+#pragma GCC unroll 4
+      for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::MulAdd(element, right[j], sums[i][j]);
+    }
+  };
   int64_t at = 0;
   for (int64_t done = 0; done < tile.depth; done += kStepsPerFetch) {
     if (const int64_t i = done / kStepsPerFetch; i < kRows) {
@@ -110,21 +127,21 @@ void multiply_tile(Tile& tile) {
     } else if (!tile.next_a.advance()) {
       tile.next_b.advance();
     }
-    int64_t steps = std::min(kStepsPerFetch, tile.depth - done);
-    do {
-      Floats right[kVectors];
-#pragma GCC unroll 4
-      for (int j = 0; j < kVectors; ++j) right[j] = load(b + j * kLanes);
+    if constexpr (kStep > 0) {
+#pragma GCC unroll 16
+      for (int step = 0; step < kUnrolledSteps; ++step) multiply(step * a_step, b + step * b_step);
 #pragma GCC unroll 6
-      for (int i = 0; i < kRows; ++i) {
-        const Floats element = splat(rows[i][at]);
-#pragma GCC unroll 4
-        for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::MulAdd(element, right[j], sums[i][j]);
-      }
-      __builtin_prefetch(rows[kRows - 1] + at + 6 * a_step);  // for a transposed `a`
-      at += a_step;
-      b += b_step;
-    } while (--steps > 0);
+      for (int i = 0; i < kRows; ++i) rows[i] += kUnrolledSteps * a_step;
+      b += kUnrolledSteps * b_step;
+    } else {
+      int64_t steps = std::min(kStepsPerFetch, tile.depth - done);
+      do {
+        multiply(at, b);
+        __builtin_prefetch(rows[kRows - 1] + at + 6 * a_step);  // for a transposed `a`
+        at += a_step;
+        b += b_step;
+      } while (--steps > 0);
+    }
   }
 
   const auto each = [&](const auto& update) LOCKSTEP_INLINE {
@@ -160,6 +177,15 @@ constexpr auto make_tile_functions(std::integer_sequence<int, kIndex...> /*indic
 
 /// A tile of up to kTileRows × kTileColumns.
 inline void run_tile(Tile& tile, int64_t rows, int64_t columns) {
+  if constexpr (kIsTileNarrow) {
+    if (rows == kTileRows && columns == kTileColumns && tile.b_step == kTileColumns &&
+        tile.depth % kUnrolledSteps == 0) {
+      if (tile.a_step == 1) return multiply_tile<kTileRows, kTileVectors, 1>(tile);
+      if (tile.a_step == kTileRows && tile.a_row_stride == 1) {
+        return multiply_tile<kTileRows, kTileVectors, kTileRows>(tile);
+      }
+    }
+  }
   static constexpr auto kFunctions =
       make_tile_functions(std::make_integer_sequence<int, kTileRows * kTileVectors>());
   const TileFunction multiply = kFunctions[(rows - 1) * kTileVectors + (columns - 1) / kLanes];
