@@ -10,6 +10,7 @@
 
 #include "kernels/cpu/attention_tiles-inl.hpp"
 #include "kernels/cpu/rows.hpp"
+#include "kernels/cpu/transpose-inl.hpp"
 #include "runtime/parallel.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -95,27 +96,7 @@ inline void pack(const HeadRows& from, int64_t rows, float factor, float* to, in
 /// to[padded, kQueries] = from[kQueries, padded]ᵀ
 inline void transpose(const float* from, int64_t padded, float* to) {
   for (int64_t row = 0; row < kQueries; row += kLanes) {
-    for (int64_t column = 0; column < padded; column += kLanes) {
-      Floats square[kLanes];
-#pragma GCC unroll 16
-      for (int i = 0; i < kLanes; ++i) square[i] = load(from + (row + i) * padded + column);
-#if HWY_TARGET != HWY_SCALAR
-        // Each round moves one bit of an element's column number into its row number.
-#pragma GCC unroll 4
-      for (int round = 0; (1 << round) < kLanes; ++round) {
-        Floats next[kLanes];
-#pragma GCC unroll 8
-        for (int i = 0; i < kLanes / 2; ++i) {
-          next[i] = hn::ConcatEven(kFloats, square[2 * i + 1], square[2 * i]);
-          next[kLanes / 2 + i] = hn::ConcatOdd(kFloats, square[2 * i + 1], square[2 * i]);
-        }
-#pragma GCC unroll 16
-        for (int i = 0; i < kLanes; ++i) square[i] = next[i];
-      }
-#endif
-#pragma GCC unroll 16
-      for (int i = 0; i < kLanes; ++i) store(square[i], to + (column + i) * kQueries + row);
-    }
+    transpose_lanes(from + row * padded, padded, padded, to + row, kQueries);
   }
 }
 

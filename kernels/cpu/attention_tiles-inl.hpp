@@ -107,7 +107,8 @@ class Visibility {
       const Ints last = hn::LoadU(kInts, last_ + q);
       for (int64_t key = keys.begin; key < keys.end; ++key) {
         const Ints position = hn::Set(kInts, static_cast<int32_t>(tile + key));
-        const Mask hidden = hn::RebindMask(kFloats, hn::Or(position<first, position> last));
+        const Mask hidden =
+            hn::RebindMask(kFloats, hn::Or(hn::Lt(position, first), hn::Gt(position, last)));
         float* score = scores + key * kQueries + q;
         store(hn::IfThenElse(hidden, splat(-INFINITY), load(score)), score);
       }

@@ -86,6 +86,15 @@ struct Tile {
   Lookahead next_b;
 };
 
+HWY_INLINE void add_product(Floats& sum, Floats a, Floats b) {
+#if HWY_TARGET == HWY_AVX2
+  // Left to choose the form, GCC moves the sums from register to register, and spills some.
+  asm("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
 constexpr int kUnrolledSteps = 16;
 
 /// A `kStep` promises that it is `a_step`, that `b` is packed, and that kUnrolledSteps divides the
@@ -114,7 +123,7 @@ void multiply_tile(Tile& tile) {
     for (int i = 0; i < kRows; ++i) {
       const Floats element = splat(rows[i][at]);
 #pragma GCC unroll 4
-      for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::MulAdd(element, right[j], sums[i][j]);
+      for (int j = 0; j < kVectors; ++j) add_product(sums[i][j], element, right[j]);
     }
   };
   int64_t at = 0;
@@ -175,17 +184,7 @@ constexpr auto make_tile_functions(std::integer_sequence<int, kIndex...> /*indic
       multiply_tile<kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
 }
 
-/// A tile of up to kTileRows × kTileColumns.
-inline void run_tile(Tile& tile, int64_t rows, int64_t columns) {
-  if constexpr (kIsTileNarrow) {
-    if (rows == kTileRows && columns == kTileColumns && tile.b_step == kTileColumns &&
-        tile.depth % kUnrolledSteps == 0) {
-      if (tile.a_step == 1) return multiply_tile<kTileRows, kTileVectors, 1>(tile);
-      if (tile.a_step == kTileRows && tile.a_row_stride == 1) {
-        return multiply_tile<kTileRows, kTileVectors, kTileRows>(tile);
-      }
-    }
-  }
+inline void run_any_tile(Tile& tile, int64_t rows, int64_t columns) {
   static constexpr auto kFunctions =
       make_tile_functions(std::make_integer_sequence<int, kTileRows * kTileVectors>());
   const TileFunction multiply = kFunctions[(rows - 1) * kTileVectors + (columns - 1) / kLanes];
@@ -205,6 +204,20 @@ inline void run_tile(Tile& tile, int64_t rows, int64_t columns) {
   multiply(padded);
   for (int64_t i = 0; i < rows; ++i)
     std::copy_n(buffer[i], columns, tile.out + i * tile.out_stride);
+}
+
+/// A tile of up to kTileRows × kTileColumns.
+HWY_INLINE void run_tile(Tile& tile, int64_t rows, int64_t columns) {
+  if constexpr (kIsTileNarrow) {
+    if (rows == kTileRows && columns == kTileColumns && tile.b_step == kTileColumns &&
+        tile.depth % kUnrolledSteps == 0) {
+      if (tile.a_step == 1) return multiply_tile<kTileRows, kTileVectors, 1>(tile);
+      if (tile.a_step == kTileRows && tile.a_row_stride == 1) {
+        return multiply_tile<kTileRows, kTileVectors, kTileRows>(tile);
+      }
+    }
+  }
+  run_any_tile(tile, rows, columns);
 }
 
 }  // namespace lockstep::kernels::HWY_NAMESPACE
