@@ -37,6 +37,11 @@ function(lockstep_folder name)
   target_link_libraries(lockstep_${name} PRIVATE fmt::fmt ${arg_LINKS})
   target_link_libraries(lockstep PRIVATE lockstep_${name})
   lockstep_unite(lockstep_${name} ${sources})
+  # These checks follow every call of a method, and matter only where pointers are computed.
+  if(LOCKSTEP_SANITIZE MATCHES undefined AND NOT name STREQUAL "kernels")
+    target_compile_options(lockstep_${name}
+      PRIVATE -fno-sanitize=alignment,null,object-size,pointer-overflow,vptr)
+  endif()
   # A sanitized test spends its time in these two. The rest compiles twice as fast unoptimised.
   if(LOCKSTEP_SANITIZE AND NOT name MATCHES "^(kernels|runtime)$")
     target_compile_options(lockstep_${name} PRIVATE

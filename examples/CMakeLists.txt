@@ -4,7 +4,7 @@ add_custom_target(examples)
 foreach(source ${sources})
   cmake_path(GET source STEM name)
   add_executable(example_${name} ${source})
-  set_target_properties(example_${name} PROPERTIES
+  set_target_properties(example_${name} PROPERTIES LOCKSTEP_UNINSTRUMENTED ON
     OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin/examples)
   target_link_libraries(example_${name} PRIVATE lockstep::lockstep)
   # They spend their time in the library, and compile faster unoptimised.

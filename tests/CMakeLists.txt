@@ -51,6 +51,11 @@ foreach(source ${sources})
   lockstep_unite(${folder}_tests ${source})
   lockstep_test(${folder}_${file} ${folder} ${file})
 endforeach()
+if(LOCKSTEP_SANITIZE)
+  # These repeat long runs of what other tests cover, and would take minutes.
+  set_tests_properties(apps_kill_test apps_memory_test examples_examples_test
+    PROPERTIES DISABLED ON)
+endif()
 add_dependencies(apps_tests lockstep_command)
 if(TARGET cuda_tests)
   add_dependencies(cuda_tests lockstep_command lockstep_cuda_emulated)

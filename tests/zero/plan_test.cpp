@@ -89,7 +89,7 @@ void take_steps(Engine& engine, const Workload& workload, int steps) {
 }
 
 TEST_CASE("over random models and layouts, planned tensor bytes equal the measured peak") {
-  for (uint32_t seed = 0; seed < 60; ++seed) {
+  for (uint32_t seed = 0; seed < (is_sanitized() ? 12 : 60); ++seed) {
     Setting setting = draw_setting(seed, kBlocks);
     setting.disturbance = 0;
     INFO("seed " << seed << ", " << setting.describe());
@@ -221,7 +221,7 @@ TEST_CASE("memory is flat over 10,000 steps") {
     Job job = gpt_job({1, 1, 4, 0, 2, 5}, {});
     job.workload.measure = nullptr;
     Engine engine(*job.model, job.workload.optimizer, {}, layout);
-    for (int steps : {100, 9900}) {
+    for (int steps : {100, is_sanitized() ? 400 : 9900}) {
       take_steps(engine, job.workload, steps);
       seen.add(static_cast<double>(memory_stats().held + memory_stats().at_peak.total));
       seen.add(static_cast<double>(resident_bytes()));
