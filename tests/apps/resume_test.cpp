@@ -1,4 +1,6 @@
 #include <csignal>
+#include <mutex>
+#include <set>
 
 #include "lockstep/apps/language_modeling.hpp"
 #include "tests/apps/resuming.hpp"
@@ -156,6 +158,34 @@ TEST_CASE("case 24: a run that is cut off at any change to the disk resumes to t
     REQUIRE(results_of(space, "run") == expected);
     fs::remove_all(space.path() / "run");
   }
+}
+
+TEST_CASE("a file is synced before it is renamed, and the metrics before a checkpoint") {
+  const Workspace space;
+  const std::string metrics = space.path() / "run/metrics.jsonl";
+  std::mutex mutex;
+  std::set<std::string> unsynced;
+  std::set<std::string> renamed;
+  std::vector<std::string> at_risk;
+  int saves = 0;
+  file_hook() = [&](FileChange kind, const std::string& path) {
+    const std::lock_guard lock(mutex);
+    if (kind == FileChange::write) unsynced.insert(path);
+    if (kind == FileChange::sync) unsynced.erase(path);
+    if (kind == FileChange::rename) renamed.insert(fs::path(path).filename());
+    if (kind == FileChange::rename && unsynced.contains(path)) at_risk.push_back(path);
+    if (kind == FileChange::create && path.ends_with("safetensors.unsynced")) {
+      ++saves;
+      if (unsynced.contains(metrics)) at_risk.push_back(metrics);
+    }
+    return 0;
+  };
+  CHECK_NOTHROW(lockstep::run_training(Config(space.path() / "base.yaml", {"checkpoint.every=3"}),
+                                       language_modeling_task, {.out = space.path() / "run"}));
+  file_hook() = nullptr;
+  CHECK(at_risk == std::vector<std::string>{});
+  CHECK(saves == 2);
+  CHECK(renamed.contains("summary.json.partial"));
 }
 
 TEST_CASE("sample continues the text that a run has learned") {
