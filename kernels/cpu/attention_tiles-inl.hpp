@@ -42,6 +42,7 @@ HWY_INLINE void multiply(const float* a, int64_t a_row, int64_t a_step, const fl
   Floats sums[kSums];
 #pragma GCC unroll 16
   for (int i = 0; i < kSums; ++i) sums[i] = start(i / kVectors, address(i));
+#pragma GCC unroll 4
   for (int64_t k = depth.begin; k < depth.end; ++k) {
 #pragma GCC unroll 16
     for (int i = 0; i < kSums; ++i) {

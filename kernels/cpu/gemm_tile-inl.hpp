@@ -86,13 +86,17 @@ struct Tile {
   Lookahead next_b;
 };
 
-HWY_INLINE void add_product(Floats& sum, Floats a, Floats b) {
+/// sum + a × b. In an unrolled loop GCC would move the sums between registers, and spill some.
+template <bool kIsUnrolled>
+HWY_INLINE Floats add_product(Floats sum, Floats a, Floats b) {
 #if HWY_TARGET == HWY_AVX2
-  // Left to choose the form, GCC moves the sums from register to register, and spills some.
-  asm("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
-#else
-  sum = hn::MulAdd(a, b, sum);
+  if constexpr (kIsUnrolled) {
+    auto raw = sum.raw;
+    asm("vfmadd231ps %2, %1, %0" : "+x"(raw) : "x"(a.raw), "x"(b.raw));
+    return {raw};
+  }
 #endif
+  return hn::MulAdd(a, b, sum);
 }
 
 constexpr int kUnrolledSteps = 16;
@@ -123,7 +127,9 @@ void multiply_tile(Tile& tile) {
     for (int i = 0; i < kRows; ++i) {
       const Floats element = splat(rows[i][at]);
 #pragma GCC unroll 4
-      for (int j = 0; j < kVectors; ++j) add_product(sums[i][j], element, right[j]);
+      for (int j = 0; j < kVectors; ++j) {
+        sums[i][j] = add_product<(kStep > 0)>(sums[i][j], element, right[j]);
+      }
     }
   };
   int64_t at = 0;
