@@ -168,6 +168,7 @@ TEST_CASE("products that span several blocks and threads match double precision"
     check_product(3, 401, 390, random);
     check_product(7, 1100, 50, random);
     check_product(790, 19, 37, random);
+    check_product(101, 50, 416, random);  // whole strips, packed by tile and unrolled
   }
 }
 
