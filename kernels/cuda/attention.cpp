@@ -7,6 +7,7 @@
 
 #include "kernels/cuda/attention_graph.hpp"
 #include "kernels/cuda/plans.hpp"
+#include "kernels/cuda/tensor_attention.hpp"
 #include "kernels/cuda/tiled_attention.hpp"
 #include "kernels/cuda/workspace.hpp"
 #include "runtime/array.hpp"
@@ -16,8 +17,7 @@ namespace {
 
 using namespace kernels;
 
-// cuDNN's dropout would draw other masks than the CPU's.
-bool suits_cudnn(const AttentionProblem& p, const std::vector<View>& operands) {
+bool has_16_bit_words(const AttentionProblem& p, const std::vector<View>& operands) {
   constexpr int64_t kVector = 8;
   const auto suits = [&](const View& view) {
     const auto is_aligned = [](int64_t stride) { return stride > 0 && stride % kVector == 0; };
@@ -25,9 +25,23 @@ bool suits_cudnn(const AttentionProblem& p, const std::vector<View>& operands) {
            (view.dtype == p.query.dtype && alignment_of(view) == 16 &&
             std::all_of(view.strides.begin(), view.strides.end() - 1, is_aligned));
   };
-  return p.query.dtype != DType::float32 && p.dropout == 0 && !p.document_starts &&
-         p.query_offset == 0 && p.query.shape[2] > 1 && p.key.shape[2] > 1 &&
-         p.query.shape[3] % kVector == 0 && std::ranges::all_of(operands, suits);
+  return p.query.dtype != DType::float32 && p.query.shape[3] % kVector == 0 &&
+         std::ranges::all_of(operands, suits);
+}
+
+// cuDNN's dropout would draw other masks than the CPU's.
+bool suits_cudnn(const AttentionProblem& p, const std::vector<View>& operands) {
+  return p.dropout == 0 && !p.document_starts && p.query_offset == 0 && p.query.shape[2] > 1 &&
+         p.key.shape[2] > 1 && has_16_bit_words(p, operands);
+}
+
+bool suits_tensor_kernels(const AttentionProblem& p, const std::vector<View>& operands) {
+  if (std::getenv("X_CUDNN")) return false;
+  const auto counts_in_32_bits = [](const View& view) {
+    return view.shape[2] < (1 << 29) && view.strides[2] < (1 << 29);
+  };
+  return p.query.shape[3] <= kWidestTensorHead && p.scale > 0 && p.dropout < 1 &&
+         has_16_bit_words(p, operands) && std::ranges::all_of(operands, counts_in_32_bits);
 }
 
 // On Hopper, cuDNN's backward pass leaves the second half of its last 128 keys unmasked where just
@@ -99,7 +113,9 @@ bool try_cudnn(const AttentionProblem& p, const std::vector<View>& operands, con
 void attention(const Attention& k, Stream& stream) {
   const AttentionProblem& p = k.problem;
   const Part whole{p.key.shape[0], p.key.shape[1]};
-  if (try_cudnn(p, {p.query, p.key, p.value, k.output, k.log_sum_exp}, whole, stream)) return;
+  const std::vector<View> operands{p.query, p.key, p.value, k.output, k.log_sum_exp};
+  if (suits_tensor_kernels(p, operands)) return tensor_attention(k, stream);
+  if (try_cudnn(p, operands, whole, stream)) return;
   tiled_attention(k, stream);
 }
 
@@ -119,12 +135,10 @@ Part largest_backward_part(const AttentionProblem& p) {
 
 void attention_grad(const AttentionGrad& k, Stream& stream) {
   const AttentionProblem& p = k.problem;
-  if (try_cudnn(p,
-                {p.query, p.key, p.value, k.output, k.log_sum_exp, k.grad_output, k.grad_query,
-                 k.grad_key, k.grad_value},
-                largest_backward_part(p), stream)) {
-    return;
-  }
+  const std::vector<View> operands{p.query,       p.key,        p.value,    k.output,    k.log_sum_exp,
+                                   k.grad_output, k.grad_query, k.grad_key, k.grad_value};
+  if (suits_tensor_kernels(p, operands)) return tensor_attention_grad(k, stream);
+  if (try_cudnn(p, operands, largest_backward_part(p), stream)) return;
   tiled_attention_grad(k, stream);
 }
 

@@ -2,7 +2,8 @@
 // - Kernels and their helpers sit in an anonymous namespace, and start through `run`.
 // - All threads of a block reach the same __syncthreads, and all lanes of a warp the same warp
 //   call, so guard the work instead of returning early. Blocks never wait for each other.
-// - No PTX, CUB or cooperative groups; and no float atomics, whose order would vary.
+// - PTX needs a double, as in instructions.cuh. No CUB or cooperative groups; and no float atomics,
+//   whose order would vary.
 // Multiplications and additions are never contracted: write fmaf where it is wanted.
 #pragma once
 
@@ -22,7 +23,7 @@ inline constexpr unsigned kAllLanes = 0xffffffffU;
 struct Grid {
   dim3 blocks;
   dim3 threads = kThreads;
-  size_t shared_bytes = 0;  // for dynamic_shared(); at most 48 KiB
+  size_t shared_bytes = 0;  // for dynamic_shared(); at most 99 KiB, which every GPU has
 };
 
 constexpr int64_t divide_up(int64_t count, int64_t step) { return (count + step - 1) / step; }
@@ -38,13 +39,18 @@ inline Grid grid_for(int64_t count, int64_t items_per_block = kThreads, int thre
 template <class... Parameters>
 cudaError_t start_kernel(void (*kernel)(Parameters...), dim3 blocks, dim3 threads,
                          size_t shared_bytes, cudaStream_t stream, Parameters... arguments) {
+  if (shared_bytes > 48 << 10) {
+    const cudaError_t status = cudaFuncSetAttribute(
+        kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(shared_bytes));
+    if (status != cudaSuccess) return status;
+  }
   kernel<<<blocks, threads, shared_bytes, stream>>>(arguments...);
   return cudaGetLastError();
 }
 
 template <class T>
 __device__ T* dynamic_shared() {
-  extern __shared__ uint4 shared_words[];
+  extern __shared__ __align__(1024) uint4 shared_words[];
   return reinterpret_cast<T*>(shared_words);
 }
 #endif

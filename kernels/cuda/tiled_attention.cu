@@ -251,11 +251,8 @@ __global__ void __launch_bounds__(kThreads)
 }  // namespace
 
 void tiled_attention(const Attention& k, Stream& stream) {
-  const Fault bad_start(stream,
-                        "attention: document_starts is {2} for query {1}; use the position of the "
-                        "first token of that query's document, from 0 to {3}");
   run(attend, grid_over(k.output), stream, k.problem, k.output, k.log_sum_exp.data<float>(),
-      bad_start);
+      {stream, kBadDocumentStart});
 }
 
 void tiled_attention_grad(const AttentionGrad& k, Stream& stream) {

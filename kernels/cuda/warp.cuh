@@ -35,6 +35,10 @@ struct Plus {
   }
 };
 
+struct Least {
+  __device__ int operator()(int a, int b) const { return a < b ? a : b; }
+};
+
 /// Ignores NaN.
 struct Larger {
   __device__ float operator()(float a, float b) const { return fmaxf(a, b); }

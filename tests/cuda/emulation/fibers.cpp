@@ -184,7 +184,7 @@ cudaError_t queue_kernel(dim3 blocks, dim3 threads, size_t shared_bytes, cudaStr
                          std::function<void()> body) {
   const bool allowed = volume(threads) > 0 && volume(threads) <= kMostThreads && threads.z <= 64 &&
                        volume(blocks) > 0 && blocks.x <= INT32_MAX && blocks.y <= UINT16_MAX &&
-                       blocks.z <= UINT16_MAX && shared_bytes <= 48 << 10;
+                       blocks.z <= UINT16_MAX && shared_bytes <= 99 << 10;
   if (!allowed) return cudaErrorInvalidConfiguration;
   queue(stream, [=, body = std::move(body)] { run_grid(blocks, threads, shared_bytes, body); });
   return cudaSuccess;

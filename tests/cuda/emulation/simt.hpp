@@ -82,3 +82,5 @@ T* dynamic_shared() {
 }
 
 }  // namespace lockstep::cuda
+
+#include "tests/cuda/emulation/instructions.hpp"
