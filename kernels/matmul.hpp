@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "kernels/launch.hpp"
 
 namespace lockstep::kernels {
@@ -28,6 +30,12 @@ struct Matmul {
   View aux;       // [m, n]
   View row_sums;  // [m], fp32, optional, without a batch: receives the sum of each row of `a`
 };
+
+inline View transposed(View matrix) {
+  std::swap(matrix.shape[0], matrix.shape[1]);
+  std::swap(matrix.strides[0], matrix.strides[1]);
+  return matrix;
+}
 
 /// As for any kernel, and counts the operations for a profile.
 void launch(Device device, const Matmul& kernel);

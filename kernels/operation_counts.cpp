@@ -4,6 +4,7 @@
 #include "kernels/attention.hpp"
 #include "kernels/convolution.hpp"
 #include "kernels/matmul.hpp"
+#include "kernels/output_loss.hpp"
 #include "runtime/spans.hpp"
 
 namespace lockstep::kernels {
@@ -37,6 +38,11 @@ void launch(Device device, const Matmul& kernel) {
   launch_counted(
       device, kernel,
       2 * static_cast<double>(kernel.out.numel()) * static_cast<double>(kernel.a.shape[-1]));
+}
+
+void launch(Device device, const OutputLoss& kernel) {
+  const double products = 1 + (kernel.grad_hidden ? 1 : 0) + (kernel.grad_weight ? 1 : 0);
+  launch_counted(device, kernel, 2 * products * static_cast<double>(kernel.hidden.shape[0]) * static_cast<double>(kernel.weight.numel()));
 }
 
 void launch(Device device, const Attention& kernel) {

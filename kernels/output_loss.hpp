@@ -1,5 +1,4 @@
-// The steps of an output layer with cross-entropy, between its matrix products. A scalar is a view
-// of one fp32 element, so that the host need not wait for it.
+// An output layer with cross-entropy. A scalar is a view of one fp32 element, so that the host need not wait for it.
 #pragma once
 
 #include "kernels/launch.hpp"
@@ -28,6 +27,30 @@ struct RowCrossEntropy {
   View grad_logits;  // optional; `logits` itself, or a 16-bit array of that shape
   View factor;       // a scalar
 };
+
+/// RowCrossEntropy of hidden · weightᵀ, and that gradient carried on to the two operands.
+struct OutputLoss {
+  static constexpr const char* kName = "output_loss";
+  View hidden;  // contiguous [rows, width]
+  View weight;  // contiguous [classes, width], of the same type
+  View targets;
+  int64_t ignore_index;
+  View factor;
+  View logits;       // workspace, as in RowCrossEntropy, with rows padded to 16 elements
+  View grad_logits;  // likewise, in the type of `weight`; present if a gradient is
+  View losses;
+  View grad_hidden;  // optional, contiguous fp32
+  View grad_weight;  // likewise
+  bool adds_to_grad_weight;
+};
+
+/// As for any kernel, and counts the operations for a profile.
+void launch(Device device, const OutputLoss& kernel);
+
+/// OutputLoss by other kernels, for any back end.
+void output_loss_by_steps(Device device, const OutputLoss& k);
+/// Its last step, from `grad_logits`. `hidden` takes the place of the kernel's.
+void multiply_out_gradients(Device device, const OutputLoss& k, const View& hidden);
 
 /// to = from × factor, for contiguous arrays of one size. Where they are the same memory and the
 /// factor is 1, it costs nothing.

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "autograd/ops/dense_view.hpp"
-#include "kernels/matmul.hpp"
 #include "kernels/output_loss.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "lockstep/autograd/ops/compare.hpp"
@@ -74,21 +73,12 @@ struct OutputLayer {
   }
 
   void run_chunk(int64_t first, const Tensor& logits, const Tensor& grads) const {
-    const Device device = weight.device();
     const auto part = [&](const Tensor& all) { return all.narrow(0, first, logits.size(0)); };
-    kernels::launch(device, kernels::Matmul{.a = part(hidden), .b = weight.t(), .out = logits});
-    kernels::launch(device, kernels::RowCrossEntropy{logits, part(targets), ignore_index,
-                                                     part(losses), grads, grad_factor});
-    if (grad_hidden.defined()) {
-      const Tensor rows = part(grad_hidden.view(hidden.shape()));
-      kernels::launch(device, kernels::Matmul{.a = grads, .b = weight, .out = rows});
-    }
-    if (grad_weight.defined()) {
-      kernels::launch(device, kernels::Matmul{.a = grads.t(),
-                                              .b = part(hidden),
-                                              .out = grad_weight,
-                                              .addend = first > 0 ? grad_weight : Tensor()});
-    }
+    kernels::launch(weight.device(), kernels::OutputLoss{
+      .hidden = part(hidden), .weight = weight, .targets = part(targets), .ignore_index = ignore_index,
+      .factor = grad_factor, .logits = logits, .grad_logits = grads, .losses = part(losses),
+      .grad_hidden = grad_hidden.defined() ? part(grad_hidden.view(hidden.shape())) : Tensor(),
+      .grad_weight = grad_weight, .adds_to_grad_weight = first > 0});
   }
 };
 

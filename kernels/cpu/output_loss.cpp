@@ -116,5 +116,8 @@ namespace lockstep::kernels {
 LOCKSTEP_REGISTER_SIMD(TargetShare, target_share);
 LOCKSTEP_REGISTER_SIMD(RowCrossEntropy, row_cross_entropy);
 LOCKSTEP_REGISTER_SIMD(ScaleBy, scale_by);
+const Register<OutputLoss> registered_output_loss(Device::cpu, [](const OutputLoss& k, Stream&) {
+  output_loss_by_steps(Device::cpu, k);
+});
 }  // namespace lockstep::kernels
 #endif

@@ -5,13 +5,11 @@
 
 #include <cmath>
 
-#include "kernels/cuda/squares.cuh"
+#include "kernels/cuda/matrix16.cuh"
 #include "kernels/cuda/tensor_attention.hpp"
 #include "kernels/cuda/warp.cuh"
 
 namespace lockstep::cuda {
-
-inline constexpr float kLog2E = 1.44269504F;
 
 /// What a kernel is compiled for. The last two change no bit.
 template <class HalfType, int kWideSquares, bool kWithDropout, int kCrewsInBlock, int kBlocksAtOnce, bool kHolds = false>
@@ -41,64 +39,9 @@ void with_form_of(const kernels::AttentionProblem& p, const Body& body) {
   p.query.dtype == DType::float16 ? with_type(__half()) : with_type(__nv_bfloat16());
 }
 
-/// For a value that is the same in all lanes: lets the compiler keep one copy for the warp.
-__device__ inline int uniform(int value) { return __shfl_sync(kAllLanes, value, 0); }
-
-__device__ inline int crew() { return uniform(static_cast<int>(threadIdx.x / kCrew)); }
-
 constexpr int bands_in(int rows) { return (rows + kSquare - 1) / kSquare; }
 
-struct Head {
-  uint16_t* values;
-  int stride;  // in bytes
-  int rows;
-  int width;
-
-  __device__ bool has(int row, int column) const { return row < rows && column < width; }
-  __device__ uint4* word(int row, int column) const {
-    return reinterpret_cast<uint4*>(reinterpret_cast<char*>(values + column) + int64_t{row} * stride);
-  }
-
-  /// Starts to copy a band, with zeros for what lies outside. kSharers threads take part.
-  template <int kSharers, int kWide>
-  __device__ __forceinline__ void fetch(Square (&to)[kWide], int band) const {
-    const int own_row = static_cast<int>(threadIdx.x % kSharers / kInWord);
-    const int own_word = static_cast<int>(threadIdx.x % kInWord);
-#pragma unroll
-    for (int part = 0; part < kWide; ++part) {
-      const int column = part * kSquare + own_word * kInWord;
-#pragma unroll
-      for (int first = 0; first < kSquare; first += kSharers / kInWord) {
-        const int row = band * kSquare + first + own_row;
-        start_copy(to[part].word(own_row, own_word) + first * kInWord, word(row, column), has(row, column));
-      }
-    }
-  }
-
-  /// Writes a crew's sums, times a factor for each of the thread's rows. They pass through `via`,
-  /// to leave in whole lines.
-  template <class Half, int kWide>
-  __device__ __forceinline__ void store(Sums (&sums)[kWide], const float (&factors)[2], int band,
-                                        Square (&via)[kWide]) const {
-#pragma unroll
-    for (int part = 0; part < kWide; ++part) {
-#pragma unroll
-      for (int i = 0; i < Sums::kCount; i += 2) {
-        const float factor = factors[Sums::half(i)];
-        reinterpret_cast<uint32_t*>(via[part].word(Sums::row(Sums::half(i)), i / 4))[lane() % 4] =
-            round_pair<Half>(sums[part][i] * factor, sums[part][i + 1] * factor);
-      }
-      __syncwarp();
-#pragma unroll
-      for (int first = 0; first < 16; first += kWarp / kInWord) {
-        const int row = Sums::row(0) / 16 * 16 + first + lane() / kInWord;
-        const int column = part * kSquare + lane() % kInWord * kInWord;
-        if (!has(band * kSquare + row, column)) continue;
-        *word(band * kSquare + row, column) = *via[part].word(row, lane() % kInWord);
-      }
-    }
-  }
-};
+using Head = Matrix16;
 
 struct Heads16 {
   Head first;
@@ -106,8 +49,7 @@ struct Heads16 {
   int count;
 
   Heads16(const View& view)
-      : first{view.data<uint16_t>(), static_cast<int>(2 * view.strides[2]), static_cast<int>(view.shape[2]),
-              static_cast<int>(view.shape[3])},
+      : first(Matrix16::of(view)),
         strides{view.strides[0], view.strides[1]},
         count(static_cast<int>(view.shape[1])) {}
 
@@ -194,17 +136,20 @@ struct BandProblem {
 template <class Stage, class Fetch, class Start, class Work>
 __device__ __forceinline__ void walk(Stage (&stages)[2], int begin, int end, Fetch fetch,
                                      Start start, Work work) {
+  const auto arrive = [] {
+    await_copies();
+    show_to_tensor_cores();
+    __syncthreads();
+  };
   begin = uniform(begin);
   end = uniform(end);
   if (begin < end) fetch(stages[begin & 1], begin);
   start();
-  finish_copies();
-  __syncthreads();
+  arrive();
   for (int step = begin; step < end; ++step) {
     if (step + 1 < end) fetch(stages[(step + 1) & 1], step + 1);
     work(stages[step & 1], step);
-    finish_copies();
-    __syncthreads();
+    arrive();
   }
 }
 

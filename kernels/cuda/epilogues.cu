@@ -1,6 +1,6 @@
 #include "kernels/cuda/epilogues.hpp"
-#include "kernels/cuda/floats.cuh"
 #include "kernels/cuda/gelu.cuh"
+#include "kernels/cuda/rows.cuh"
 #include "kernels/cuda/workspace.hpp"
 
 namespace lockstep::cuda {
@@ -52,28 +52,41 @@ __global__ void finish_product_kernel(Matrices out, Floats bias, Matrices addend
   }
 }
 
-// sums[part, row] for runs of `span` columns. A thread takes a pack of rows, which are adjacent in
-// memory in the case that matters: a bias's gradient.
-__global__ void sum_rows_kernel(Floats matrix, int64_t rows, int64_t columns, int64_t row_stride,
-                                int64_t column_stride, int64_t span, int64_t parts, Floats sums) {
-  const int64_t packs = divide_up(rows, kPack);
-  for (int64_t i = thread_in_grid(); i < packs * parts; i += threads_in_grid()) {
-    const int64_t part = i / packs;
-    const int64_t row = i % packs * kPack;
-    const int64_t end = (part + 1) * span < columns ? (part + 1) * span : columns;
-    Pack total{};
-    for (int64_t column = part * span; column < end; ++column) {
-      const int64_t first = row * row_stride + column * column_stride;
-      Pack terms{};
-      if (row_stride == 1) terms = matrix.load(first, rows - row);
+constexpr int kSumWarps = 16;
+constexpr int kSumSpan = 256;
+
+// sums[part, row] for runs of kSumSpan columns, which a block's warps take in turns. A lane takes a
+// pack of rows, which are adjacent in memory in the case that matters: a bias's gradient.
+template <class F>
+__global__ void __launch_bounds__(kSumWarps* kWarp)
+    sum_rows_kernel(F matrix, int64_t rows, int64_t columns, int64_t row_stride,
+                    int64_t column_stride, Floats sums) {
+  constexpr int kInFlight = 4;
+  const auto strips = static_cast<unsigned>(divide_up(rows, kWarp * kPack));
+  const int64_t part = blockIdx.x / strips;
+  const int64_t row = (int64_t{blockIdx.x % strips} * kWarp + threadIdx.x) * kPack;
+  Pack total{};
+  for (int turn = 0; turn < kSumSpan / kSumWarps; turn += kInFlight) {
+    Fetched words[kInFlight] = {};
+    const auto column = [&](int i) { return part * kSumSpan + (turn + i) * kSumWarps + threadIdx.y; };
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      if (row_stride == 1 && column(i) < columns) words[i] = matrix.fetch(row + column(i) * column_stride, rows - row);
+    }
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      Pack terms = matrix.unpack(words[i]);
 #pragma unroll
       for (int j = 0; j < kPack; ++j) {
-        if (row_stride != 1 && row + j < rows) terms[j] = matrix[first + j * row_stride];
+        if (std::is_same_v<F, Floats> && row_stride != 1 && row + j < rows && column(i) < columns) {
+          terms[j] = matrix[(row + j) * row_stride + column(i) * column_stride];
+        }
         total[j] += terms[j];
       }
     }
-    sums.store(part * rows + row, rows - row, total);
   }
+  total = sum_down(total);
+  if (threadIdx.y == 0) sums.store(part * rows + row, rows - row, total);
 }
 
 __global__ void finish_convolution_kernel(const float* sums, Floats bias, Floats output,
@@ -93,12 +106,16 @@ void finish_product(const kernels::Matmul& k, Stream& stream) {
 }
 
 void sum_rows(const View& matrix, const View& sums, Stream& stream) {
-  constexpr int64_t kSpan = 32;
   const int64_t rows = matrix.shape[0];
-  const int64_t parts = std::max<int64_t>(divide_up(matrix.shape[1], kSpan), 1);
+  const int64_t parts = std::max<int64_t>(divide_up(matrix.shape[1], kSumSpan), 1);
   View partial = parts == 1 ? sums : workspace({parts, rows}, DType::float32);
-  run(sum_rows_kernel, grid_for(divide_up(rows, kPack) * parts), stream, matrix, rows,
-      matrix.shape[1], matrix.strides[0], matrix.strides[1], +kSpan, parts, partial);
+  const Grid grid{static_cast<unsigned>(parts * divide_up(rows, kWarp * kPack)),
+                  {kWarp, kSumWarps},
+                  sizeof(Pack) * kWarp * kSumWarps};
+  with_floats_for({kernels::transposed(matrix)}, [&]<class F> {
+    run(sum_rows_kernel<F>, grid, stream, matrix, rows, matrix.shape[1], matrix.strides[0],
+        matrix.strides[1], partial);
+  });
   if (parts == 1) return;
   partial.shape = {rows, parts};
   partial.strides = {1, rows};

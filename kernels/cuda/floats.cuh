@@ -1,10 +1,12 @@
 // Floating-point operands whose type is known only at run time. The branch on the type is uniform
-// and these kernels are bound by memory, so one kernel serves all three types.
+// and these kernels are bound by memory, so one kernel serves all three types. Those that count in
+// a transformer's step are also compiled for the usual case alone, with the same arithmetic.
 #pragma once
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include "kernels/cuda/instructions.cuh"
 #include "kernels/cuda/launch.cuh"
 
 namespace lockstep::cuda {
@@ -42,12 +44,18 @@ using Pack = PackOf<float>;
 /// together.
 using Fetched = PackOf<uint32_t>;
 
+/// The first or the second of two bf16 values.
+__device__ inline float brain_in(uint32_t pair, int which) {
+  return __uint_as_float(which == 0 ? pair << 16 : pair & 0xffff0000U);
+}
+
 /// The elements at a view's address, read and written as fp32. False for an absent view.
-class Floats {
+template <bool kUsual>
+class FloatsAs {
  public:
-  Floats() = default;
-  Floats(const View& view) : address_(view.address), dtype_(view.dtype) {}
-  __device__ Floats(void* address, DType dtype) : address_(address), dtype_(dtype) {}
+  FloatsAs() = default;
+  FloatsAs(const View& view) : address_(view.address), dtype_(view.dtype) {}
+  __device__ FloatsAs(void* address, DType dtype) : address_(address), dtype_(dtype) {}
 
   __device__ explicit operator bool() const { return address_ != nullptr; }
 
@@ -70,7 +78,7 @@ class Floats {
     Fetched words{};
     if (!is_whole(i, count)) {
 #pragma unroll
-      for (int j = 0; j < kPack; ++j) {
+      for (int j = 0; j < kPartial; ++j) {
         if (j < count && is_wide()) words[j] = __float_as_uint(*wide(i + j));
         if (j < count && !is_wide()) words[j / 2] |= uint32_t{*narrow(i + j)} << (j % 2 * 16);
       }
@@ -85,11 +93,20 @@ class Floats {
     return words;
   }
 
+  __device__ void prefetch(int64_t i) const {
+    prefetch_line(static_cast<char*>(address_) + i * (is_wide() ? 4 : 2));
+  }
+
   __device__ Pack unpack(const Fetched& words) const {
     Pack pack;
     if (is_wide()) {
 #pragma unroll
       for (int j = 0; j < kPack; ++j) pack[j] = __uint_as_float(words[j]);
+    } else if (is_brain()) {
+#pragma unroll
+      for (int j = 0; j < kPack; ++j) {
+        pack[j] = brain_in(words[j / 2], j % 2);
+      }
     } else {
 #pragma unroll
       for (int j = 0; j < kPack; ++j) {
@@ -113,7 +130,7 @@ class Floats {
   __device__ void store(int64_t i, int64_t count, const Pack& pack) const {
     if (!is_whole(i, count)) {
 #pragma unroll
-      for (int j = 0; j < kPack; ++j) {
+      for (int j = 0; j < kPartial; ++j) {
         if (j < count) set(i + j, pack[j]);
       }
     } else if (is_wide()) {
@@ -125,25 +142,33 @@ class Floats {
     }
   }
 
+  /// Whether element j of a pack exists, where `count` are left.
+  static constexpr bool has(int j, int64_t count) { return kUsual ? count > 0 : j < count; }
+
+  __device__ bool is_wide() const { return !kUsual && dtype_ == DType::float32; }
+
  private:
-  __device__ bool is_wide() const { return dtype_ == DType::float32; }
+  static constexpr int kPartial = kUsual ? 0 : kPack;
+
+  __device__ bool is_brain() const { return kUsual || dtype_ == DType::bfloat16; }
   __device__ float* wide(int64_t i) const { return static_cast<float*>(address_) + i; }
   __device__ uint16_t* narrow(int64_t i) const { return static_cast<uint16_t*>(address_) + i; }
 
   __device__ bool is_whole(int64_t i, int64_t count) const {
+    if (kUsual) return count > 0;
     const uintptr_t start = reinterpret_cast<uintptr_t>(address_) + i * (is_wide() ? 4 : 2);
     return count >= kPack && start % sizeof(uint4) == 0;
   }
   __device__ float widen(uint16_t bits) const {
-    return dtype_ == DType::bfloat16 ? __uint_as_float(uint32_t{bits} << 16)
+    return is_brain() ? __uint_as_float(uint32_t{bits} << 16)
                                      : __half2float(__half(__half_raw{bits}));
   }
   __device__ uint16_t shorten(float value) const {
-    return dtype_ == DType::bfloat16 ? __nv_bfloat16_raw(__float2bfloat16_rn(value)).x
+    return is_brain() ? __nv_bfloat16_raw(__float2bfloat16_rn(value)).x
                                      : __half_raw(__float2half_rn(value)).x;
   }
   __device__ uint32_t pair(float low, float high) const {
-    if (dtype_ == DType::bfloat16) {
+    if (is_brain()) {
       const __nv_bfloat162_raw both = __floats2bfloat162_rn(low, high);
       return uint32_t{both.x} | uint32_t{both.y} << 16;
     }
@@ -154,6 +179,24 @@ class Floats {
   void* address_ = nullptr;
   DType dtype_ = DType::float32;
 };
+
+using Floats = FloatsAs<false>;
+
+/// The usual case: bf16 in whole, aligned packs.
+inline bool is_usual(const View& view) {
+  if (!view) return true;
+  const auto is_in_packs = [](int64_t count) { return count % kPack == 0; };
+  return view.dtype == DType::bfloat16 && reinterpret_cast<uintptr_t>(view.address) % 16 == 0 &&
+         view.dim() > 0 && is_in_packs(view.shape[-1]) && view.strides[-1] == 1 &&
+         std::all_of(view.strides.begin(), view.strides.end() - 1, is_in_packs);
+}
+
+/// Calls body.template operator()<F>() with the kind of Floats that suits all the views.
+template <class Body>
+void with_floats_for(std::initializer_list<View> views, const Body& body) {
+  if (std::ranges::all_of(views, is_usual)) return body.template operator()<FloatsAs<true>>();
+  body.template operator()<Floats>();
+}
 
 /// For a kernel that loops with for_each_pack.
 inline Grid grid_for_packs(int64_t count) { return grid_for(count, kThreads * kPack); }

@@ -21,10 +21,21 @@ __device__ __forceinline__ float quick_exp2(float x) {
   return x;
 }
 
+/// 1 / x to 1 unit in the last place, and 0 beyond 2^126.
+__device__ __forceinline__ float quick_reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
 /// Keeps what is derived from `value` from being moved out of a loop, where it would hold registers.
 __device__ __forceinline__ uint64_t opaque(uint64_t value) {
   asm volatile("" : "+l"(value));
   return value;
+}
+
+/// Asks for the line to be brought into the second-level cache.
+__device__ __forceinline__ void prefetch_line(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 /// Starts a copy from global to shared memory. Unless `exists`, it writes zeros and reads nothing.
@@ -34,9 +45,11 @@ __device__ __forceinline__ void start_copy(uint4* to, const void* from, bool exi
                : "memory");
 }
 
-/// Waits for this thread's copies. After a barrier, the block and its tensor cores see them.
-__device__ __forceinline__ void finish_copies() {
-  asm volatile("cp.async.wait_all;" ::: "memory");
+/// Waits for this thread's copies.
+__device__ __forceinline__ void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+/// Lets the tensor cores, after the next barrier, see what this thread put in shared memory.
+__device__ __forceinline__ void show_to_tensor_cores() {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 #endif

@@ -18,6 +18,7 @@ namespace lockstep::cuda {
 
 inline constexpr int kWarp = 32;
 inline constexpr int kThreads = 256;
+inline constexpr float kLog2E = 1.44269504F;
 inline constexpr unsigned kAllLanes = 0xffffffffU;
 
 struct Grid {

@@ -180,7 +180,7 @@ Matmul with_batch_axis(Matmul k) {
 
 void matmul(const Matmul& given, Stream& stream) {
   if (given.row_sums) sum_rows(given.a, given.row_sums, stream);
-  if (given.out.numel() == 0) return;
+  if (given.out.numel() == 0 || try_fused_gelu(given, stream)) return;
   Matmul k = with_batch_axis(given);
   if (k.a.shape[2] == 0) return finish_product(k, stream);
   if (k.out.shape[0] > INT32_MAX) fail("a batch of {} products is too large", k.out.shape[0]);

@@ -7,36 +7,73 @@ namespace {
 
 using namespace kernels;
 
-__device__ Pack load_or(const Floats& values, int64_t column, int64_t left, float absent) {
+template <class F>
+__device__ Pack load_or(const F& values, int64_t column, int64_t left, float absent) {
   return values ? values.load(column, left) : Pack::all(absent);
 }
 
+/// A thread's packs of a row. The first few, which are all but in very long rows, are fetched
+/// together and stay in registers.
+template <class F>
+class HeldRow {
+ public:
+  __device__ __forceinline__ HeldRow(const F& values, int64_t start, int64_t columns)
+      : values_(values), start_(start), columns_(columns) {
+    Fetched words[kPacksEach];
+#pragma unroll
+    for (int n = 0; n < kPacksEach; ++n) {
+      words[n] = values.fetch(start + column(n), columns - column(n));
+    }
+#pragma unroll
+    for (int n = 0; n < kPacksEach; ++n) held_[n] = values.unpack(words[n]);
+  }
+
+  /// Calls body(pack, column, columns left from there).
+  template <class Body>
+  __device__ __forceinline__ void for_each(Body body) const {
+#pragma unroll
+    for (int n = 0; n < kPacksEach; ++n) {
+      if (column(n) < columns_) body(held_[n], column(n), columns_ - column(n));
+    }
+    for (int64_t i = column(kPacksEach); i < columns_; i += blockDim.x * kPack) {
+      body(values_.load(start_ + i, columns_ - i), i, columns_ - i);
+    }
+  }
+
+ private:
+  __device__ static int column(int n) { return static_cast<int>(threadIdx.x + n * blockDim.x) * kPack; }
+
+  F values_;
+  int64_t start_;
+  int64_t columns_;
+  Pack held_[kPacksEach];
+};
+
+template <class F>
 __global__ void __launch_bounds__(kMostThreads)
-    normalize_kernel(Floats input, Floats weight, Floats bias, bool centered, float eps,
-                     Floats output, float* statistics, int64_t rows, int64_t columns) {
+    normalize_kernel(F input, F weight, F bias, bool centered, float eps,
+                     F output, float* statistics, int64_t rows, int64_t columns) {
   for_each_row(rows, [&](int64_t row) {
-    const int64_t start = row * columns;
+    const HeldRow<F> held(input, row * columns, columns);
     float mean = 0;
     if (centered) {
-      for_each_pack_in_row(columns, [&](int64_t i, int64_t left) {
-        mean += pack_reduce(input.load(start + i, left), Plus());
-      });
+      held.for_each([&](const Pack& x, int64_t, int64_t) { mean += pack_reduce(x, Plus()); });
       mean = row_reduce(mean, Plus()) / static_cast<float>(columns);
     }
     float squares = 0;
-    for_each_pack_in_row(columns, [&](int64_t i, int64_t left) {
-      const Pack x = input.load(start + i, left, mean);
+    held.for_each([&](const Pack& x, int64_t, int64_t left) {
 #pragma unroll
-      for (int j = 0; j < kPack; ++j) squares = fmaf(x[j] - mean, x[j] - mean, squares);
+      for (int j = 0; j < kPack; ++j) {
+        if (F::has(j, left)) squares = fmaf(x[j] - mean, x[j] - mean, squares);
+      }
     });
     const float scale = 1 / sqrtf(row_reduce(squares, Plus()) / static_cast<float>(columns) + eps);
-    for_each_pack_in_row(columns, [&](int64_t i, int64_t left) {
-      Pack x = input.load(start + i, left);
+    held.for_each([&](Pack x, int64_t i, int64_t left) {
       const Pack w = load_or(weight, i, left, 1);
       const Pack b = load_or(bias, i, left, 0);
 #pragma unroll
       for (int j = 0; j < kPack; ++j) x[j] = fmaf((x[j] - mean) * scale, w[j], b[j]);
-      output.store(start + i, left, x);
+      output.store(row * columns + i, left, x);
     });
     if (threadIdx.x != 0) return;
     statistics[2 * row] = mean;
@@ -47,8 +84,10 @@ __global__ void __launch_bounds__(kMostThreads)
 void normalize(const Normalize& k, Stream& stream) {
   const int64_t rows = k.input.shape[0];
   const int64_t columns = k.input.shape[1];
-  run(normalize_kernel, grid_for_rows(rows, columns), stream, k.input, k.weight, k.bias, k.centered,
+  with_floats_for({k.input, k.weight, k.bias, k.output}, [&]<class F> {
+  run(normalize_kernel<F>, grid_for_rows(rows, columns), stream, k.input, k.weight, k.bias, k.centered,
       k.eps, k.output, k.statistics.data<float>(), rows, columns);
+  });
 }
 
 /// A row's sums of the weighted gradient: as it is, and times the normalised input.
@@ -71,12 +110,13 @@ struct Terms {
   }
 };
 
+template <class F>
 struct Backward {
-  Floats grad_output;
-  Floats input;
-  Floats weight;
+  F grad_output;
+  F input;
+  F weight;
   const float* statistics;
-  Floats grad_input;
+  F grad_input;
   Floats chunk_sums;
   int64_t rows;
   int64_t columns;
@@ -92,13 +132,14 @@ struct Backward {
     Terms terms{grad_output.unpack(grad), input.unpack(x)};
 #pragma unroll
     for (int j = 0; j < kPack; ++j)
-      terms.normal[j] = j < left ? (terms.normal[j] - mean) * scale : 0;
+      terms.normal[j] = F::has(j, left) ? (terms.normal[j] - mean) * scale : 0;
     return terms;
   }
 };
 
 // For rows that are too long for one block to hold.
-__global__ void __launch_bounds__(kMostThreads) along_kernel(Backward k, Along* of_row) {
+template <class F>
+__global__ void __launch_bounds__(kMostThreads) along_kernel(Backward<F> k, Along* of_row) {
   for_each_row(k.rows, [&](int64_t row) {
     Along along{};
     for_each_pack_in_row(k.columns, [&](int64_t i, int64_t left) {
@@ -125,26 +166,14 @@ __device__ Along sum_across(Along along, int turn) {
   return along;
 }
 
-/// The sum over the threads along y, for the first of them.
-__device__ Pack sum_down(Pack pack) {
-  Pack* packs = dynamic_shared<Pack>() + threadIdx.x;
-  __syncthreads();
-  packs[threadIdx.y * blockDim.x] = pack;
-  __syncthreads();
-  for (unsigned y = 1; y < blockDim.y && threadIdx.y == 0; ++y) {
-#pragma unroll
-    for (int j = 0; j < kPack; ++j) pack[j] += packs[y * blockDim.x][j];
-  }
-  return pack;
-}
-
 constexpr int kBackwardThreads = 512;
 
 // All three gradients from one reading of the operands. A block takes a chunk, blockDim.y rows at a
 // time, and each thread keeps one pack of columns and their sums in its registers. Longer rows are
 // cut along blockIdx.y, and then `of_row` holds their sums.
+template <class F>
 __global__ void __launch_bounds__(kBackwardThreads, 2)
-    normalize_grad_kernel(Backward k, int64_t chunk_rows, const Along* of_row) {
+    normalize_grad_kernel(Backward<F> k, int64_t chunk_rows, const Along* of_row) {
   const int64_t column = (int64_t{blockIdx.y} * blockDim.x + threadIdx.x) * kPack;
   const int64_t end = smaller((blockIdx.x + 1) * chunk_rows, k.rows);
   const float share = 1 / static_cast<float>(k.columns);
@@ -154,6 +183,11 @@ __global__ void __launch_bounds__(kBackwardThreads, 2)
   for (int64_t first = blockIdx.x * chunk_rows; first < end; first += blockDim.y, turn ^= 1) {
     const int64_t row = first + threadIdx.y;
     const int64_t left = row < end ? k.columns - column : 0;
+    if (const int64_t next = row + blockDim.y; next < end && column < k.columns) {
+      k.grad_output.prefetch(next * k.columns + column);
+      k.input.prefetch(next * k.columns + column);
+      if (k.add) k.grad_input.prefetch(next * k.columns + column);
+    }
     Terms terms = k.load(row, column, left);
 #pragma unroll
     for (int j = 0; j < kPack; ++j) {
@@ -199,10 +233,11 @@ __global__ void add_chunks_kernel(const float* sums, int64_t chunks, int64_t col
   }
 }
 
-void normalize_grad(const NormalizeGrad& k, Stream& stream) {
+template <class F>
+void normalize_grad_as(const NormalizeGrad& k, Stream& stream) {
   const int64_t rows = k.input.shape[0];
   const int64_t columns = k.input.shape[1];
-  const Backward operands{
+  const Backward<F> operands{
       k.grad_output, k.input, k.weight,   k.statistics.data<float>(), k.grad_input, k.chunk_sums,
       rows,          columns, k.centered, k.add_to_grad_input};
   const int64_t chunk_rows = normalize_chunk_rows(rows);
@@ -214,15 +249,20 @@ void normalize_grad(const NormalizeGrad& k, Stream& stream) {
   View of_row;
   if (cuts > 1 && k.grad_input && rows > 0) {
     of_row = workspace({rows, 2}, DType::float32);
-    run(along_kernel, grid_for_rows(rows, columns), stream, operands, of_row.data<Along>());
+    run(along_kernel<F>, grid_for_rows(rows, columns), stream, operands, of_row.data<Along>());
   }
   const Grid grid{{static_cast<unsigned>(chunks), static_cast<unsigned>(cuts)},
                   {across, down},
                   sizeof(Pack) * across * down};
-  run(normalize_grad_kernel, grid, stream, operands, chunk_rows, of_row.data<Along>());
+  run(normalize_grad_kernel<F>, grid, stream, operands, chunk_rows, of_row.data<Along>());
   if (!k.grad_weight && !k.grad_bias) return;
   run(add_chunks_kernel, grid_for(2 * columns, kWarp, kWarp), stream, k.chunk_sums.data<float>(),
       chunks, columns, k.grad_weight.data<float>(), k.grad_bias.data<float>());
+}
+
+void normalize_grad(const NormalizeGrad& k, Stream& stream) {
+  with_floats_for({k.grad_output, k.input, k.weight, k.grad_input},
+                  [&]<class F> { normalize_grad_as<F>(k, stream); });
 }
 
 const Register<Normalize> registered_normalize(Device::cuda, normalize);

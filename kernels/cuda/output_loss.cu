@@ -1,3 +1,4 @@
+#include "kernels/cuda/fused_output_loss.hpp"
 #include "kernels/cuda/logits.cuh"
 #include "kernels/output_loss.hpp"
 
@@ -89,6 +90,11 @@ void scale_by(const ScaleBy& k, Stream& stream) {
       k.from.address == k.to.address, count);
 }
 
+void output_loss(const OutputLoss& k, Stream& stream) {
+  if (!try_fused_output_loss(k, stream)) output_loss_by_steps(Device::cuda, k);
+}
+
+const Register<OutputLoss> registered_output_loss(Device::cuda, output_loss);
 const Register<TargetShare> registered_target_share(Device::cuda, target_share);
 const Register<RowCrossEntropy> registered_row_cross_entropy(Device::cuda, row_cross_entropy);
 const Register<ScaleBy> registered_scale_by(Device::cuda, scale_by);

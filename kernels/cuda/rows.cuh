@@ -19,9 +19,11 @@ inline constexpr int64_t kFullGrid = 1024;
 /// By value, unlike std::min, since device code cannot refer to a host constant.
 constexpr int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 
+/// For a thread, unless the row is too long for that.
+inline constexpr int kPacksEach = 4;
+
 /// Teams lie along x. The kernel needs __launch_bounds__(kMostThreads).
 inline Grid grid_for_rows(int64_t rows, int64_t columns) {
-  constexpr int64_t kPacksEach = 4;
   const auto team = static_cast<unsigned>(std::bit_ceil<uint64_t>(
       std::clamp<int64_t>(divide_up(columns, kPacksEach * kPack), kWarp, kMostThreads)));
   const unsigned teams = team == kWarp ? kThreads / kWarp : 1;
@@ -59,6 +61,19 @@ template <class T, class Combine>
 __device__ T pack_reduce(const PackOf<T>& p, Combine combine) {
   return combine(combine(combine(p[0], p[1]), combine(p[2], p[3])),
                  combine(combine(p[4], p[5]), combine(p[6], p[7])));
+}
+
+/// The sum over the threads along y, for the first of them. Each needs a Pack of dynamic_shared().
+__device__ inline Pack sum_down(Pack pack) {
+  Pack* packs = dynamic_shared<Pack>() + threadIdx.x;
+  __syncthreads();
+  packs[threadIdx.y * blockDim.x] = pack;
+  __syncthreads();
+  for (unsigned y = 1; y < blockDim.y && threadIdx.y == 0; ++y) {
+#pragma unroll
+    for (int j = 0; j < kPack; ++j) pack[j] += packs[y * blockDim.x][j];
+  }
+  return pack;
 }
 
 }  // namespace lockstep::cuda

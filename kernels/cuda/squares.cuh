@@ -19,6 +19,11 @@ struct Square {
   __device__ uint4* word(int row, int i) { return words + row * kInWord + (i ^ (row & 7)); }
 };
 
+/// For a value that is the same in all lanes: lets the compiler keep one copy for the warp.
+__device__ inline int uniform(int value) { return __shfl_sync(kAllLanes, value, 0); }
+
+__device__ inline int crew() { return uniform(static_cast<int>(threadIdx.x / kCrew)); }
+
 /// A square in a crew's registers. A thread holds pairs of neighbours from two rows.
 struct Sums {
   static constexpr int kCount = 32;
@@ -88,21 +93,42 @@ __device__ __forceinline__ Rounded rounded(Sums& sums) {
 
 inline constexpr int kSteps = kSquare / 16;
 
+/// The row of a matrix that this lane names when its warp moves 16 columns.
+__device__ __forceinline__ uint4* word_named(Square& square, int step) {
+  return square.word(Sums::row(0) / 16 * 16 + lane() % 16, 2 * step + lane() / 16);
+}
+
 __device__ __forceinline__ Rounded in_registers(Square& square) {
   Rounded result;
-  const int row = static_cast<int>(threadIdx.x % kCrew / kWarp * 16) + lane() % 16;
 #pragma unroll
   for (int step = 0; step < kSteps; ++step) {
-    read_matrices<false>(result.pairs + 4 * step, square.word(row, 2 * step + lane() / 16));
+    read_matrices<false>(result.pairs + 4 * step, word_named(square, step));
   }
   return result;
 }
 
+__device__ __forceinline__ void put_in(Square& square, const Rounded& values) {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#pragma unroll
+  for (int step = 0; step < kSteps; ++step) {
+    const uint32_t* four = values.pairs + 4 * step;
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1,%2,%3,%4};" ::"r"(shared_address(word_named(square, step))),
+                 "r"(four[0]), "r"(four[1]), "r"(four[2]), "r"(four[3]) : "memory");
+  }
+#else
+#pragma unroll
+  for (int i = 0; i < Sums::kCount; i += 2) {
+    reinterpret_cast<uint32_t*>(square.word(Sums::row(Sums::half(i)), i / 4))[lane() % 4] = values.pairs[i / 2];
+  }
+#endif
+}
+
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
-// Groups of eight rows are 1024 bytes apart, and are permuted over 128 bytes.
+// Rows are permuted over 128 bytes, groups of eight are 1024 bytes apart, and further columns lie
+// in the next square.
 __device__ __forceinline__ uint64_t descriptor_of(const Square& square, int words) {
-  constexpr uint64_t kLayout = uint64_t{1} << 62 | uint64_t{64} << 32 | uint64_t{64} << 16;
+  constexpr uint64_t kLayout = uint64_t{1} << 62 | uint64_t{64} << 32 | sizeof(Square) / 16 << 16;
   return kLayout | (shared_address(&square) / 16 % (1 << 14) + words);
 }
 

@@ -10,6 +10,8 @@
 #include "lockstep/autograd/ops/linear_cross_entropy.hpp"
 #include "lockstep/runtime/memory.hpp"
 #include "lockstep/runtime/random.hpp"
+#include "lockstep/autograd/ops/arithmetic.hpp"
+#include "runtime/philox.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/devices.hpp"
 #include "tests/support/tensors.hpp"
@@ -107,6 +109,38 @@ TEST_CASE("epilogues agree with the CPU") {
       {{9, 16}, {8, 16}, {8}, {9, 8}});
 }
 
+TEST_CASE("GELU in our own product agrees with the CPU, in whole tiles and in parts of them") {
+  compare_in(DType::bfloat16, block, block_shapes(sized(130, 9001), sized(8, 200), sized(200, 1000)));
+  compare_in(DType::bfloat16, block, block_shapes(128, 8, 8));
+}
+
+// The loss is compared as closely as fp32 logits allow.
+TEST_CASE("the output layer without stored logits agrees with the CPU, however wrong the model") {
+  const int64_t rows = sized(140, 1500);
+  const int64_t width = sized(8, 136);
+  const int64_t classes = GENERATE(3, sized(203, 50257));
+  const double sharpness = GENERATE(1, 8, 300);  // the last is past where the weights overflow
+  CAPTURE(classes, sharpness);
+  const auto compute = [&] {
+    const Tensor hidden = (random_tensor({rows, width}, 1) * sharpness).to(DType::bfloat16).requires_grad_();
+    const Tensor weight = (random_tensor({classes, width}, 2) * (3 / std::sqrt(width))).to(DType::bfloat16).requires_grad_();
+    std::vector<int64_t> targets(rows);
+    for (int64_t i = 0; i < rows; ++i) targets[i] = i % 5 == 4 ? -100 : (classes - 1 + i * 37) % classes;
+    const Tensor loss = linear_cross_entropy(hidden, weight, index_tensor(targets, {rows}));
+    loss.backward();
+    const NoGrad no_grad;
+    CHECK(same_bits(linear_cross_entropy(hidden, weight, index_tensor(targets, {rows})), loss));
+    return Tensors{loss.detach(), hidden.grad() * rows, weight.grad() * (rows / sharpness)};
+  };
+  const Tensors expected = compute();
+  on_cuda([&] {
+    const Tensors actual = compute();
+    check_close(actual[0], expected[0], {1e-5, 0});
+    check_close(actual[1], expected[1], {2e-2, 5e-2 / std::sqrt(width)});
+    check_close(actual[2], expected[2], {2e-2, classes == 3 ? 2e-2 * std::sqrt(rows) : 3e-2});
+  });
+}
+
 TEST_CASE("the output layer agrees with the CPU, for a vocabulary of any size") {
   const int64_t rows = sized(6, 700);
   const int64_t width = sized(8, 16);
@@ -183,6 +217,36 @@ TEST_CASE("the attention that cuDNN cannot do agrees with the CPU, dropout masks
         evaluate(with_documents(0), {heads, heads, heads}, DType::float32)[0].to_vector(),
         mentions("document_starts is 7"));
   });
+}
+
+TEST_CASE("attention on tensor cores agrees with the CPU for any lengths, masks and dropout") {
+  const uint64_t seed = GENERATE(range(0, static_cast<int>(sized(8, 96))));
+  auto next = [&, asked = 0](int64_t count) mutable { return static_cast<int64_t>(mix(seed, asked++) % count); };
+  const int64_t queries = 1 + next(sized(150, 700));
+  const int64_t offset = next(3) == 0 ? next(sized(70, 300)) : 0;
+  const bool causal = next(4) > 0;
+  const int64_t keys = causal ? queries + offset : 1 + next(sized(150, 700));
+  const int64_t width = 8 * (1 + next(16));
+  const int64_t group = 1 + next(2);
+  const int64_t kv_heads = 1 + next(sized(1, 3));
+  const int64_t samples = 1 + next(sized(1, 3));
+  const double dropout = next(2) == 0 ? 0.3 : 0;
+  std::vector<int64_t> starts;
+  if (causal && offset == 0 && next(2) == 0) {
+    for (int64_t i = 0; i < samples * queries; ++i) {
+      starts.push_back(i % queries == 0 || next(queries / 3 + 1) == 0 ? i % queries : starts.back());
+    }
+  }
+  CAPTURE(queries, keys, offset, causal, width, group, kv_heads, samples, dropout, starts.size());
+  const auto attend = [&](const Tensors& x) {
+    AttentionOptions options{.dropout_p = dropout, .is_causal = causal, .enable_gqa = true};
+    options.query_offset = causal ? offset : 0;
+    if (!starts.empty()) options.document_starts = index_tensor(starts, Shape{samples, queries});
+    return scaled_dot_product_attention(x[0] * 8, x[1], x[2], options);
+  };
+  const Shape of_keys{samples, kv_heads, keys, width};
+  compare_in(next(2) == 0 ? DType::bfloat16 : DType::float16, attend,
+             {{samples, kv_heads * group, queries, width}, of_keys, of_keys});
 }
 
 TEST_CASE("convolutions agree with the CPU") {

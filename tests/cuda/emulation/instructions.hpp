@@ -37,6 +37,8 @@ void share_in_warp(const T* own, Read read, int line = __builtin_LINE()) {
 namespace lockstep::cuda {
 
 inline float quick_exp2(float x) { return x < -126 ? 0 : std::exp2(x); }
+inline float quick_reciprocal(float x) { return 1 / x; }
+inline void prefetch_line(const void* /*address*/) {}
 inline uint64_t opaque(uint64_t value) { return value; }
 
 /// The target is NaN until the copy is awaited, so that an early or a late reader shows.
@@ -45,7 +47,9 @@ inline void start_copy(uint4* to, const void* from, bool exists) {
   *to = {~0U, ~0U, ~0U, ~0U};
 }
 
-inline void finish_copies() {
+inline void show_to_tensor_cores() {}
+
+inline void await_copies() {
   for (const auto& [to, value] : emulation::copies_of_thread()) *to = value;
   emulation::copies_of_thread().clear();
 }

@@ -49,6 +49,8 @@ T atomicAdd(T* address, std::type_identity_t<T> value) {
   return __atomic_fetch_add(address, value, __ATOMIC_RELAXED);
 }
 
+inline void atomicMax(int* address, int value) { *address = *address < value ? value : *address; }
+
 inline int atomicCAS(int* address, int expected, int value) {
   const int old = *address;
   if (old == expected) *address = value;
@@ -59,6 +61,8 @@ inline int __popc(unsigned bits) { return std::popcount(bits); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
 inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
+inline int __float_as_int(float value) { return std::bit_cast<int>(value); }
+inline float __int_as_float(int bits) { return std::bit_cast<float>(bits); }
 inline float __fdividef(float a, float b) { return a / b; }
 // The C library declares these names too.
 #define rsqrtf(x) (1 / sqrtf(x))
@@ -83,4 +87,5 @@ T* dynamic_shared() {
 
 }  // namespace lockstep::cuda
 
+#include "tests/cuda/emulation/fused_product.hpp"
 #include "tests/cuda/emulation/instructions.hpp"
