@@ -194,12 +194,12 @@ Tensor argsort(const Tensor& input, int axis, bool descending) {
   return order("argsort", input, axis, descending, {});
 }
 
-Sorted sort(const Tensor& input, int axis, bool descending) {
+Selection sort(const Tensor& input, int axis, bool descending) {
   const Tensor indices = order("sort", input, axis, descending, {});
   return {gather_for("sort", input, axis, indices), indices};
 }
 
-Sorted topk(const Tensor& input, int64_t k, int axis, bool largest) {
+Selection topk(const Tensor& input, int64_t k, int axis, bool largest) {
   const Tensor indices = order("topk", input, axis, largest, k);
   return {gather_for("topk", input, axis, indices), indices};
 }

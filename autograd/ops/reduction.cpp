@@ -64,7 +64,7 @@ View with_axis_last(View view, int axis) {
   return view;
 }
 
-Extremes find_extremes(const char* name, bool largest, const Tensor& x, int axis, bool keepdim) {
+Selection find_extremes(const char* name, bool largest, const Tensor& x, int axis, bool keepdim) {
   Op op(name, {x});
   const AxisSet axes(op, {axis}, x.dim());
   require_elements(op, x, axes);
@@ -145,11 +145,11 @@ Tensor amin(const Tensor& x, const Axes& axes, bool keepdim) {
   return extreme("amin", Kind::min, x, axes.of(x), keepdim);
 }
 
-Extremes max(const Tensor& x, int axis, bool keepdim) {
+Selection max(const Tensor& x, int axis, bool keepdim) {
   return find_extremes("max", true, x, axis, keepdim);
 }
 
-Extremes min(const Tensor& x, int axis, bool keepdim) {
+Selection min(const Tensor& x, int axis, bool keepdim) {
   return find_extremes("min", false, x, axis, keepdim);
 }
 

@@ -2,7 +2,6 @@
 #include "kernels/cpu/gemm.hpp"
 
 #include <algorithm>
-#include <vector>
 
 #include "kernels/cpu/gemm_serial.hpp"
 #include "runtime/parallel.hpp"
@@ -52,27 +51,15 @@ int64_t cut(int64_t size, int64_t grain, int index, int parts) {
   return std::min(size, ceil_div(size, grain) * index / parts * grain);
 }
 
-// Cores differ in speed, by design or by what else runs on them. So a thread that has finished its
-// part takes blocks from the next few.
 void multiply_by_grid(const Gemm& whole, const Grid& grid) {
-  constexpr int kPartsVisited = 4;
-  struct alignas(64) Progress {
-    std::atomic<int64_t> blocks_taken = 0;
-  };
-  const int parts = grid.rows * grid.columns;
-  std::vector<Progress> progress(parts);
-  parallel_parts(parts, [&](int own) {
-    for (int visit = 0; visit < std::min(parts, kPartsVisited); ++visit) {
-      const int part = (own + visit) % parts;
-      const int i = part / grid.columns;
-      const int j = part % grid.columns;
-      const int64_t row = cut(whole.m, kRowCut, i, grid.rows);
-      const int64_t column = cut(whole.n, kGemmColumnGrain, j, grid.columns);
-      const int64_t rows = cut(whole.m, kRowCut, i + 1, grid.rows) - row;
-      const int64_t columns = cut(whole.n, kGemmColumnGrain, j + 1, grid.columns) - column;
-      if (columns == 0) continue;
-      gemm_serial(part_of(whole, row, rows, column, columns), progress[part].blocks_taken);
-    }
+  parallel_parts(grid.rows * grid.columns, [&](int part) {
+    const int i = part / grid.columns;
+    const int j = part % grid.columns;
+    const int64_t row = cut(whole.m, kRowCut, i, grid.rows);
+    const int64_t column = cut(whole.n, kGemmColumnGrain, j, grid.columns);
+    const int64_t rows = cut(whole.m, kRowCut, i + 1, grid.rows) - row;
+    const int64_t columns = cut(whole.n, kGemmColumnGrain, j + 1, grid.columns) - column;
+    if (columns > 0) gemm_serial(part_of(whole, row, rows, column, columns));
   });
 }
 

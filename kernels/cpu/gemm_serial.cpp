@@ -208,7 +208,7 @@ void add_to_floats(const float* from, float* to, int64_t count) {
   });
 }
 
-void multiply_serially(const Gemm& g, std::atomic<int64_t>& taken) {
+void multiply_serially(const Gemm& g) {
   const int64_t depth = cpu::run_length(g.k);
   const int64_t most_columns =
       std::min(kMostColumns, kBlockFloats / depth / kTileColumns * kTileColumns);
@@ -228,7 +228,7 @@ void multiply_serially(const Gemm& g, std::atomic<int64_t>& taken) {
 
   // Even without columns there may be row sums.
   const int64_t across = std::max<int64_t>(cpu::ceil_div(g.n, columns), 1);
-  for (int64_t block = taken++; block / across * rows < g.m; block = taken++) {
+  for (int64_t block = 0; block / across * rows < g.m; ++block) {
     const int64_t row = block / across * rows;
     const int64_t column = block % across * columns;
     const int64_t next = std::min(column + columns, g.n);
@@ -252,8 +252,8 @@ void cpu::add_floats(const float* from, float* to, int64_t count) {
   HWY_DYNAMIC_DISPATCH(add_to_floats)(from, to, count);
 }
 
-void cpu::gemm_serial(const Gemm& product, std::atomic<int64_t>& blocks_taken) {
-  HWY_DYNAMIC_DISPATCH(multiply_serially)(product, blocks_taken);
+void cpu::gemm_serial(const Gemm& product) {
+  HWY_DYNAMIC_DISPATCH(multiply_serially)(product);
 }
 
 }  // namespace lockstep::kernels

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <atomic>
 
 #include "kernels/cpu/gemm.hpp"
 
@@ -40,13 +39,7 @@ inline int64_t run_length(int64_t k) { return even_piece(k, 384, 16); }
 /// to += from
 void add_floats(const float* from, float* to, int64_t count);
 
-/// gemm() on the calling thread, one block of outputs at a time. Threads that pass the same count,
-/// which starts at 0, share the blocks.
-void gemm_serial(const Gemm& product, std::atomic<int64_t>& blocks_taken);
-
-inline void gemm_serial(const Gemm& product) {
-  std::atomic<int64_t> blocks_taken = 0;
-  gemm_serial(product, blocks_taken);
-}
+/// gemm() on the calling thread.
+void gemm_serial(const Gemm& product);
 
 }  // namespace lockstep::kernels::cpu

@@ -19,7 +19,7 @@ namespace {
 
 Reduction reduction(Call x) { return static_cast<Reduction>(x.integer(0)); }
 ClassLossOptions class_options(Call x) { return {x[2], x.integer(1), reduction(x), x.real(2)}; }
-Tensor part(Call x, const Sorted& sorted) { return x.flag(2) ? sorted.indices : sorted.values; }
+Tensor part(Call x, const Selection& sorted) { return x.flag(2) ? sorted.indices : sorted.values; }
 
 FixtureOp pairwise(const char* name, Tensor (*loss)(const Tensor&, const Tensor&, Reduction)) {
   return {name, [loss](Call x) { return loss(x[0], x[1], reduction(x)); }};

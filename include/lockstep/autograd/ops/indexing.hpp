@@ -2,6 +2,7 @@
 // indices take effect in order, so results are the same in every run.
 #pragma once
 
+#include "lockstep/autograd/ops/selection.hpp"
 #include "lockstep/autograd/tensor.hpp"
 
 namespace lockstep {
@@ -27,14 +28,9 @@ Tensor nonzero(const Tensor& input);
 /// int64, with a new last axis of size `classes`.
 Tensor one_hot(const Tensor& index, int64_t classes);
 
-struct Sorted {
-  Tensor values;
-  Tensor indices;
-};
-
 /// Equal values keep their order, and NaN is larger than any number.
-Sorted sort(const Tensor& input, int axis = -1, bool descending = false);
+Selection sort(const Tensor& input, int axis = -1, bool descending = false);
 Tensor argsort(const Tensor& input, int axis = -1, bool descending = false);
-Sorted topk(const Tensor& input, int64_t k, int axis = -1, bool largest = true);
+Selection topk(const Tensor& input, int64_t k, int axis = -1, bool largest = true);
 
 }  // namespace lockstep

@@ -1,6 +1,7 @@
 // Reductions. `x.sum()` and `x.mean()` are methods of Tensor.
 #pragma once
 
+#include "lockstep/autograd/ops/selection.hpp"
 #include "lockstep/autograd/tensor.hpp"
 
 namespace lockstep {
@@ -31,14 +32,9 @@ Tensor amin(const Tensor& x, const Axes& axes = {}, bool keepdim = false);
 inline Tensor max(const Tensor& x) { return amax(x); }
 inline Tensor min(const Tensor& x) { return amin(x); }
 
-struct Extremes {
-  Tensor values;
-  Tensor indices;
-};
-
 /// Of tied elements the first is taken, and it alone gets the gradient.
-Extremes max(const Tensor& x, int axis, bool keepdim = false);
-Extremes min(const Tensor& x, int axis, bool keepdim = false);
+Selection max(const Tensor& x, int axis, bool keepdim = false);
+Selection min(const Tensor& x, int axis, bool keepdim = false);
 /// Without an axis, the index counts all elements in row-major order.
 Tensor argmax(const Tensor& x, std::optional<int> axis = {}, bool keepdim = false);
 Tensor argmin(const Tensor& x, std::optional<int> axis = {}, bool keepdim = false);
