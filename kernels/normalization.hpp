@@ -22,7 +22,7 @@ struct Normalize {
 };
 
 /// The weight's and the bias's gradients are summed over chunks of this many rows, and then the
-/// chunks in order.
+/// chunks, in an order that depends on their number alone.
 inline int64_t normalize_chunk_rows(int64_t rows) {
   return std::max<int64_t>(32, (rows + 255) / 256);
 }

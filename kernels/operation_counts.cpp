@@ -42,7 +42,9 @@ void launch(Device device, const Matmul& kernel) {
 
 void launch(Device device, const OutputLoss& kernel) {
   const double products = 1 + (kernel.grad_hidden ? 1 : 0) + (kernel.grad_weight ? 1 : 0);
-  launch_counted(device, kernel, 2 * products * static_cast<double>(kernel.hidden.shape[0]) * static_cast<double>(kernel.weight.numel()));
+  launch_counted(device, kernel,
+                 2 * products * static_cast<double>(kernel.hidden.shape[0]) *
+                     static_cast<double>(kernel.weight.numel()));
 }
 
 void launch(Device device, const Attention& kernel) {

@@ -1,4 +1,5 @@
-// An output layer with cross-entropy. A scalar is a view of one fp32 element, so that the host need not wait for it.
+// An output layer with cross-entropy. A scalar is a view of one fp32 element, so that the host need
+// not wait for it.
 #pragma once
 
 #include "kernels/launch.hpp"

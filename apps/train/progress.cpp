@@ -79,8 +79,10 @@ std::string Progress::status(const StepRecord& record, Clock::time_point now) co
   const double elapsed = std::chrono::duration<double>(now - start_).count();
   const double left = elapsed * static_cast<double>(last_step_ - record.step) /
                       static_cast<double>(record.step - first_step_ + 1);
+  const int64_t memory =
+      default_device() == Device::cuda ? memory_stats().at_peak.total : resident_bytes();
   return fmt::format("{}/{}  loss {:.4f}  {:.0f} tokens/s  {}  {}", record.step, last_step_,
-                     record.loss, recent_tokens_ / recent_seconds_, format_bytes(resident_bytes()),
+                     record.loss, recent_tokens_ / recent_seconds_, format_bytes(memory),
                      record.step == last_step_ ? "took " + format_duration(elapsed)
                                                : format_duration(left) + " left");
 }

@@ -74,11 +74,20 @@ struct OutputLayer {
 
   void run_chunk(int64_t first, const Tensor& logits, const Tensor& grads) const {
     const auto part = [&](const Tensor& all) { return all.narrow(0, first, logits.size(0)); };
-    kernels::launch(weight.device(), kernels::OutputLoss{
-      .hidden = part(hidden), .weight = weight, .targets = part(targets), .ignore_index = ignore_index,
-      .factor = grad_factor, .logits = logits, .grad_logits = grads, .losses = part(losses),
-      .grad_hidden = grad_hidden.defined() ? part(grad_hidden.view(hidden.shape())) : Tensor(),
-      .grad_weight = grad_weight, .adds_to_grad_weight = first > 0});
+    kernels::launch(weight.device(),
+                    kernels::OutputLoss{.hidden = part(hidden),
+                                        .weight = weight,
+                                        .targets = part(targets),
+                                        .ignore_index = ignore_index,
+                                        .factor = grad_factor,
+                                        .logits = logits,
+                                        .grad_logits = grads,
+                                        .losses = part(losses),
+                                        .grad_hidden = grad_hidden.defined()
+                                                           ? part(grad_hidden.view(hidden.shape()))
+                                                           : Tensor(),
+                                        .grad_weight = grad_weight,
+                                        .adds_to_grad_weight = first > 0});
   }
 };
 

@@ -252,9 +252,7 @@ void cpu::add_floats(const float* from, float* to, int64_t count) {
   HWY_DYNAMIC_DISPATCH(add_to_floats)(from, to, count);
 }
 
-void cpu::gemm_serial(const Gemm& product) {
-  HWY_DYNAMIC_DISPATCH(multiply_serially)(product);
-}
+void cpu::gemm_serial(const Gemm& product) { HWY_DYNAMIC_DISPATCH(multiply_serially)(product); }
 
 }  // namespace lockstep::kernels
 #endif

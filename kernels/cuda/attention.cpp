@@ -1,11 +1,13 @@
-// Attention goes to cuDNN where that can do it, and otherwise to our tiled kernels. Both leave the
-// same log_sum_exp, so the two passes choose independently.
+// Chooses among cuDNN, our kernels on tensor cores, and our tiled ones, which can do everything.
+// All leave the same log_sum_exp, so the two passes choose independently. On Hopper ours come
+// first: their gradient is the faster, and they need no workspace and no compiling for each shape.
 #include <algorithm>
 #include <bit>
 #include <cstdio>
 #include <set>
 
 #include "kernels/cuda/attention_graph.hpp"
+#include "kernels/cuda/hopper.hpp"
 #include "kernels/cuda/plans.hpp"
 #include "kernels/cuda/tensor_attention.hpp"
 #include "kernels/cuda/tiled_attention.hpp"
@@ -36,7 +38,6 @@ bool suits_cudnn(const AttentionProblem& p, const std::vector<View>& operands) {
 }
 
 bool suits_tensor_kernels(const AttentionProblem& p, const std::vector<View>& operands) {
-  if (std::getenv("X_CUDNN")) return false;
   const auto counts_in_32_bits = [](const View& view) {
     return view.shape[2] < (1 << 29) && view.strides[2] < (1 << 29);
   };
@@ -114,9 +115,9 @@ void attention(const Attention& k, Stream& stream) {
   const AttentionProblem& p = k.problem;
   const Part whole{p.key.shape[0], p.key.shape[1]};
   const std::vector<View> operands{p.query, p.key, p.value, k.output, k.log_sum_exp};
-  if (suits_tensor_kernels(p, operands)) return tensor_attention(k, stream);
-  if (try_cudnn(p, operands, whole, stream)) return;
-  tiled_attention(k, stream);
+  const bool suits_ours = suits_tensor_kernels(p, operands);
+  if (!(suits_ours && runs_hopper_code()) && try_cudnn(p, operands, whole, stream)) return;
+  suits_ours ? tensor_attention(k, stream) : tiled_attention(k, stream);
 }
 
 Part largest_backward_part(const AttentionProblem& p) {
@@ -135,11 +136,14 @@ Part largest_backward_part(const AttentionProblem& p) {
 
 void attention_grad(const AttentionGrad& k, Stream& stream) {
   const AttentionProblem& p = k.problem;
-  const std::vector<View> operands{p.query,       p.key,        p.value,    k.output,    k.log_sum_exp,
-                                   k.grad_output, k.grad_query, k.grad_key, k.grad_value};
-  if (suits_tensor_kernels(p, operands)) return tensor_attention_grad(k, stream);
-  if (try_cudnn(p, operands, largest_backward_part(p), stream)) return;
-  tiled_attention_grad(k, stream);
+  const std::vector<View> operands{p.query,      p.key,         p.value,
+                                   k.output,     k.log_sum_exp, k.grad_output,
+                                   k.grad_query, k.grad_key,    k.grad_value};
+  const bool suits_ours = suits_tensor_kernels(p, operands);
+  if (!(suits_ours && runs_hopper_code()) &&
+      try_cudnn(p, operands, largest_backward_part(p), stream))
+    return;
+  suits_ours ? tensor_attention_grad(k, stream) : tiled_attention_grad(k, stream);
 }
 
 const Register<Attention> registered(Device::cuda, attention);

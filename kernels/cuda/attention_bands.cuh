@@ -12,14 +12,18 @@
 namespace lockstep::cuda {
 
 /// What a kernel is compiled for. The last two change no bit.
-template <class HalfType, int kWideSquares, bool kWithDropout, int kCrewsInBlock, int kBlocksAtOnce, bool kHolds = false>
+template <class HalfType, int kWideSquares, bool kWithDropout, int kCrewsInBlock, int kBlocksAtOnce>
 struct Form {
   using Half = HalfType;
   static constexpr int kWide = kWideSquares;
   static constexpr bool kDrops = kWithDropout;
   static constexpr int kCrews = kCrewsInBlock;
-  static constexpr int kBlocks = kBlocksAtOnce;  // on a multiprocessor, which limits the registers
-  static constexpr bool kHeld = kHolds;
+  // On a multiprocessor, which limits the registers. Before Hopper, operands need some too.
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  static constexpr int kBlocks = kBlocksAtOnce;
+#else
+  static constexpr int kBlocks = kBlocksAtOnce - 1;
+#endif
   static constexpr int kThreads = kCrews * kCrew;
   using Band = Square[kWide];
 };
@@ -103,7 +107,8 @@ struct BandProblem {
         group(query.count / key.count),
         scale(p.scale),
         scale2(p.scale * kLog2E),
-        reach(static_cast<int>(p.causal ? std::min(p.query_offset, p.key.shape[2]) : p.key.shape[2])),
+        reach(
+            static_cast<int>(p.causal ? std::min(p.query_offset, p.key.shape[2]) : p.key.shape[2])),
         starts(p.document_starts.data<int32_t>()),
         drop_below(static_cast<uint32_t>(std::ceil(p.dropout * 0x1p24F)) << 8),
         kept(1 / (1 - p.dropout)),
@@ -123,7 +128,8 @@ struct BandProblem {
   __device__ int first_band_seen(int sample, int band, int bands) const {
     if (starts == nullptr) return 0;
     int first = keys() - 1;
-    for (int row = band * kSquare + lane(); row < (band + bands) * kSquare && row < queries(); row += kWarp) {
+    for (int row = band * kSquare + lane(); row < (band + bands) * kSquare && row < queries();
+         row += kWarp) {
       first = Least()(first, first_key(sample, row));
     }
     first = warp_reduce(first, Least());
@@ -132,7 +138,7 @@ struct BandProblem {
 };
 
 /// Calls work(stage, step) for each step, while fetch(stage, step) brings the next one's operands.
-/// start() runs once, when what was fetched earlier has arrived.
+/// start() runs once, while the first are on their way.
 template <class Stage, class Fetch, class Start, class Work>
 __device__ __forceinline__ void walk(Stage (&stages)[2], int begin, int end, Fetch fetch,
                                      Start start, Work work) {
@@ -153,28 +159,14 @@ __device__ __forceinline__ void walk(Stage (&stages)[2], int begin, int end, Fet
   }
 }
 
-/// A crew's own band as a left operand.
-template <class F>
-struct Own {
-  Square* squares;
-  Rounded held[F::kWide];
-  __device__ __forceinline__ void arrive(bool first) {
-    if constexpr (F::kHeld) {
-      if (!first) return;
-#pragma unroll
-      for (int part = 0; part < F::kWide; ++part) held[part] = in_registers(squares[part]);
-    }
-  }
-};
-
 /// Starts sums = a · bᵀ, as a group of its own.
 template <class F>
-__device__ __forceinline__ void start_dot_products(Sums& sums, Own<F>& a, typename F::Band& b) {
-  if constexpr (F::kHeld) begin_products(sums, a.held); else begin_products(sums);
+__device__ __forceinline__ void start_dot_products(Sums& sums, typename F::Band& a,
+                                                   typename F::Band& b) {
+  begin_products(sums);
 #pragma unroll
   for (int part = 0; part < F::kWide; ++part) {
-    if constexpr (F::kHeld) multiply<typename F::Half, true>(sums, a.held[part], b[part], part > 0);
-    else multiply<typename F::Half, true>(sums, a.squares[part], b[part], part > 0);
+    multiply_by_transposed<typename F::Half>(sums, a[part], b[part], part > 0);
   }
   end_products();
 }
@@ -186,7 +178,7 @@ __device__ __forceinline__ void start_weighted_rows(Sums (&sums)[F::kWide], Roun
   begin_products(sums, weights);
 #pragma unroll
   for (int part = 0; part < F::kWide; ++part) {
-    multiply<typename F::Half, false>(sums[part], weights, rows[part], true);
+    add_product<typename F::Half>(sums[part], weights, rows[part]);
   }
   end_products();
 }
@@ -218,7 +210,9 @@ struct QueryBand {
 
   __device__ int row(int half) const { return band * kSquare + Sums::row(half); }
   __device__ Head head_of(const Heads16& heads) const { return heads.at(spot.sample, spot.head); }
-  __device__ int64_t head_number() const { return int64_t{spot.sample} * p.query.count + spot.head; }
+  __device__ int64_t head_number() const {
+    return int64_t{spot.sample} * p.query.count + spot.head;
+  }
 
   /// Calls work(stage, band of keys) for those that the crew sees.
   template <class Start, class Work>
@@ -239,13 +233,14 @@ struct QueryBand {
         },
         start,
         [&](Stage& stage, int step) {
-          if (step < own_end) work(stage, step, step == begin);
+          if (step < own_end) work(stage, step);
         });
   }
 
   __device__ __forceinline__ void hide_unseen(Sums& scores, int key_band, float hidden) const {
     const int first = key_band * kSquare;
-    const bool hides = first < first_keys[0] || first < first_keys[1] || first + kSquare - 1 > last_keys[0];
+    const bool hides =
+        first < first_keys[0] || first < first_keys[1] || first + kSquare - 1 > last_keys[0];
     if (__ballot_sync(kAllLanes, hides) == 0) return;
     keep_columns(scores, {first_keys[0] - first, first_keys[1] - first},
                  {last_keys[0] + 1 - first, last_keys[1] + 1 - first}, hidden);
@@ -257,7 +252,8 @@ struct QueryBand {
     uint32_t bits = 0;
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
-      const RandomWords words = random_block(rows[Sums::half(i)], static_cast<uint32_t>(key_band * 16 + Sums::column(i)));
+      const RandomWords words =
+          random_block(rows[Sums::half(i)], static_cast<uint32_t>(key_band * 16 + Sums::column(i)));
 #pragma unroll
       for (int w = 0; w < 4; ++w) bits |= words.word[w] >= p.drop_below ? 1U << (8 * w + i) : 0;
     }

@@ -48,29 +48,40 @@ void embed(const Embed& k, Stream& stream) {
 }
 
 constexpr int64_t kStrip = kWarp * kPack;
-constexpr int kRowsInFlight = 4;
 
 // `order` sorts the ids. For each strip of columns, the warp at the first of several equal ids adds
-// all their rows, in order. A frequent token makes a long chain, so its loads are made in groups.
+// all their rows, in order. A frequent token makes a long chain, so its loads are made in groups,
+// and its places are looked up a round ahead.
+template <class F>
 __global__ void __launch_bounds__(kThreads)
-    embed_grad_kernel(Ids ids, const int64_t* order, Floats values, Floats table, int64_t width) {
+    embed_grad_kernel(Ids ids, const int64_t* order, F values, Floats table, int64_t width) {
+  constexpr int kRowsInFlight = std::is_same_v<F, Floats> ? 8 : 16;
   const int64_t strips = divide_up(width, kStrip);
   for_each_row(ids.count * strips, [&](int64_t item) {
     int64_t rank = item / strips;
     const int64_t column = (item - rank * strips) * kStrip + lane() * kPack;
     const int64_t id = ids.values[order[rank]];
     if ((rank > 0 && ids.values[order[rank - 1]] == id) || !ids.check(order[rank])) return;
+    const auto place = [&](int64_t first) {
+      return first + lane() < ids.count ? order[first + lane()] : -1;
+    };
+    const auto id_at = [&](int64_t i) { return i >= 0 ? ids.values[i] : -1; };
     Pack sums = table.load(id * width + column, width - column);
+    int64_t next = place(rank);
+    int64_t after_next = place(rank + kWarp);
+    int64_t next_id = id_at(next);
     for (int found = kWarp; found == kWarp; rank += kWarp) {
-      const int64_t mine = rank + lane() < ids.count ? order[rank + lane()] : -1;
-      found = __popc(__ballot_sync(kAllLanes, mine >= 0 && ids.values[mine] == id));
+      const int64_t mine = next;
+      found = __popc(__ballot_sync(kAllLanes, next_id == id));
+      next = after_next;
+      next_id = id_at(next);
+      after_next = place(rank + 2 * kWarp);
       for (int first = 0; first < found; first += kRowsInFlight) {
-        Fetched rows[kRowsInFlight] = {};
+        Fetched rows[kRowsInFlight];
 #pragma unroll
         for (int r = 0; r < kRowsInFlight; ++r) {
-          if (first + r >= found) continue;
           const int64_t row = __shfl_sync(kAllLanes, mine, first + r);
-          rows[r] = values.fetch(row * width + column, width - column);
+          rows[r] = values.fetch(row * width + column, first + r < found ? width - column : 0);
         }
 #pragma unroll
         for (int r = 0; r < kRowsInFlight; ++r) {
@@ -94,8 +105,10 @@ void embed_grad(const EmbedGrad& k, Stream& stream) {
   row.shape = order.shape;
   row.strides = order.strides;
   launch(Device::cuda, ArgSort{row, order, false});
-  run(embed_grad_kernel, grid_for_rows(count * divide_up(width, kStrip), kStrip), stream,
-      {k.ids, k.table, stream}, order.data<int64_t>(), k.values, k.table, width);
+  with_floats_for({k.values}, [&]<class F> {
+    run(embed_grad_kernel<F>, grid_for_rows(count * divide_up(width, kStrip), kStrip), stream,
+        {k.ids, k.table, stream}, order.data<int64_t>(), k.values, k.table, width);
+  });
 }
 
 const Register<Embed> registered_embed(Device::cuda, embed);

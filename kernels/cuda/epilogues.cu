@@ -68,10 +68,13 @@ __global__ void __launch_bounds__(kSumWarps* kWarp)
   Pack total{};
   for (int turn = 0; turn < kSumSpan / kSumWarps; turn += kInFlight) {
     Fetched words[kInFlight] = {};
-    const auto column = [&](int i) { return part * kSumSpan + (turn + i) * kSumWarps + threadIdx.y; };
+    const auto column = [&](int i) {
+      return part * kSumSpan + (turn + i) * kSumWarps + threadIdx.y;
+    };
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {
-      if (row_stride == 1 && column(i) < columns) words[i] = matrix.fetch(row + column(i) * column_stride, rows - row);
+      if (row_stride == 1 && column(i) < columns)
+        words[i] = matrix.fetch(row + column(i) * column_stride, rows - row);
     }
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {

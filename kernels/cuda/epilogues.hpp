@@ -9,10 +9,6 @@ namespace lockstep::cuda {
 /// 0 if `a` has no columns. The matrices have a batch axis.
 void finish_product(const kernels::Matmul& k, Stream& stream);
 
-/// Does a product with GELU or its gradient in one kernel of ours, if the types, the sizes and the
-/// GPU allow.
-bool try_fused_gelu(const kernels::Matmul& k, Stream& stream);
-
 /// sums[i] = the sum of row i of a matrix, in an order that depends on its shape alone.
 void sum_rows(const View& matrix, const View& sums, Stream& stream);
 

@@ -44,11 +44,6 @@ using Pack = PackOf<float>;
 /// together.
 using Fetched = PackOf<uint32_t>;
 
-/// The first or the second of two bf16 values.
-__device__ inline float brain_in(uint32_t pair, int which) {
-  return __uint_as_float(which == 0 ? pair << 16 : pair & 0xffff0000U);
-}
-
 /// The elements at a view's address, read and written as fp32. False for an absent view.
 template <bool kUsual>
 class FloatsAs {
@@ -105,7 +100,7 @@ class FloatsAs {
     } else if (is_brain()) {
 #pragma unroll
       for (int j = 0; j < kPack; ++j) {
-        pack[j] = brain_in(words[j / 2], j % 2);
+        pack[j] = __uint_as_float(j % 2 == 0 ? words[j / 2] << 16 : words[j / 2] & 0xffff0000U);
       }
     } else {
 #pragma unroll
@@ -161,11 +156,11 @@ class FloatsAs {
   }
   __device__ float widen(uint16_t bits) const {
     return is_brain() ? __uint_as_float(uint32_t{bits} << 16)
-                                     : __half2float(__half(__half_raw{bits}));
+                      : __half2float(__half(__half_raw{bits}));
   }
   __device__ uint16_t shorten(float value) const {
     return is_brain() ? __nv_bfloat16_raw(__float2bfloat16_rn(value)).x
-                                     : __half_raw(__float2half_rn(value)).x;
+                      : __half_raw(__float2half_rn(value)).x;
   }
   __device__ uint32_t pair(float low, float high) const {
     if (is_brain()) {

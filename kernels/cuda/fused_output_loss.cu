@@ -28,7 +28,7 @@ __device__ int ordered(int bits) { return bits < 0 ? bits ^ INT_MAX : bits; }
 struct Row {
   int target;  // or -1, where it is ignored
   float first_shift;
-  int peak;  // the largest logit, ordered(), if that is too far above the first shift
+  int peak;         // the largest logit, ordered(), if that is too far above the first shift
   float at_target;  // the logit less the shift
 };
 
@@ -44,7 +44,8 @@ struct Chunk {
 };
 
 __global__ void __launch_bounds__(kMostThreads)
-    begin_rows_kernel(Chunk k, Usual hidden, Usual weight, const int64_t* targets, int64_t ignore_index) {
+    begin_rows_kernel(Chunk k, Usual hidden, Usual weight, const int64_t* targets,
+                      int64_t ignore_index) {
   for_each_row(k.count, [&](int64_t r) {
     const int64_t target = targets[r];
     // The host has not yet seen whether TargetShare refused a target.
@@ -63,7 +64,8 @@ __global__ void __launch_bounds__(kMostThreads)
   });
 }
 
-struct Weigh : TileEpilogue {
+struct Weigh {
+  using Tile = ProductTile;
   Chunk k;
   bool is_second;
 
@@ -74,14 +76,16 @@ struct Weigh : TileEpilogue {
     for (int i = 0; i < kTileDown; ++i) weigh_band(tile[i], row + i * kSquare, column, via);
   }
 
-  __device__ __forceinline__ void weigh_band(Sums (&band)[kTileAcross], int top, int column, Square& via) const {
+  __device__ __forceinline__ void weigh_band(Sums (&band)[kTileAcross], int top, int column,
+                                             Square& via) const {
     int targets[2];
     float shifts[2];
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const Row own = k.rows[Least()(top + Sums::row(half), k.count - 1)];
       targets[half] = top + Sums::row(half) < k.count ? own.target : -1;
-      shifts[half] = is_second && own.peak != kNoPeak ? __int_as_float(ordered(own.peak)) : own.first_shift;
+      shifts[half] =
+          is_second && own.peak != kNoPeak ? __int_as_float(ordered(own.peak)) : own.first_shift;
     }
     float tops[2] = {-INFINITY, -INFINITY};
     float totals[2] = {};
@@ -89,7 +93,8 @@ struct Weigh : TileEpilogue {
     for (int j = 0; j < kTileAcross; ++j) {
       Sums& logits = band[j];
       const int left = column + j * kSquare;
-      if (const int end = k.classes - left; end < kSquare) keep_columns(logits, {0, 0}, {end, end}, -INFINITY);
+      if (const int end = k.classes - left; end < kSquare)
+        keep_columns(logits, {0, 0}, {end, end}, -INFINITY);
       const int at[2] = {targets[0] - left, targets[1] - left};
       if (static_cast<unsigned>(at[0]) < kSquare || static_cast<unsigned>(at[1]) < kSquare) {
         take_out_targets(logits, top, at, shifts);
@@ -115,7 +120,8 @@ struct Weigh : TileEpilogue {
   }
 
   // The sum of the others is then exact even where it is tiny, and it is the target's gradient.
-  __device__ __forceinline__ void take_out_targets(Sums& logits, int top, const int (&at)[2], const float (&shifts)[2]) const {
+  __device__ __forceinline__ void take_out_targets(Sums& logits, int top, const int (&at)[2],
+                                                   const float (&shifts)[2]) const {
     float found[2] = {};
     bool holds[2] = {};
     for_each_sum([&](int i) {
@@ -134,25 +140,30 @@ struct Weigh : TileEpilogue {
 
 // Leaves each row's factor in `scales`, and the hidden row times that in `scaled`.
 __global__ void __launch_bounds__(kMostThreads)
-    end_rows_kernel(Chunk k, const float* factor, float* losses, float* scales, Usual hidden, Usual scaled) {
+    end_rows_kernel(Chunk k, const float* factor, float* losses, float* scales, Usual hidden,
+                    Usual scaled) {
   for_each_row(k.count, [&](int64_t r) {
     const Row row = k.rows[r];
     const bool counts = row.target >= 0;
     float others = 0;
-    for (int i = static_cast<int>(threadIdx.x); counts && i < k.tiles; i += static_cast<int>(blockDim.x)) {
+    for (int i = static_cast<int>(threadIdx.x); counts && i < k.tiles;
+         i += static_cast<int>(blockDim.x)) {
       others += k.partial_sums[r * k.tiles + i];
     }
     others = row_reduce(others, Plus());
     const float total = others + expf(row.at_target);
     const float scale = counts ? *factor / total : 0;
     if (threadIdx.x == 0) {
-      losses[r] = !counts ? 0 : row.peak == kNoPeak ? log1pf(others * expf(-row.at_target)) : logf(total) - row.at_target;
+      losses[r] = !counts               ? 0
+                  : row.peak == kNoPeak ? log1pf(others * expf(-row.at_target))
+                                        : logf(total) - row.at_target;
       scales[r] = scale;
     }
     if (k.weights.rows == 0) return;
     const Usual weights(k.weights.word(static_cast<int>(r), 0), DType::bfloat16);
     if (counts && threadIdx.x == 0) weights.set(row.target, -others);
-    for_each_pack_in_row(counts ? 0 : k.classes, [&](int64_t i, int64_t left) { weights.store(i, left, Pack{}); });
+    for_each_pack_in_row(counts ? 0 : k.classes,
+                         [&](int64_t i, int64_t left) { weights.store(i, left, Pack{}); });
     for_each_pack_in_row(scaled ? k.width : 0, [&](int64_t i, int64_t left) {
       Pack x = hidden.load(r * k.width + i, left);
       for (float& value : x.values) value *= scale;
@@ -178,22 +189,26 @@ bool try_fused_output_loss(const kernels::OutputLoss& k, Stream& stream) {
   const int64_t rows = k.hidden.shape[0];
   const int64_t width = k.hidden.shape[1];
   const int64_t classes = k.weight.shape[0];
-  if (!suits_fused_product({k.hidden, k.weight})) return false;
+  if (!suits_fused_product(k.hidden, k.weight)) return false;
   const int64_t tiles = divide_up(classes, kTileColumns);
   const View notes = workspace({rows, sizeof(Row)}, DType::uint8);
   const View runs_again = workspace({1}, DType::int32);
   const View scales = workspace({rows}, DType::float32);
   const View scaled = k.grad_weight ? workspace({rows, width}, DType::bfloat16) : View();
-  const Chunk chunk{notes.data<Row>(), k.logits.data<float>(), runs_again.data<int>(), Matrix16::of(k.grad_logits),
-                    static_cast<int>(rows), static_cast<int>(classes), static_cast<int>(tiles), static_cast<int>(width)};
+  const Chunk chunk{notes.data<Row>(),           k.logits.data<float>(), runs_again.data<int>(),
+                    Matrix16::of(k.grad_logits), static_cast<int>(rows), static_cast<int>(classes),
+                    static_cast<int>(tiles),     static_cast<int>(width)};
   const Grid by_rows = grid_for_rows(rows, width);
-  run(begin_rows_kernel, by_rows, stream, chunk, k.hidden, k.weight, k.targets.data<int64_t>(), k.ignore_index);
+  run(begin_rows_kernel, by_rows, stream, chunk, k.hidden, k.weight, k.targets.data<int64_t>(),
+      k.ignore_index);
   for (const bool is_second : {false, true}) {
-    fused_product<true>(k.hidden, k.weight, Weigh{{}, chunk, is_second}, stream);
+    fused_product(k.hidden, k.weight, Weigh{chunk, is_second}, stream);
   }
-  run(end_rows_kernel, by_rows, stream, chunk, k.factor.data<float>(), k.losses.data<float>(), scales.data<float>(), k.hidden, scaled);
+  run(end_rows_kernel, by_rows, stream, chunk, k.factor.data<float>(), k.losses.data<float>(),
+      scales.data<float>(), k.hidden, scaled);
   kernels::multiply_out_gradients(Device::cuda, k, scaled);
-  if (k.grad_hidden) run(scale_rows_kernel, by_rows, stream, k.grad_hidden, scales.data<float>(), rows, width);
+  if (k.grad_hidden)
+    run(scale_rows_kernel, by_rows, stream, k.grad_hidden, scales.data<float>(), rows, width);
   return true;
 }
 

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "kernels/cuda/floats.cuh"
+#include "kernels/cuda/hopper.hpp"
 #include "kernels/cuda/squares.cuh"
 
 namespace lockstep::cuda {
@@ -14,47 +15,24 @@ inline constexpr int kTileAcross = 3;
 inline constexpr int kTileRows = kTileDown * kSquare;
 inline constexpr int kTileColumns = kTileAcross * kSquare;
 
-/// What an epilogue derives from. It adds `void operator()(Tile& sums, int row, int column, Square&
-/// via) const`, which a crew calls with the corner of a tile that may reach past the result, and
-/// with a square of shared memory in which each warp has its own rows.
-struct TileEpilogue {
-  using Tile = Sums[kTileDown][kTileAcross];
-  /// Whether there is anything to do at all.
-  __device__ static bool is_wanted() { return true; }
-  /// Called before the tile's sums are begun.
-  __device__ static void foresee(int /*row*/, int /*column*/) {}
-};
+using ProductTile = Sums[kTileDown][kTileAcross];
 
-/// Calls visit(sums, row, column) with the corner of each square.
-template <class Visit>
-__device__ __forceinline__ void for_each_square(TileEpilogue::Tile& tile, int row, int column, Visit visit) {
-#pragma unroll
-  for (int i = 0; i < kTileDown; ++i) {
-#pragma unroll
-    for (int j = 0; j < kTileAcross; ++j) visit(tile[i][j], row + i * kSquare, column + j * kSquare);
-  }
-}
-
-/// Whether the GPU and this build have the instructions.
-bool has_fused_products();
-
-/// For `a`, then `b` as it is stored, then any matrices of the epilogue. Deeper products gain
-/// little, and cuBLASLt does them better.
-inline bool suits_fused_product(std::initializer_list<View> matrices) {
+/// Deeper products gain little, and cuBLASLt does them better.
+inline bool suits_fused_product(const View& a, const View& b) {
   constexpr int64_t kDeepest = 2048;
-  constexpr int64_t kLargest = 1 << 22;  // so that tiles and bytes of a row count in 32 bits
+  constexpr int64_t kMostRows = 1 << 22;  // so that the tiles count in 32 bits
   const auto suits = [](const View& view) {
-    return !view || (is_usual(view) && view.numel() > 0 && view.shape[0] < kLargest &&
-                     view.strides[0] < kLargest && view.strides[0] >= view.shape[1]);
+    return is_usual(view) && view.is_contiguous() && view.numel() > 0 && view.shape[0] < kMostRows;
   };
-  const Shape& a = matrices.begin()->shape;
-  return a[0] >= kTileRows && a[1] <= kDeepest && std::ranges::all_of(matrices, suits) && has_fused_products();
+  return a.shape[0] >= kTileRows && a.shape[1] <= kDeepest && suits(a) && suits(b) &&
+         runs_hopper_code();
 }
 
 }  // namespace lockstep::cuda
 
-// It defines fused_product<kTransposed>(a, b, epilogue, stream), for a · b or a · bᵀ of row-major
-// matrices. The emulation has a double.
+// This defines fused_product(a, b, epilogue, stream), for a · bᵀ; the emulation has a double.
+// Unless epilogue.is_wanted(), it does nothing. A crew calls epilogue(tile, row, column, via) with
+// the corner of a tile that may reach past the result, and a square of shared memory.
 #ifdef __CUDACC__
 #include "kernels/cuda/product_pipeline.cuh"
 #endif

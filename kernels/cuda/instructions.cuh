@@ -21,13 +21,8 @@ __device__ __forceinline__ float quick_exp2(float x) {
   return x;
 }
 
-/// 1 / x to 1 unit in the last place, and 0 beyond 2^126.
-__device__ __forceinline__ float quick_reciprocal(float x) {
-  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-
-/// Keeps what is derived from `value` from being moved out of a loop, where it would hold registers.
+/// Keeps what is derived from `value` from being moved out of a loop, where it would hold
+/// registers.
 __device__ __forceinline__ uint64_t opaque(uint64_t value) {
   asm volatile("" : "+l"(value));
   return value;
@@ -59,10 +54,10 @@ __device__ __forceinline__ void show_to_tensor_cores() {
 /// gets columns 2 c and 2 c + 1 of row r of each, or of its transpose.
 template <bool kTransposed>
 __device__ __forceinline__ void read_matrices(uint32_t* four, const uint4* row) {
-#define LOCKSTEP_READ(transposed)                                                         \
+#define LOCKSTEP_READ(transposed)                                                            \
   asm volatile("ldmatrix.sync.aligned.m8n8.x4" transposed ".shared.b16 {%0,%1,%2,%3}, [%4];" \
-               : "=r"(four[0]), "=r"(four[1]), "=r"(four[2]), "=r"(four[3])               \
-               : "r"(shared_address(row))                                                 \
+               : "=r"(four[0]), "=r"(four[1]), "=r"(four[2]), "=r"(four[3])                  \
+               : "r"(shared_address(row))                                                    \
                : "memory")
   if constexpr (kTransposed) {
     LOCKSTEP_READ(".trans");
@@ -72,15 +67,15 @@ __device__ __forceinline__ void read_matrices(uint32_t* four, const uint4* row) 
 #undef LOCKSTEP_READ
 }
 
-/// sums [16, 8] += a [16, 16] · bᵀ [16, 8], by a warp. Each is held as read_matrices leaves it, with
-/// the matrices of `a` in column-major order, and fp32 pairs in `sums`.
+/// sums [16, 8] += a [16, 16] · bᵀ [16, 8], by a warp. Each is held as read_matrices leaves it,
+/// with the matrices of `a` in column-major order, and fp32 pairs in `sums`.
 template <class Half>
 __device__ __forceinline__ void multiply_in_warp(float* sums, const uint32_t* a,
                                                  const uint32_t* b) {
-#define LOCKSTEP_MULTIPLY(type)                                        \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type           \
-      ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"     \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])     \
+#define LOCKSTEP_MULTIPLY(type)                                    \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type       \
+      ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
   if constexpr (std::is_same_v<Half, __half>) {
     LOCKSTEP_MULTIPLY("f16");

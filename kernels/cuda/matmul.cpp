@@ -178,9 +178,54 @@ Matmul with_batch_axis(Matmul k) {
   return k;
 }
 
+View slice(View view, int axis, int64_t first, int64_t count) {
+  if (!view) return view;
+  view.address = view.data<std::byte>() + first * view.strides[axis] * element_size(view.dtype);
+  view.shape[axis] = count;
+  return view;
+}
+
+// cuBLASLt is several times slower where a 16-bit matrix's runs are not whole words, even if they
+// are padded to that, as an output layer's are. So their ends go to a second product.
+bool try_in_two(const Matmul& k) {
+  constexpr int64_t kInWord = 8;
+  const auto has_ragged_runs = [](const View& view, int axis) {
+    return view.dtype != DType::float32 && view.strides[axis] == 1 &&
+           view.strides[3 - axis] % kInWord == 0 && view.shape[axis] % kInWord != 0 &&
+           view.shape[axis] > 16 * kInWord;
+  };
+  if (k.bias || k.epilogue != Epilogue::none || k.out.dtype != DType::float32) return false;
+  const bool cuts_rows = has_ragged_runs(k.a, 1);
+  const bool cuts_terms = has_ragged_runs(k.a, 2);
+  const bool cuts_columns = k.a.dtype != DType::float32 && k.out.strides[1] % kInWord == 0 &&
+                            k.out.shape[2] % kInWord != 0 && k.out.shape[2] > 16 * kInWord;
+  if (!cuts_rows && !cuts_terms && !cuts_columns) return false;
+  const int64_t size = cuts_rows ? k.a.shape[1] : cuts_terms ? k.a.shape[2] : k.out.shape[2];
+  const int64_t whole = size / kInWord * kInWord;
+  for (const auto& [first, count] :
+       {std::pair{int64_t{0}, whole}, std::pair{whole, size - whole}}) {
+    Matmul part{.a = k.a, .b = k.b, .out = k.out, .addend = k.addend};
+    const auto cut = [&, first = first, count = count](int axis,
+                                                       std::initializer_list<View*> views) {
+      for (View* view : views) *view = slice(*view, axis, first, count);
+    };
+    if (cuts_rows) {
+      cut(1, {&part.a, &part.out, &part.addend});
+    } else if (cuts_terms) {
+      cut(2, {&part.a});
+      cut(1, {&part.b});
+      if (first > 0) part.addend = part.out;
+    } else {
+      cut(2, {&part.b, &part.out, &part.addend});
+    }
+    kernels::launch<Matmul>(Device::cuda, part);
+  }
+  return true;
+}
+
 void matmul(const Matmul& given, Stream& stream) {
   if (given.row_sums) sum_rows(given.a, given.row_sums, stream);
-  if (given.out.numel() == 0 || try_fused_gelu(given, stream)) return;
+  if (given.out.numel() == 0) return;
   Matmul k = with_batch_axis(given);
   if (k.a.shape[2] == 0) return finish_product(k, stream);
   if (k.out.shape[0] > INT32_MAX) fail("a batch of {} products is too large", k.out.shape[0]);
@@ -188,7 +233,7 @@ void matmul(const Matmul& given, Stream& stream) {
     if (!*view || is_dense_along(*view, 2)) continue;
     if (view == &k.addend || !is_dense_along(*view, 1)) *view = dense_copy(*view, view->dtype);
   }
-  if (may_fuse(k) && try_product(k, stream)) return;
+  if (try_in_two(k) || (may_fuse(k) && try_product(k, stream))) return;
 
   if (!try_product({.a = k.a, .b = k.b, .out = k.out, .addend = k.addend}, stream)) {
     fail("cuBLASLt has no algorithm for {} {} times {} into {}; pad the sizes to multiples of 8",

@@ -20,7 +20,8 @@ struct Matrix16 {
 
   __device__ bool has(int row, int column) const { return row < rows && column < width; }
   __device__ uint4* word(int row, int column) const {
-    return reinterpret_cast<uint4*>(reinterpret_cast<char*>(values + column) + int64_t{row} * stride);
+    return reinterpret_cast<uint4*>(reinterpret_cast<char*>(values + column) +
+                                    int64_t{row} * stride);
   }
 
   /// Starts to copy 64 rows, with zeros for what lies outside. kSharers threads take part.
@@ -34,30 +35,25 @@ struct Matrix16 {
 #pragma unroll
       for (int first = 0; first < kSquare; first += kSharers / kInWord) {
         const int row = band * kSquare + first + own_row;
-        start_copy(to[part].word(own_row, own_word) + first * kInWord, word(row, column), has(row, column));
+        start_copy(to[part].word(own_row, own_word) + first * kInWord, word(row, column),
+                   has(row, column));
       }
     }
   }
 
-  /// The square with this corner. It passes through the warp's own rows of `via`, so that global
-  /// memory is read in whole lines.
-  __device__ __forceinline__ Rounded read(Square& via, int top, int left) const {
-    for_own_words(via, top, left, [&](uint4* shared, uint4* global, bool exists) { start_copy(shared, global, exists); });
-    await_copies();
-    __syncwarp();
-    const Rounded square = in_registers(via);
-    __syncwarp();
-    return square;
-  }
-
-  /// The reverse.
-  __device__ __forceinline__ void write(const Rounded& square, Square& via, int top, int left) const {
+  /// Writes the square with this corner. It passes through the warp's own rows of `via`, to leave
+  /// in whole lines.
+  __device__ __forceinline__ void write(const Rounded& square, Square& via, int top,
+                                        int left) const {
     put_in(via, square);
     __syncwarp();
-    for_own_words(via, top, left, [&](uint4* shared, uint4* global, bool exists) {
-      const uint4 value = *shared;
-      if (exists) *global = value;
-    });
+    const int column = left + lane() % kInWord * kInWord;
+#pragma unroll
+    for (int first = 0; first < 16; first += kWarp / kInWord) {
+      const int row = Sums::row(0) / 16 * 16 + first + lane() / kInWord;
+      const uint4 value = *via.word(row, lane() % kInWord);
+      if (has(top + row, column)) *word(top + row, column) = value;
+    }
     __syncwarp();
   }
 
@@ -69,17 +65,6 @@ struct Matrix16 {
     for (int part = 0; part < kWide; ++part) {
       for_each_sum([&](int i) { sums[part][i] *= factors[Sums::half(i)]; });
       write(rounded<Half>(sums[part]), via[part], band * kSquare, part * kSquare);
-    }
-  }
-
- private:
-  template <class Visit>
-  __device__ __forceinline__ void for_own_words(Square& via, int top, int left, Visit visit) const {
-    const int column = left + lane() % kInWord * kInWord;
-#pragma unroll
-    for (int first = 0; first < 16; first += kWarp / kInWord) {
-      const int row = Sums::row(0) / 16 * 16 + first + lane() / kInWord;
-      visit(via.word(row, lane() % kInWord), word(top + row, column), has(top + row, column));
     }
   }
 };

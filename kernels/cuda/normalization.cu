@@ -41,7 +41,9 @@ class HeldRow {
   }
 
  private:
-  __device__ static int column(int n) { return static_cast<int>(threadIdx.x + n * blockDim.x) * kPack; }
+  __device__ static int column(int n) {
+    return static_cast<int>(threadIdx.x + n * blockDim.x) * kPack;
+  }
 
   F values_;
   int64_t start_;
@@ -51,8 +53,8 @@ class HeldRow {
 
 template <class F>
 __global__ void __launch_bounds__(kMostThreads)
-    normalize_kernel(F input, F weight, F bias, bool centered, float eps,
-                     F output, float* statistics, int64_t rows, int64_t columns) {
+    normalize_kernel(F input, F weight, F bias, bool centered, float eps, F output,
+                     float* statistics, int64_t rows, int64_t columns) {
   for_each_row(rows, [&](int64_t row) {
     const HeldRow<F> held(input, row * columns, columns);
     float mean = 0;
@@ -85,8 +87,8 @@ void normalize(const Normalize& k, Stream& stream) {
   const int64_t rows = k.input.shape[0];
   const int64_t columns = k.input.shape[1];
   with_floats_for({k.input, k.weight, k.bias, k.output}, [&]<class F> {
-  run(normalize_kernel<F>, grid_for_rows(rows, columns), stream, k.input, k.weight, k.bias, k.centered,
-      k.eps, k.output, k.statistics.data<float>(), rows, columns);
+    run(normalize_kernel<F>, grid_for_rows(rows, columns), stream, k.input, k.weight, k.bias,
+        k.centered, k.eps, k.output, k.statistics.data<float>(), rows, columns);
   });
 }
 
@@ -221,16 +223,26 @@ __global__ void __launch_bounds__(kBackwardThreads, 2)
   k.chunk_sums.store(at + k.columns, left, sum_down(bias_sums));
 }
 
-__global__ void add_chunks_kernel(const float* sums, int64_t chunks, int64_t columns,
-                                  float* grad_weight, float* grad_bias) {
-  for (int64_t i = thread_in_grid(); i < 2 * columns; i += threads_in_grid()) {
-    float* result = i < columns ? grad_weight : grad_bias;
-    if (result == nullptr) continue;
-    float total = 0;
-#pragma unroll 32
-    for (int64_t chunk = 0; chunk < chunks; ++chunk) total += sums[2 * columns * chunk + i];
-    result[i < columns ? i : i - columns] = total;
+constexpr int kChunkAdders = 32;
+
+// A block takes 32 columns. Its warps take the chunks in turns, and then their sums are added in
+// order.
+__global__ void __launch_bounds__(kWarp* kChunkAdders)
+    add_chunks_kernel(const float* sums, int64_t chunks, int64_t columns, float* grad_weight,
+                      float* grad_bias) {
+  __shared__ float of_warp[kChunkAdders][kWarp];
+  const int64_t i = thread_in_grid();
+  float total = 0;
+#pragma unroll 8
+  for (int64_t chunk = threadIdx.y; chunk < chunks && i < 2 * columns; chunk += kChunkAdders) {
+    total += sums[2 * columns * chunk + i];
   }
+  of_warp[threadIdx.y][threadIdx.x] = total;
+  __syncthreads();
+  float* result = i < columns ? grad_weight : grad_bias;
+  if (threadIdx.y != 0 || i >= 2 * columns || result == nullptr) return;
+  for (int warp = 1; warp < kChunkAdders; ++warp) total += of_warp[warp][threadIdx.x];
+  result[i < columns ? i : i - columns] = total;
 }
 
 template <class F>
@@ -256,8 +268,10 @@ void normalize_grad_as(const NormalizeGrad& k, Stream& stream) {
                   sizeof(Pack) * across * down};
   run(normalize_grad_kernel<F>, grid, stream, operands, chunk_rows, of_row.data<Along>());
   if (!k.grad_weight && !k.grad_bias) return;
-  run(add_chunks_kernel, grid_for(2 * columns, kWarp, kWarp), stream, k.chunk_sums.data<float>(),
-      chunks, columns, k.grad_weight.data<float>(), k.grad_bias.data<float>());
+  run(add_chunks_kernel,
+      {static_cast<unsigned>(divide_up(2 * columns, kWarp)), {kWarp, kChunkAdders}}, stream,
+      k.chunk_sums.data<float>(), chunks, columns, k.grad_weight.data<float>(),
+      k.grad_bias.data<float>());
 }
 
 void normalize_grad(const NormalizeGrad& k, Stream& stream) {

@@ -1,3 +1,4 @@
+// The host's side of product_pipeline.cuh.
 #ifdef __CUDACC__
 #include <cudaTypedefs.h>
 
@@ -16,13 +17,14 @@ __device__ bool is_compiled_for_hopper = false;
 
 }  // namespace
 
-bool has_fused_products() {
+bool runs_hopper_code() {
   static const bool has = [] {
     bool found = false;
-    check(cudaMemcpyFromSymbol(&found, is_compiled_for_hopper, sizeof found), "loading the kernels");
+    check(cudaMemcpyFromSymbol(&found, is_compiled_for_hopper, sizeof found),
+          "loading the kernels");
     return found;
   }();
-  return has && !getenv("X_NOFUSE");
+  return has;
 }
 
 int multiprocessors() {
@@ -30,7 +32,8 @@ int multiprocessors() {
     int device = 0;
     int found = 0;
     check(cudaGetDevice(&device), "asking for the GPU's number");
-    check(cudaDeviceGetAttribute(&found, cudaDevAttrMultiProcessorCount, device), "asking for the GPU's size");
+    check(cudaDeviceGetAttribute(&found, cudaDevAttrMultiProcessorCount, device),
+          "asking for the GPU's size");
     return found;
   }();
   return count;
@@ -40,16 +43,19 @@ CUtensorMap map_of(const View& matrix, int box_rows) {
   // Looked up, so that the module also loads where there is no driver.
   static const auto encode = [] {
     void* found = nullptr;
-    check(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &found, 12000, cudaEnableDefault),
+    check(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &found, 12000,
+                                           cudaEnableDefault),
           "looking into the driver");
     return reinterpret_cast<PFN_cuTensorMapEncodeTiled_v12000>(found);
   }();
-  const cuuint64_t sizes[] = {static_cast<cuuint64_t>(matrix.shape[1]), static_cast<cuuint64_t>(matrix.shape[0])};
+  const cuuint64_t sizes[] = {static_cast<cuuint64_t>(matrix.shape[1]),
+                              static_cast<cuuint64_t>(matrix.shape[0])};
   const auto stride = static_cast<cuuint64_t>(2 * matrix.strides[0]);
   const cuuint32_t box[] = {kSquare, static_cast<cuuint32_t>(box_rows)};
   const cuuint32_t steps[] = {1, 1};
   CUtensorMap map{};
-  const CUresult status = encode(&map, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, 2, matrix.address, sizes, &stride, box, steps,
+  const CUresult status =
+      encode(&map, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, 2, matrix.address, sizes, &stride, box, steps,
              CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
              CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (status != CUDA_SUCCESS) {

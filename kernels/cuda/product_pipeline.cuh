@@ -42,23 +42,32 @@ struct Sizes {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
 __device__ __forceinline__ void set_up(uint64_t& barrier, int arrivals) {
-  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(&barrier)), "r"(arrivals) : "memory");
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(&barrier)),
+               "r"(arrivals)
+               : "memory");
 }
 
 __device__ __forceinline__ void await(uint64_t& barrier, uint32_t parity) {
   asm volatile(
       "{.reg .pred done; AGAIN: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;"
-      "@!done bra AGAIN;}" ::"r"(shared_address(&barrier)), "r"(parity) : "memory");
+      "@!done bra AGAIN;}" ::"r"(shared_address(&barrier)),
+      "r"(parity)
+      : "memory");
 }
 
 __device__ __forceinline__ void arrive(uint64_t& barrier, uint32_t block_of_pair) {
   asm volatile(
       "{.reg .b32 there; mapa.shared::cluster.u32 there, %0, %1;"
-      "mbarrier.arrive.shared::cluster.b64 _, [there];}" ::"r"(shared_address(&barrier)), "r"(block_of_pair) : "memory");
+      "mbarrier.arrive.shared::cluster.b64 _, [there];}" ::"r"(shared_address(&barrier)),
+      "r"(block_of_pair)
+      : "memory");
 }
 
 __device__ __forceinline__ void expect_bytes(uint64_t& barrier, uint32_t bytes) {
-  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(&barrier)), "r"(bytes) : "memory");
+  asm volatile(
+      "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(&barrier)),
+      "r"(bytes)
+      : "memory");
 }
 
 __device__ __forceinline__ void meet_pair() {
@@ -66,11 +75,13 @@ __device__ __forceinline__ void meet_pair() {
 }
 
 template <bool kForBoth>
-__device__ __forceinline__ void start_box(void* to, const CUtensorMap& map, int row, int column, uint64_t& barrier) {
-#define LOCKSTEP_COPY(cast, blocks) \
+__device__ __forceinline__ void start_box(void* to, const CUtensorMap& map, int row, int column,
+                                          uint64_t& barrier) {
+#define LOCKSTEP_COPY(cast, blocks)                                                               \
   asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes" cast \
-               " [%0], [%1, {%2, %3}], [%4]" blocks ";" ::"r"(shared_address(to)), "l"(&map), "r"(column), "r"(row), \
-               "r"(shared_address(&barrier)), "h"(uint16_t{3}) : "memory")
+               " [%0], [%1, {%2, %3}], [%4]" blocks ";" ::"r"(shared_address(to)),                \
+               "l"(&map), "r"(column), "r"(row), "r"(shared_address(&barrier)), "h"(uint16_t{3})  \
+               : "memory")
   if constexpr (kForBoth) {
     LOCKSTEP_COPY(".multicast::cluster", ", %5");
   } else {
@@ -80,21 +91,23 @@ __device__ __forceinline__ void start_box(void* to, const CUtensorMap& map, int 
 }
 
 // Adds 16 terms to a row of the tile's squares.
-template <bool kTransposed>
-__device__ __forceinline__ void multiply_across(Sums (&sums)[kTileAcross], uint64_t a, uint64_t b, bool adds) {
-#define LOCKSTEP_FOUR(n, i) "+f"(sums[n][i]), "+f"(sums[n][i + 1]), "+f"(sums[n][i + 2]), "+f"(sums[n][i + 3])
-#define LOCKSTEP_SQUARE(n) \
+__device__ __forceinline__ void multiply_across(Sums (&sums)[kTileAcross], uint64_t a, uint64_t b,
+                                                bool adds) {
+#define LOCKSTEP_FOUR(n, i) \
+  "+f"(sums[n][i]), "+f"(sums[n][i + 1]), "+f"(sums[n][i + 2]), "+f"(sums[n][i + 3])
+#define LOCKSTEP_SQUARE(n)                                                             \
   LOCKSTEP_FOUR(n, 0), LOCKSTEP_FOUR(n, 4), LOCKSTEP_FOUR(n, 8), LOCKSTEP_FOUR(n, 12), \
-  LOCKSTEP_FOUR(n, 16), LOCKSTEP_FOUR(n, 20), LOCKSTEP_FOUR(n, 24), LOCKSTEP_FOUR(n, 28)
-#define LOCKSTEP_TEN(t) "%" t "0,%" t "1,%" t "2,%" t "3,%" t "4,%" t "5,%" t "6,%" t "7,%" t "8,%" t "9,"
+      LOCKSTEP_FOUR(n, 16), LOCKSTEP_FOUR(n, 20), LOCKSTEP_FOUR(n, 24), LOCKSTEP_FOUR(n, 28)
+#define LOCKSTEP_TEN(t) \
+  "%" t "0,%" t "1,%" t "2,%" t "3,%" t "4,%" t "5,%" t "6,%" t "7,%" t "8,%" t "9,"
   asm volatile(
       "{.reg .pred adds; setp.ne.b32 adds, %98, 0;"
-      "wgmma.mma_async.sync.aligned.m64n192k16.f32.bf16.bf16 {"
-      LOCKSTEP_TEN("") LOCKSTEP_TEN("1") LOCKSTEP_TEN("2") LOCKSTEP_TEN("3") LOCKSTEP_TEN("4")
-      LOCKSTEP_TEN("5") LOCKSTEP_TEN("6") LOCKSTEP_TEN("7") LOCKSTEP_TEN("8")
-      "%90,%91,%92,%93,%94,%95}, %96, %97, adds, 1, 1, 0, %99;}"
+      "wgmma.mma_async.sync.aligned.m64n192k16.f32.bf16.bf16 {" LOCKSTEP_TEN("") LOCKSTEP_TEN("1")
+          LOCKSTEP_TEN("2") LOCKSTEP_TEN("3") LOCKSTEP_TEN("4") LOCKSTEP_TEN("5") LOCKSTEP_TEN("6")
+              LOCKSTEP_TEN("7")
+                  LOCKSTEP_TEN("8") "%90,%91,%92,%93,%94,%95}, %96, %97, adds, 1, 1, 0, 0;}"
       : LOCKSTEP_SQUARE(0), LOCKSTEP_SQUARE(1), LOCKSTEP_SQUARE(2)
-      : "l"(a), "l"(b), "r"(adds ? 1 : 0), "n"(kTransposed ? 0 : 1));
+      : "l"(a), "l"(b), "r"(adds ? 1 : 0));
 #undef LOCKSTEP_TEN
 #undef LOCKSTEP_SQUARE
 #undef LOCKSTEP_FOUR
@@ -129,9 +142,9 @@ __device__ __forceinline__ Corner corner_of(const Sizes& n, int turn) {
           static_cast<int>(within / height * kTileColumns)};
 }
 
-template <bool kTransposed>
-__device__ __forceinline__ void fill_stages(Shared& shared, const CUtensorMap& a, const CUtensorMap& b, const Sizes& n) {
-  const int own_rows = blockIdx.x % kPair * (kSquare / kPair);
+__device__ __forceinline__ void fill_stages(Shared& shared, const CUtensorMap& a,
+                                            const CUtensorMap& b, const Sizes& n) {
+  const int own_rows = blockIdx.x % kPair * (kTileColumns / kPair);
   Slot slot(0);
   for (int turn = 0;; ++turn) {
     const Corner corner = corner_of(n, turn);
@@ -143,27 +156,23 @@ __device__ __forceinline__ void fill_stages(Shared& shared, const CUtensorMap& a
       await(shared.emptied[slot.stage], slot.parity ^ 1);
       expect_bytes(filled, sizeof stage);
       start_box<false>(stage.a, a, corner.row, term, filled);
-#pragma unroll
-      for (int j = 0; j < kTileAcross; ++j) {
-        const int column = corner.column + j * kSquare;
-        start_box<true>(stage.b[j].word(own_rows, 0), b, own_rows + (kTransposed ? column : term),
-                        kTransposed ? term : column, filled);
-      }
+      start_box<true>(reinterpret_cast<uint4*>(stage.b) + own_rows * kInWord, b,
+                      corner.column + own_rows, term, filled);
     }
   }
 }
 
-template <bool kTransposed, class Epilogue>
-__device__ __forceinline__ void use_stages(Shared& shared, const Sizes& n, const Epilogue& epilogue, int own) {
+template <class Epilogue>
+__device__ __forceinline__ void use_stages(Shared& shared, const Sizes& n, const Epilogue& epilogue,
+                                           int own) {
   const auto release = [&](int stage) {
     if (lane() < kPair) arrive(shared.emptied[stage], lane());
   };
   for (int turn = own;; turn += 2) {
     const Corner corner = corner_of(n, turn);
     if (corner.row < 0) return;
-    epilogue.foresee(corner.row, corner.column);
     if (turn > 0) await(shared.turns[own], (turn - 1) / 2 % 2);
-    TileEpilogue::Tile sums;
+    ProductTile sums;
     Slot slot(static_cast<uint32_t>(turn) % (2 * kStages) * n.depth);
     int last_stage = 0;
     for (int depth = 0; depth < n.depth; ++depth, last_stage = slot.stage, slot.advance()) {
@@ -174,9 +183,8 @@ __device__ __forceinline__ void use_stages(Shared& shared, const Sizes& n, const
       for (int step = 0; step < kSteps; ++step) {
 #pragma unroll
         for (int i = 0; i < kTileDown; ++i) {
-          multiply_across<kTransposed>(sums[i], descriptor_of(stage.a[i], 2 * step),
-                                       descriptor_of(stage.b[0], step * (kTransposed ? 2 : 16 * kInWord)),
-                                       depth > 0 || step > 0);
+          multiply_across(sums[i], descriptor_of(stage.a[i], 2 * step),
+                          descriptor_of(stage.b[0], 2 * step), depth > 0 || step > 0);
         }
       }
       end_products();
@@ -192,10 +200,11 @@ __device__ __forceinline__ void use_stages(Shared& shared, const Sizes& n, const
 
 #endif
 
-template <bool kTransposed, class Epilogue>
+template <class Epilogue>
 __global__ void __launch_bounds__(kBlockThreads, 1)
-    fused_product_kernel(const __grid_constant__ CUtensorMap a, const __grid_constant__ CUtensorMap b,
-                         Sizes n, const __grid_constant__ Epilogue epilogue) {
+    fused_product_kernel(const __grid_constant__ CUtensorMap a,
+                         const __grid_constant__ CUtensorMap b, Sizes n,
+                         const __grid_constant__ Epilogue epilogue) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   if (!epilogue.is_wanted()) return;
   Shared& shared = *dynamic_shared<Shared>();
@@ -208,12 +217,12 @@ __global__ void __launch_bounds__(kBlockThreads, 1)
   meet_pair();
   if (const int own = crew(); own == 2) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
-    if (threadIdx.x % kCrew == 0) fill_stages<kTransposed>(shared, a, b, n);
+    if (threadIdx.x % kCrew == 0) fill_stages(shared, a, b, n);
     __syncwarp();
     meet_pair();
   } else {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 240;");
-    use_stages<kTransposed>(shared, n, epilogue, own);
+    use_stages(shared, n, epilogue, own);
     meet_pair();  // the other block may still arrive at this one's barriers
   }
 #endif
@@ -221,26 +230,28 @@ __global__ void __launch_bounds__(kBlockThreads, 1)
 
 }  // namespace pipeline
 
-template <bool kTransposed, class Epilogue>
+template <class Epilogue>
 void fused_product(const View& a, const View& b, const Epilogue& epilogue, Stream& stream) {
   using namespace pipeline;
   const Sizes n{static_cast<int>(divide_up(a.shape[0], kPair * kTileRows)),
-                static_cast<int>(divide_up(b.shape[kTransposed ? 0 : 1], kTileColumns)),
+                static_cast<int>(divide_up(b.shape[0], kTileColumns)),
                 static_cast<int>(divide_up(a.shape[1], kSquare))};
-  const auto kernel = fused_product_kernel<kTransposed, Epilogue>;
+  const auto kernel = fused_product_kernel<Epilogue>;
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, sizeof(Shared)),
         "asking for shared memory");
   cudaLaunchAttribute pairs{.id = cudaLaunchAttributeClusterDimension};
   pairs.val.clusterDim = {kPair, 1, 1};
   const cudaLaunchConfig_t launch{
-      .gridDim = static_cast<unsigned>(kPair * std::min(n.down * n.across, multiprocessors() / kPair)),
+      .gridDim =
+          static_cast<unsigned>(kPair * std::min(n.down * n.across, multiprocessors() / kPair)),
       .blockDim = kBlockThreads,
       .dynamicSmemBytes = sizeof(Shared),
       .stream = native(stream),
       .attrs = &pairs,
       .numAttrs = 1};
   const ProfilerRange range;
-  check(cudaLaunchKernelEx(&launch, kernel, map_of(a, kTileRows), map_of(b, kSquare / kPair), n, epilogue),
+  check(cudaLaunchKernelEx(&launch, kernel, map_of(a, kTileRows), map_of(b, kTileColumns / kPair),
+                           n, epilogue),
         "starting a product");
 }
 

@@ -87,7 +87,8 @@ template <class Half>
 __device__ __forceinline__ Rounded rounded(Sums& sums) {
   Rounded result;
 #pragma unroll
-  for (int i = 0; i < Sums::kCount; i += 2) result.pairs[i / 2] = round_pair<Half>(sums[i], sums[i + 1]);
+  for (int i = 0; i < Sums::kCount; i += 2)
+    result.pairs[i / 2] = round_pair<Half>(sums[i], sums[i + 1]);
   return result;
 }
 
@@ -112,40 +113,43 @@ __device__ __forceinline__ void put_in(Square& square, const Rounded& values) {
 #pragma unroll
   for (int step = 0; step < kSteps; ++step) {
     const uint32_t* four = values.pairs + 4 * step;
-    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1,%2,%3,%4};" ::"r"(shared_address(word_named(square, step))),
-                 "r"(four[0]), "r"(four[1]), "r"(four[2]), "r"(four[3]) : "memory");
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1,%2,%3,%4};" ::"r"(
+                     shared_address(word_named(square, step))),
+                 "r"(four[0]), "r"(four[1]), "r"(four[2]), "r"(four[3])
+                 : "memory");
   }
 #else
 #pragma unroll
   for (int i = 0; i < Sums::kCount; i += 2) {
-    reinterpret_cast<uint32_t*>(square.word(Sums::row(Sums::half(i)), i / 4))[lane() % 4] = values.pairs[i / 2];
+    reinterpret_cast<uint32_t*>(square.word(Sums::row(Sums::half(i)), i / 4))[lane() % 4] =
+        values.pairs[i / 2];
   }
 #endif
 }
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
-// Rows are permuted over 128 bytes, groups of eight are 1024 bytes apart, and further columns lie
-// in the next square.
+// Rows are permuted over 128 bytes, and groups of eight are 1024 bytes apart.
 __device__ __forceinline__ uint64_t descriptor_of(const Square& square, int words) {
-  constexpr uint64_t kLayout = uint64_t{1} << 62 | uint64_t{64} << 32 | sizeof(Square) / 16 << 16;
+  constexpr uint64_t kLayout = uint64_t{1} << 62 | uint64_t{64} << 32 | uint64_t{1} << 16;
   return kLayout | (shared_address(&square) / 16 % (1 << 14) + words);
 }
 
 #define LOCKSTEP_FOUR(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
-#define LOCKSTEP_CREW_PRODUCT(type, operands, ...)                                                \
-  asm volatile("{.reg .pred adds; setp.ne.b32 adds, %32, 0;"                                      \
-               "wgmma.mma_async.sync.aligned.m64n64k16.f32." type "." type                        \
-               " {%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21," \
-               "%22,%23,%24,%25,%26,%27,%28,%29,%30,%31}, " operands ";}"                         \
-               : LOCKSTEP_FOUR(0), LOCKSTEP_FOUR(4), LOCKSTEP_FOUR(8), LOCKSTEP_FOUR(12),         \
-                 LOCKSTEP_FOUR(16), LOCKSTEP_FOUR(20), LOCKSTEP_FOUR(24), LOCKSTEP_FOUR(28)       \
-               : "r"(adds || step > 0 ? 1 : 0), __VA_ARGS__)
-#define LOCKSTEP_IN_EITHER_TYPE(...)             \
-  if constexpr (std::is_same_v<Half, __half>) {  \
-    LOCKSTEP_CREW_PRODUCT("f16", __VA_ARGS__);   \
-  } else {                                       \
-    LOCKSTEP_CREW_PRODUCT("bf16", __VA_ARGS__);  \
+#define LOCKSTEP_CREW_PRODUCT(type, operands, ...)                                       \
+  asm volatile(                                                                          \
+      "{.reg .pred adds; setp.ne.b32 adds, %32, 0;"                                      \
+      "wgmma.mma_async.sync.aligned.m64n64k16.f32." type "." type                        \
+      " {%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21," \
+      "%22,%23,%24,%25,%26,%27,%28,%29,%30,%31}, " operands ";}"                         \
+      : LOCKSTEP_FOUR(0), LOCKSTEP_FOUR(4), LOCKSTEP_FOUR(8), LOCKSTEP_FOUR(12),         \
+        LOCKSTEP_FOUR(16), LOCKSTEP_FOUR(20), LOCKSTEP_FOUR(24), LOCKSTEP_FOUR(28)       \
+      : __VA_ARGS__)
+#define LOCKSTEP_IN_EITHER_TYPE(...)            \
+  if constexpr (std::is_same_v<Half, __half>) { \
+    LOCKSTEP_CREW_PRODUCT("f16", __VA_ARGS__);  \
+  } else {                                      \
+    LOCKSTEP_CREW_PRODUCT("bf16", __VA_ARGS__); \
   }
 
 // The compiler does not know that products run in the background, so it must be kept from moving
@@ -169,25 +173,24 @@ __device__ __forceinline__ void begin_products(Registers&... registers) {
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 }
 
-template <class Half, bool kTransposed>
-__device__ __forceinline__ void multiply(Sums& sums, Rounded& a, Square& b, bool adds) {
+template <class Half>
+__device__ __forceinline__ void add_product(Sums& sums, Rounded& a, Square& b) {
 #pragma unroll
   for (int step = 0; step < kSteps; ++step) {
     const uint32_t* four = a.pairs + 4 * step;
-    LOCKSTEP_IN_EITHER_TYPE("{%33,%34,%35,%36}, %37, adds, 1, 1, %38", "r"(four[0]), "r"(four[1]),
-                            "r"(four[2]), "r"(four[3]),
-                            "l"(descriptor_of(b, step * (kTransposed ? 2 : 16 * kInWord))),
-                            "n"(kTransposed ? 0 : 1))
+    LOCKSTEP_IN_EITHER_TYPE("{%33,%34,%35,%36}, %37, adds, 1, 1, 1", "n"(1), "r"(four[0]),
+                            "r"(four[1]), "r"(four[2]), "r"(four[3]),
+                            "l"(descriptor_of(b, step * 16 * kInWord)))
   }
 }
 
-template <class Half, bool kTransposed>
-__device__ __forceinline__ void multiply(Sums& sums, Square& a, Square& b, bool adds) {
-  static_assert(kTransposed);
+template <class Half>
+__device__ __forceinline__ void multiply_by_transposed(Sums& sums, Square& a, Square& b,
+                                                       bool adds) {
 #pragma unroll
   for (int step = 0; step < kSteps; ++step) {
-    LOCKSTEP_IN_EITHER_TYPE("%33, %34, adds, 1, 1, 0, 0", "l"(descriptor_of(a, 2 * step)),
-                            "l"(descriptor_of(b, 2 * step)))
+    LOCKSTEP_IN_EITHER_TYPE("%33, %34, adds, 1, 1, 0, 0", "r"(adds || step > 0 ? 1 : 0),
+                            "l"(descriptor_of(a, 2 * step)), "l"(descriptor_of(b, 2 * step)))
   }
 }
 
@@ -211,10 +214,9 @@ __device__ __forceinline__ void await_products(Registers&... registers) {
 template <class... Registers>
 __device__ __forceinline__ void begin_products(Registers&...) {}
 
-/// sums = a · b or a · bᵀ, plus its old value if `adds`.
-template <class Half, bool kTransposed>
-__device__ __forceinline__ void multiply(Sums& sums, const Rounded& a, Square& b, bool adds) {
-  if (!adds) sums = {};
+/// sums += a · b
+template <class Half, bool kTransposed = false>
+__device__ __forceinline__ void add_product(Sums& sums, const Rounded& a, Square& b) {
   const int matrix = lane() / 8;
 #pragma unroll
   for (int step = 0; step < kSteps; ++step) {
@@ -231,9 +233,12 @@ __device__ __forceinline__ void multiply(Sums& sums, const Rounded& a, Square& b
   }
 }
 
-template <class Half, bool kTransposed>
-__device__ __forceinline__ void multiply(Sums& sums, Square& a, Square& b, bool adds) {
-  multiply<Half, kTransposed>(sums, in_registers(a), b, adds);
+/// sums = a · bᵀ, plus its old value if `adds`.
+template <class Half>
+__device__ __forceinline__ void multiply_by_transposed(Sums& sums, Square& a, Square& b,
+                                                       bool adds) {
+  if (!adds) sums = {};
+  add_product<Half, true>(sums, in_registers(a), b);
 }
 
 __device__ __forceinline__ void end_products() {}

@@ -53,23 +53,23 @@ __global__ void __launch_bounds__(F::kThreads, F::kBlocks)
   const QueryBand<F> own(p);
   typename F::Band& queries = shared.queries[crew()];
   own.head_of(p.query).template fetch<kCrew>(queries, own.band);
-  Own<F> q{queries};
   Sums sums[F::kWide] = {};
   Softmax softmax;
-  own.walk_keys(shared.stages, [] {}, [&](auto& stage, int key_band, bool first) {
-    q.arrive(first);
-    Sums scores;
-    start_dot_products<F>(scores, q, stage.keys);
-    const uint32_t spared = F::kDrops ? own.spared(key_band) : ~0U;
-    await_products<0>(scores);
-    own.hide_unseen(scores, key_band, -INFINITY);
-    softmax.follow(scores, p.scale2, sums);
-    softmax.weigh(scores, p.scale2);
-    for_each_sum([&](int i) { scores[i] = (spared >> i & 1) != 0 ? scores[i] : 0; });
-    Rounded weights = rounded<typename F::Half>(scores);
-    start_weighted_rows<F>(sums, weights, stage.values);
-    await_products<0>(sums, weights);
-  });
+  own.walk_keys(
+      shared.stages, [] {},
+      [&](auto& stage, int key_band) {
+        Sums scores;
+        start_dot_products<F>(scores, queries, stage.keys);
+        const uint32_t spared = F::kDrops ? own.spared(key_band) : ~0U;
+        await_products<0>(scores);
+        own.hide_unseen(scores, key_band, -INFINITY);
+        softmax.follow(scores, p.scale2, sums);
+        softmax.weigh(scores, p.scale2);
+        for_each_sum([&](int i) { scores[i] = (spared >> i & 1) != 0 ? scores[i] : 0; });
+        Rounded weights = rounded<typename F::Half>(scores);
+        start_weighted_rows<F>(sums, weights, stage.values);
+        await_products<0>(sums, weights);
+      });
 
   float factors[2];
 #pragma unroll
@@ -78,27 +78,24 @@ __global__ void __launch_bounds__(F::kThreads, F::kBlocks)
     factors[half] = p.kept / total;
     const int row = own.row(half);
     if (row >= p.queries() || lane() % 4 != 0) continue;
-    log_sum_exp[own.head_number() * p.queries() + row] = (softmax.shifts[half] + log2f(total)) / kLog2E;
+    log_sum_exp[own.head_number() * p.queries() + row] =
+        (softmax.shifts[half] + log2f(total)) / kLog2E;
     const int first = own.first_keys[half];
     if (first < 0 || first > own.last_keys[half]) bad_start.raise(row, first, own.last_keys[half]);
   }
   own.head_of(output).template store<typename F::Half>(sums, factors, own.band, queries);
 }
 
-template <class F>
-void attend_as(const kernels::Attention& k, Stream& stream) {
-  run(attend_in_bands<F>, grid_over_bands<F, Shared<F>>(k.output), stream, k.problem, k.output,
-      k.log_sum_exp.data<float>(), {stream, kBadDocumentStart});
-}
-
 }  // namespace
 
-#ifndef TUNING
 void tensor_attention(const kernels::Attention& k, Stream& stream) {
   with_form_of(k.problem, [&]<class Half, int kWide, bool kDrops> {
-    attend_as<Form<Half, kWide, kDrops, 2, kWide == 1 ? 2 : 1>>(k, stream);
+    // As measured on Hopper.
+    constexpr int kCrews = kWide == 2 && !kDrops ? 2 : 1;
+    using F = Form<Half, kWide, kDrops, kCrews, kWide == 2 ? 2 : kDrops ? 3 : 4>;
+    run(attend_in_bands<F>, grid_over_bands<F, Shared<F>>(k.output), stream, k.problem, k.output,
+        k.log_sum_exp.data<float>(), {stream, kBadDocumentStart});
   });
 }
-#endif
 
 }  // namespace lockstep::cuda

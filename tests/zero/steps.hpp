@@ -11,7 +11,9 @@ inline Recipe micro_batches(int64_t count, DType precision = DType::float32) {
   return {.global_batch = count, .micro_batch = 1, .precision = precision};
 }
 
-inline Observed without_recompute(const RankBody& body) { return everywhere(body, {1, 2, 3}, false); }
+inline Observed without_recompute(const RankBody& body) {
+  return everywhere(body, {1, 2, 3}, false);
+}
 
 // One step in which every micro-batch has the loss sum(w * slopes).
 inline StepResult step_along(Engine& engine, const Tensor& w, const std::vector<float>& slopes) {

@@ -37,13 +37,13 @@ void share_in_warp(const T* own, Read read, int line = __builtin_LINE()) {
 namespace lockstep::cuda {
 
 inline float quick_exp2(float x) { return x < -126 ? 0 : std::exp2(x); }
-inline float quick_reciprocal(float x) { return 1 / x; }
 inline void prefetch_line(const void* /*address*/) {}
 inline uint64_t opaque(uint64_t value) { return value; }
 
 /// The target is NaN until the copy is awaited, so that an early or a late reader shows.
 inline void start_copy(uint4* to, const void* from, bool exists) {
-  emulation::copies_of_thread().push_back({to, exists ? *static_cast<const uint4*>(from) : uint4{}});
+  emulation::copies_of_thread().push_back(
+      {to, exists ? *static_cast<const uint4*>(from) : uint4{}});
   *to = {~0U, ~0U, ~0U, ~0U};
 }
 
