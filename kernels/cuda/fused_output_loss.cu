@@ -69,9 +69,11 @@ struct Weigh {
   Chunk k;
   bool is_second;
 
-  __device__ bool is_wanted() const { return !is_second || *k.runs_again != 0; }
+  // Only Hopper's code calls these.
+  [[maybe_unused]] __device__ bool is_wanted() const { return !is_second || *k.runs_again != 0; }
 
-  __device__ __forceinline__ void operator()(Tile& tile, int row, int column, Square& via) const {
+  [[maybe_unused]] __device__ __forceinline__ void operator()(Tile& tile, int row, int column,
+                                                              Square& via) const {
 #pragma unroll
     for (int i = 0; i < kTileDown; ++i) weigh_band(tile[i], row + i * kSquare, column, via);
   }
