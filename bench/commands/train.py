@@ -6,13 +6,17 @@ import os
 import statistics
 import tempfile
 from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness import ROOT, build, execute, fma_peak, peer_python, positive, print_table, progress
+from trainers import Trainer
 
 # A few seconds of each. The first quarter of the steps is warm-up.
 STEPS = {"tiny": 200, "small": 12, "gpt2": 6}
+# About a second of each, or one step.
+STEPS_IN_A_TURN = {"tiny": 20, "gpt2": 1}
 # Changes to `small`, which show whether the speed is general.
 VARIANTS = {
     "llama": ["model.type=llama", "model.kv_heads=2", "model.ff_width=1024"],
@@ -40,10 +44,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES, help="of PyTorch")
     add_workload_arguments(parser)
+    parser.set_defaults(rounds=15)
 
 
 def add_workload_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--steps", type=positive, help="in each run (default: by the shape)")
+    parser.add_argument("--steps", type=positive, help="in each run or turn (default: by the shape)")
     parser.add_argument("--data", type=Path, default=shared_text(), help="the text to train on")
     parser.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="for both sides"
@@ -59,13 +64,9 @@ def steady(rates: list[float]) -> float:
     return statistics.median(rates[len(rates) // 4 :])
 
 
-def run_lockstep(
-    arguments: argparse.Namespace,
-    shape: str,
-    folder: Path,
-    layout: Sequence[str] = (),
-    ranks: int = 1,
-) -> Result:
+def lockstep_command(
+    arguments: argparse.Namespace, shape: str, folder: Path, layout: Sequence[str], ranks: int
+) -> list[object]:
     settings = [
         f"steps={arguments.steps or STEPS.get(shape, 12)}",
         f"threads={max(arguments.threads // ranks, 1)}",
@@ -81,43 +82,63 @@ def run_lockstep(
     ]
     program = arguments.build / "bin" / "lockstep"
     config = ROOT / "configs" / f"{'small' if shape in VARIANTS else shape}.yaml"
-    finished = execute([program, "train", config, *settings, "--out", folder])
+    return [program, "train", config, *settings, "--out", folder]
+
+
+def run_lockstep(
+    arguments: argparse.Namespace,
+    shape: str,
+    folder: Path,
+    layout: Sequence[str] = (),
+    ranks: int = 1,
+) -> Result:
+    finished = execute(lockstep_command(arguments, shape, folder, layout, ranks))
     lines = (folder / "metrics.jsonl").read_text().splitlines()
     rates = [json.loads(line)["tokens_per_s"] for line in lines]
     return Result(steady(rates), finished.peak_resident_mib)
 
 
 def compare(arguments: argparse.Namespace, python: Path, shape: str) -> list[str]:
-    """One row of the table. The sides take turns, so that both meet the same load on the host."""
-    results: dict[str, list[Result]] = {side: [] for side in ["lockstep", *arguments.modes]}
-    peak = 0.0
-    for turn in range(arguments.rounds):
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(scratch) / "run"
-            peak = max(peak, fma_peak(arguments))
-            results["lockstep"].append(run_lockstep(arguments, shape, folder))
-            for mode in arguments.modes:
-                finished = execute(
-                    [python, ROOT / "bench" / "peer" / "train.py", folder / "config.yaml", mode],
-                    {"OMP_NUM_THREADS": arguments.threads},
-                )
-                peer = json.loads(finished.output)
-                results[mode].append(Result(steady(peer["rates"]), finished.peak_resident_mib))
-        latest = ", ".join(f"{side} {runs[-1].tokens_per_s:,.0f}" for side, runs in results.items())
-        progress(f"{shape}, round {turn + 1}: {latest} tokens/s")
+    """One row of the table."""
+    steps = arguments.steps or STEPS_IN_A_TURN.get(shape, 2)
+    rates: dict[str, list[float]] = {side: [] for side in ["lockstep", *arguments.modes]}
+    peaks = []
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        folder = scratch / "run"
+        trainers = {}
+        for side in rates:
+            if side == "lockstep":
+                command = lockstep_command(arguments, shape, folder, ["steps=1000000"], 1)
+                trainer = Trainer(command, folder / "metrics.jsonl")
+            else:
+                log = scratch / f"{side}.jsonl"
+                command = [python, ROOT / "bench/peer/train.py", folder / "config.yaml", side, log]
+                trainer = Trainer(command, log, {"OMP_NUM_THREADS": arguments.threads})
+            trainers[side] = stack.enter_context(closing(trainer))
+            trainer.take_turn(steps)  # warm-up and compilation
+        for number in range(1, arguments.rounds + 1):
+            peaks.append(fma_peak(arguments))
+            for side, trainer in trainers.items():
+                rates[side].append(trainer.take_turn(steps))
+            latest = ", ".join(f"{side} {turns[-1]:,.0f}" for side, turns in rates.items())
+            progress(f"{shape}, round {number}: {latest} tokens/s")
+        mode = max(arguments.modes, key=lambda mode: statistics.median(rates[mode]))
+        peer = trainers[mode].last_record()
+        resident = {side: trainer.peak_resident_mib() for side, trainer in trainers.items()}
 
-    ours = max(results.pop("lockstep"))
-    theirs, mode = max((max(runs), mode) for mode, runs in results.items())
-    at_peak = peak * 1e9 / peer["flops_per_token"]
-    shares = " / ".join(f"{side.tokens_per_s / at_peak:.0%}" for side in (ours, theirs))
-    least_resident = min(result.resident_mib for runs in results.values() for result in runs)
+    ours, theirs = (statistics.median(rates[side]) for side in ("lockstep", mode))
+    ratios = sorted(a / b for a, b in zip(rates["lockstep"], rates[mode], strict=True))
+    quarter = len(ratios) // 4
+    peak = statistics.median(peaks)
+    at_peak = peak * 1e9 / int(peer["flops_per_token"])
     return [
         shape,
-        f"{ours.tokens_per_s:,.0f}",
-        f"{theirs.tokens_per_s:,.0f} ({peer['version']}, {mode})",
-        f"{ours.tokens_per_s / theirs.tokens_per_s:.2f}×",
-        f"{shares} of {peak:.0f} GFLOP/s",
-        f"{ours.resident_mib:,.0f} / {least_resident:,.0f}",
+        f"{ours:,.0f}",
+        f"{theirs:,.0f} ({peer['version']}, {mode})",
+        f"{statistics.median(ratios):.2f}× ({ratios[quarter]:.2f} to {ratios[-1 - quarter]:.2f})",
+        f"{ours / at_peak:.0%} / {theirs / at_peak:.0%} of {peak:.0f} GFLOP/s",
+        f"{resident.pop('lockstep'):,.0f} / {min(resident.values()):,.0f}",
     ]
 
 
@@ -128,7 +149,7 @@ def run(arguments: argparse.Namespace) -> None:
         "Shape",
         "Lockstep tokens/s",
         "PyTorch tokens/s",
-        "Ratio",
+        "Ratio (quartiles)",
         "Share of the FMA peak",
         "Peak resident MiB",
     ]

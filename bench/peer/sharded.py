@@ -57,7 +57,7 @@ def main() -> None:
         else deepspeed_step(work, int(arguments.trainer[-1]))
     )
     torch.manual_seed(distributed.get_rank())
-    rates = work.measure(step, distributed.get_world_size())
+    rates = list(work.measure(step, distributed.get_world_size()))
     if distributed.get_rank() == 0:
         arguments.report.write_text(json.dumps(rates))
     distributed.destroy_process_group()

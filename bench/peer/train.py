@@ -1,4 +1,4 @@
-"""Repeats a Lockstep run's work in PyTorch, and prints each step's tokens/s as JSON."""
+"""Repeats a Lockstep run's work in PyTorch, and logs each step's tokens/s as a line of JSON."""
 
 import argparse
 import json
@@ -21,14 +21,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("config", type=Path, help="the config.yaml of a run folder")
     parser.add_argument("mode", choices=["eager", "compiled"])
+    parser.add_argument("log", type=Path)
     arguments = parser.parse_args()
     work = Workload(arguments.config)
     loss_of = torch.compile(work.model) if arguments.mode == "compiled" else work.model
-    rates = work.measure(work.plain_step(loss_of))
-    version = torch.__version__.split("+")[0]
-    print(
-        json.dumps({"rates": rates, "flops_per_token": flops_per_token(work), "version": version})
-    )
+    facts = {"flops_per_token": flops_per_token(work), "version": torch.__version__.split("+")[0]}
+    with arguments.log.open("w") as log:
+        for rate in work.measure(work.plain_step(loss_of)):
+            print(json.dumps({"tokens_per_s": rate, **facts}), file=log, flush=True)
 
 
 if __name__ == "__main__":

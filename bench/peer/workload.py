@@ -1,7 +1,7 @@
 """The model, data and optimizer of a Lockstep run, in PyTorch."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -68,14 +68,12 @@ class Workload:
 
         return step
 
-    def measure(self, step: Step, ranks: int = 1) -> list[float]:
+    def measure(self, step: Step, ranks: int = 1) -> Iterator[float]:
         """Each step's tokens/s, over all ranks."""
         context = self.sizes["context"]
         windows = self.text.unfold(0, context + 1, 1)
-        rates = []
         for _ in range(self.config["steps"]):
             start = time.perf_counter()
             samples = windows[torch.randint(len(windows), (self.batch // ranks,))]
             step(samples[:, :-1], samples[:, 1:])
-            rates.append(self.batch * context / (time.perf_counter() - start))
-        return rates
+            yield self.batch * context / (time.perf_counter() - start)

@@ -64,16 +64,15 @@ __global__ void __launch_bounds__(kMostThreads)
   });
 }
 
+#pragma nv_diag_suppress declared_but_not_referenced  // only Hopper's code calls it
 struct Weigh {
   using Tile = ProductTile;
   Chunk k;
   bool is_second;
 
-  // Only Hopper's code calls these.
-  [[maybe_unused]] __device__ bool is_wanted() const { return !is_second || *k.runs_again != 0; }
+  __device__ bool is_wanted() const { return !is_second || *k.runs_again != 0; }
 
-  [[maybe_unused]] __device__ __forceinline__ void operator()(Tile& tile, int row, int column,
-                                                              Square& via) const {
+  __device__ __forceinline__ void operator()(Tile& tile, int row, int column, Square& via) const {
 #pragma unroll
     for (int i = 0; i < kTileDown; ++i) weigh_band(tile[i], row + i * kSquare, column, via);
   }
