@@ -129,9 +129,10 @@ __device__ __forceinline__ void put_in(Square& square, const Rounded& values) {
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
-// Rows are permuted over 128 bytes, and groups of eight are 1024 bytes apart.
+// Rows are permuted over 128 bytes, groups of eight are 1024 bytes apart, and further columns would
+// lie in the next square.
 __device__ __forceinline__ uint64_t descriptor_of(const Square& square, int words) {
-  constexpr uint64_t kLayout = uint64_t{1} << 62 | uint64_t{64} << 32 | uint64_t{1} << 16;
+  constexpr uint64_t kLayout = uint64_t{1} << 62 | uint64_t{64} << 32 | sizeof(Square) / 16 << 16;
   return kLayout | (shared_address(&square) / 16 % (1 << 14) + words);
 }
 
