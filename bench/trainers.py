@@ -26,7 +26,11 @@ class Trainer:
         environment = os.environ | {name: str(value) for name, value in (variables or {}).items()}
         try:
             self.process = subprocess.Popen(
-                self.words, stdout=self.messages, stderr=self.messages, env=environment
+                self.words,
+                stdout=self.messages,
+                stderr=self.messages,
+                env=environment,
+                start_new_session=True,  # or the shell's job control would wake it
             )
         except OSError as error:
             raise BenchmarkError(f"cannot start {self.words[0]}: {error.strerror}") from error

@@ -48,7 +48,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_workload_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--steps", type=positive, help="in each run or turn (default: by the shape)")
+    parser.add_argument(
+        "--steps", type=positive, help="in each run or turn (default: by the shape)"
+    )
     parser.add_argument("--data", type=Path, default=shared_text(), help="the text to train on")
     parser.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="for both sides"

@@ -1,6 +1,7 @@
 // Chooses among cuDNN, our kernels on tensor cores, and our tiled ones, which can do everything.
 // All leave the same log_sum_exp, so the two passes choose independently. On Hopper ours come
-// first: their gradient is the faster, and they need no workspace and no compiling for each shape.
+// first: their gradient is the faster, and they store no scores and need no compiling for each
+// shape.
 #include <algorithm>
 #include <bit>
 #include <cstdio>

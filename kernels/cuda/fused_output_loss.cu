@@ -12,7 +12,6 @@
 #include "kernels/cuda/matrix16.cuh"
 #include "kernels/cuda/rows.cuh"
 #include "kernels/cuda/workspace.hpp"
-#include "kernels/matmul.hpp"
 
 namespace lockstep::cuda {
 namespace {
@@ -190,15 +189,20 @@ bool try_fused_output_loss(const kernels::OutputLoss& k, Stream& stream) {
   const int64_t rows = k.hidden.shape[0];
   const int64_t width = k.hidden.shape[1];
   const int64_t classes = k.weight.shape[0];
-  if (!suits_fused_product(k.hidden, k.weight)) return false;
+  // With so few classes, scaling the narrow operands would cost more than it saves.
+  if (classes < width || !suits_fused_product(k.hidden, k.weight)) return false;
   const int64_t tiles = divide_up(classes, kTileColumns);
   const View notes = workspace({rows, sizeof(Row)}, DType::uint8);
   const View runs_again = workspace({1}, DType::int32);
   const View scales = workspace({rows}, DType::float32);
-  const View scaled = k.grad_weight ? workspace({rows, width}, DType::bfloat16) : View();
-  const Chunk chunk{notes.data<Row>(),           k.logits.data<float>(), runs_again.data<int>(),
-                    Matrix16::of(k.grad_logits), static_cast<int>(rows), static_cast<int>(classes),
-                    static_cast<int>(tiles),     static_cast<int>(width)};
+  // The logits' place holds the scaled rows, and then the partial sums.
+  View scaled = k.hidden;
+  scaled.address = k.logits.address;
+  if (!k.grad_weight) scaled = {};
+  const Chunk chunk{notes.data<Row>(),       k.logits.data<float>() + rows * width / 2,
+                    runs_again.data<int>(),  Matrix16::of(k.grad_logits),
+                    static_cast<int>(rows),  static_cast<int>(classes),
+                    static_cast<int>(tiles), static_cast<int>(width)};
   const Grid by_rows = grid_for_rows(rows, width);
   run(begin_rows_kernel, by_rows, stream, chunk, k.hidden, k.weight, k.targets.data<int64_t>(),
       k.ignore_index);

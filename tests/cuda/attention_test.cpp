@@ -15,6 +15,11 @@ Function attention(const AttentionOptions& options) {
   return [=](const Tensors& x) { return scaled_dot_product_attention(x[0], x[1], x[2], options); };
 }
 
+// Hopper gives cuDNN only wide heads, and Ampere's takes only narrow ones.
+int64_t each_width_for_cudnn() {
+  return GENERATE(range(0, static_cast<int>(sized(1, 2)))) == 0 ? sized(8, 16) : 136;
+}
+
 TEST_CASE("attention agrees with the CPU") {
   ON_EACH_KIND_OF_GPU();
   const int64_t time = sized(70, 512);
@@ -31,7 +36,7 @@ TEST_CASE("attention agrees with the CPU") {
 TEST_CASE("cuDNN's gradient is taken in parts, of the batch or of one sample's heads") {
   const Emulating ampere("LOCKSTEP_EMULATION_AMPERE");
   const Function grouped = attention({.is_causal = true, .enable_gqa = true});
-  const int64_t width = sized(8, 16);
+  const int64_t width = each_width_for_cudnn();
   for (const auto& [samples, time] :
        {std::pair{5, sized(21, 3000)}, std::pair{2, sized(36, 7168)}}) {
     const Shape keys{samples, 3, time, width};
@@ -42,7 +47,7 @@ TEST_CASE("cuDNN's gradient is taken in parts, of the batch or of one sample's h
 TEST_CASE("attention's gradient is finite where all scores are very low") {
   ON_EACH_KIND_OF_GPU();
   const bool causal = GENERATE(false, true);
-  const Shape heads{1, 1, 64, 16};
+  const Shape heads{1, 1, 64, std::max<int64_t>(each_width_for_cudnn(), 16)};
   on_cuda([&] {
     const Tensor query = full(heads, 1, DType::bfloat16).requires_grad_();
     const Tensor key = full(heads, -30, DType::bfloat16);

@@ -56,7 +56,7 @@ inline void compare(const Function& function, const std::vector<Shape>& shapes) 
   }
 }
 
-// On a GPU, sizes at which the libraries choose their fast kernels, unless a memory checker watches.
+// On a GPU, sizes at which the libraries choose their fast kernels, unless a checker watches.
 inline int64_t sized(int64_t small, int64_t real) {
   return cuda_is_emulated() || std::getenv("LOCKSTEP_CUDA_UNCACHED") != nullptr ? small : real;
 }

@@ -53,35 +53,58 @@ TEST_CASE("epilogues agree with the CPU") {
       {{9, 16}, {8, 16}, {8}, {9, 8}});
 }
 
+struct Head {
+  int64_t rows;
+  int64_t width;
+  int64_t classes;
+  double sharpness = 1;
+  bool trains_hidden = true;
+  bool trains_weight = true;
+  int64_t ignores_every = 5;
+};
+
 // The loss is compared as closely as fp32 logits allow.
-TEST_CASE("the output layer without stored logits agrees with the CPU, however wrong the model") {
-  const int64_t rows = sized(140, 1500);
-  const int64_t width = sized(8, 136);
-  const int64_t classes = GENERATE(3, sized(203, 50257));
-  const double sharpness = GENERATE(1, 8, 300);  // the last is past where the weights overflow
-  CAPTURE(classes, sharpness);
+void compare_head(const Head& h) {
+  CAPTURE(h.rows, h.width, h.classes, h.sharpness, h.trains_hidden, h.trains_weight);
   const auto compute = [&] {
-    const Tensor hidden =
-        (random_tensor({rows, width}, 1) * sharpness).to(DType::bfloat16).requires_grad_();
-    const Tensor weight = (random_tensor({classes, width}, 2) * (3 / std::sqrt(width)))
+    const Tensor hidden = (random_tensor({h.rows, h.width}, 1) * h.sharpness)
                               .to(DType::bfloat16)
-                              .requires_grad_();
-    std::vector<int64_t> targets(rows);
-    for (int64_t i = 0; i < rows; ++i)
-      targets[i] = i % 5 == 4 ? -100 : (classes - 1 + i * 37) % classes;
-    const Tensor loss = linear_cross_entropy(hidden, weight, index_tensor(targets, {rows}));
+                              .requires_grad_(h.trains_hidden);
+    const Tensor weight = (random_tensor({h.classes, h.width}, 2) * (3 / std::sqrt(h.width)))
+                              .to(DType::bfloat16)
+                              .requires_grad_(h.trains_weight);
+    std::vector<int64_t> targets(h.rows);
+    for (int64_t i = 0; i < h.rows; ++i) {
+      targets[i] = (i + 1) % h.ignores_every == 0 ? -100 : (h.classes - 1 + i * 37) % h.classes;
+    }
+    const Tensor loss = linear_cross_entropy(hidden, weight, index_tensor(targets, {h.rows}));
     loss.backward();
     const NoGrad no_grad;
-    CHECK(same_bits(linear_cross_entropy(hidden, weight, index_tensor(targets, {rows})), loss));
-    return Tensors{loss.detach(), hidden.grad() * rows, weight.grad() * (rows / sharpness)};
+    CHECK(same_bits(linear_cross_entropy(hidden, weight, index_tensor(targets, {h.rows})), loss));
+    return Tensors{loss.detach(), h.trains_hidden ? hidden.grad() * h.rows : zeros({}),
+                   h.trains_weight ? weight.grad() * (h.rows / h.sharpness) : zeros({})};
   };
   const Tensors expected = compute();
   on_cuda([&] {
     const Tensors actual = compute();
     check_close(actual[0], expected[0], {1e-5, 0});
-    check_close(actual[1], expected[1], {2e-2, 5e-2 / std::sqrt(width)});
-    check_close(actual[2], expected[2], {2e-2, classes == 3 ? 2e-2 * std::sqrt(rows) : 3e-2});
+    check_close(actual[1], expected[1], {2e-2, 5e-2 / std::sqrt(h.width)});
+    check_close(actual[2], expected[2], {2e-2, 3e-2 * std::sqrt(1 + h.rows / h.classes)});
   });
+}
+
+TEST_CASE("the output layer without stored logits agrees with the CPU, however wrong the model") {
+  for (const double sharpness : {1, 8, 300}) {  // the last is past where the weights overflow
+    compare_head({sized(140, 1500), sized(8, 136), sized(203, 50257), sharpness});
+    compare_head({sized(128, 9001), 8, 8, sharpness});
+  }
+}
+
+TEST_CASE("it also does so with one gradient, without targets, and for wide rows") {
+  compare_head({.rows = 130, .width = 8, .classes = 20, .trains_hidden = false});
+  compare_head({.rows = 130, .width = 8, .classes = 20, .trains_weight = false});
+  compare_head({.rows = 130, .width = 8, .classes = 20, .ignores_every = 1});
+  compare_head({sized(130, 2500), sized(72, 1032), sized(72, 1100)});
 }
 
 TEST_CASE("the output layer agrees with the CPU, for a vocabulary of any size") {
