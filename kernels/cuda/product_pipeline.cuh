@@ -144,7 +144,7 @@ __device__ __forceinline__ Corner corner_of(const Sizes& n, int turn) {
 
 __device__ __forceinline__ void fill_stages(Shared& shared, const CUtensorMap& a,
                                             const CUtensorMap& b, const Sizes& n) {
-  const int own_rows = blockIdx.x % kPair * (kTileColumns / kPair);
+  const int own_rows = blockIdx.x % kPair * (kSquare / kPair);
   Slot slot(0);
   for (int turn = 0;; ++turn) {
     const Corner corner = corner_of(n, turn);
@@ -156,8 +156,11 @@ __device__ __forceinline__ void fill_stages(Shared& shared, const CUtensorMap& a
       await(shared.emptied[slot.stage], slot.parity ^ 1);
       expect_bytes(filled, sizeof stage);
       start_box<false>(stage.a, a, corner.row, term, filled);
-      start_box<true>(reinterpret_cast<uint4*>(stage.b) + own_rows * kInWord, b,
-                      corner.column + own_rows, term, filled);
+#pragma unroll
+      for (int j = 0; j < kTileAcross; ++j) {
+        start_box<true>(stage.b[j].word(own_rows, 0), b, corner.column + j * kSquare + own_rows,
+                        term, filled);
+      }
     }
   }
 }
@@ -250,8 +253,8 @@ void fused_product(const View& a, const View& b, const Epilogue& epilogue, Strea
       .attrs = &pairs,
       .numAttrs = 1};
   const ProfilerRange range;
-  check(cudaLaunchKernelEx(&launch, kernel, map_of(a, kTileRows), map_of(b, kTileColumns / kPair),
-                           n, epilogue),
+  check(cudaLaunchKernelEx(&launch, kernel, map_of(a, kTileRows), map_of(b, kSquare / kPair), n,
+                           epilogue),
         "starting a product");
 }
 
