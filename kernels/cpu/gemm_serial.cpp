@@ -226,16 +226,15 @@ void multiply_serially(const Gemm& g) {
   buffers.row = buffers.bias + kMostColumns;
   const Matrix spare{buffers.row + kMostColumns, columns};
 
-  // Even without columns there may be row sums.
-  const int64_t across = std::max<int64_t>(cpu::ceil_div(g.n, columns), 1);
-  for (int64_t block = 0; block / across * rows < g.m; ++block) {
-    const int64_t row = block / across * rows;
-    const int64_t column = block % across * columns;
-    const int64_t next = std::min(column + columns, g.n);
-    const Gemm part = cpu::part_of(g, row, std::min(rows, g.m - row), column, next - column);
-    const Lookahead next_columns(g.b.from(0, next), next < g.n ? std::min(depth, g.k) : 0,
-                                 std::min(columns, g.n - next));
-    multiply_columns(part, depth, spare, buffers, next_columns);
+  for (int64_t row = 0; row < g.m; row += rows) {
+    // Even without columns there may be row sums.
+    for (int64_t column = 0; column < std::max<int64_t>(g.n, 1); column += columns) {
+      const int64_t next = std::min(column + columns, g.n);
+      const Gemm part = cpu::part_of(g, row, std::min(rows, g.m - row), column, next - column);
+      const Lookahead next_columns(g.b.from(0, next), next < g.n ? std::min(depth, g.k) : 0,
+                                   std::min(columns, g.n - next));
+      multiply_columns(part, depth, spare, buffers, next_columns);
+    }
   }
 }
 
