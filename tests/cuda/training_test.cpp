@@ -7,6 +7,8 @@
 #include "dist/gpus.hpp"
 #include "dist/mpi/library.hpp"
 #include "dist/world.hpp"
+#include "lockstep/autograd/ops/arithmetic.hpp"
+#include "lockstep/autograd/ops/linear_cross_entropy.hpp"
 #include "lockstep/nn/models/gpt2.hpp"
 #include "lockstep/nn/optimizers/adam.hpp"
 #include "lockstep/runtime/random.hpp"
@@ -92,6 +94,37 @@ TEST_CASE("GPT-2 trains on cuda close to the CPU, with the same bits under every
   for (size_t i = 0; i < first.numbers.size(); ++i) {
     CHECK(first.numbers[i] == Approx(on_cpu.numbers[i]).epsilon(tolerance));
   }
+}
+
+// The other weight comes first, so that this one does not start its unit.
+TEST_CASE("the output layer without stored logits has the same bits under every layout") {
+  constexpr int64_t kRows = 130;
+  const RankBody body = [](const Layout& layout, Observed& observed) {
+    Bag model;
+    const Tensor scale = model.add("scale", {0.5, 1, 0.25});
+    const Tensor weight =
+        model.add("weight", random_tensor({kVocab * 8}, 2).to_vector(), Shape{kVocab, 8});
+    Engine engine(model, AdamW({.lr = 0.01}), Trainer::recipe(DType::bfloat16), layout);
+    std::vector<int64_t> targets(kRows);
+    for (int64_t i = 0; i < kRows; ++i) targets[i] = i * 7 % kVocab;
+    for (int step = 0; step < 2; ++step) {
+      for (const MicroBatch micro : engine.micro_batches()) {
+        const Tensor hidden = random_tensor({kRows, 8}, micro.index) * scale.sum();
+        linear_cross_entropy(hidden, weight, index_tensor(targets, {kRows})).backward();
+      }
+      observed.add(engine.step().loss);
+    }
+    observed.add(engine.weights_hash());
+  };
+  on_cuda([&] {
+    const Observed first = run_in({}, body);
+    const Offload cpu = Offload::cpu;
+    for (const Setting& setting : std::vector<Setting>{
+             {.ranks = 3, .layout = {.stage = 3}}, {.ranks = 2, .layout = {3, cpu, cpu, cpu}}}) {
+      INFO(setting.describe());
+      check_same(run_in(setting, body), first);
+    }
+  });
 }
 
 int64_t host_waits() {
