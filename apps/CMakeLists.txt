@@ -1,5 +1,8 @@
-lockstep_folder(apps USES zero LINKS yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json
-                CLI11::CLI11 EXCLUDE "^main")
+lockstep_folder(apps USES zero models
+                ROOMS config deepspeed settings train text compare verify doctor command .
+                LINKS yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json CLI11::CLI11
+                      PkgConfig::utf8proc
+                EXCLUDE "^main")
 set_property(SOURCE version.cpp PROPERTY COMPILE_DEFINITIONS LOCKSTEP_VERSION="${PROJECT_VERSION}")
 target_link_options(lockstep PRIVATE LINKER:--build-id=sha1)
 if(LOCKSTEP_SANITIZE MATCHES thread)  # it has no threads of its own

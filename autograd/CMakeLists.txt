@@ -1,2 +1,2 @@
-lockstep_folder(autograd USES kernels)
+lockstep_folder(autograd USES kernels ROOMS tape recompute ops .)
 target_compile_options(lockstep_autograd PRIVATE ${LOCKSTEP_BOOKKEEPING_OPTIONS})

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "autograd/tensor_impl.hpp"
-#include "runtime/context.hpp"
+#include "autograd/tape/tensor_impl.hpp"
+#include "runtime/device/backend.hpp"
 
 namespace lockstep {
 namespace {
@@ -50,7 +50,7 @@ void write_in_place(const Tensor& tensor, const std::function<void(const View&)>
   if (recorded) {
     fail_op(op, "the graph cannot record this change; make it under NoGrad, or inside an Op");
   }
-  const View view = tensor;
+  const View view = acquire(tensor);
   try {
     write(view);
   } catch (...) {
@@ -60,6 +60,6 @@ void write_in_place(const Tensor& tensor, const std::function<void(const View&)>
   mark_written(tensor);
 }
 
-void* cuda_stream() { return Context::current().stream(Device::cuda).native(); }
+void* cuda_stream() { return current_stream(Device::cuda).native(); }
 
 }  // namespace lockstep

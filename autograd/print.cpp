@@ -2,6 +2,7 @@
 #include <cmath>
 #include <ostream>
 
+#include "autograd/tape/arrays.hpp"
 #include "lockstep/autograd/grad.hpp"
 #include "runtime/fail.hpp"
 
@@ -119,7 +120,7 @@ std::string to_string(const Tensor& tensor) {
   const bool has_values = tensor.numel() > 0 && tensor.device() != Device::meta;
   if (has_values) {
     const NoGrad no_grad;
-    const View held = tensor;  // so that a sharded parameter is fetched once
+    const View held = acquire(tensor);  // so that a sharded parameter is fetched once
     Printer(tensor).append(text);
   } else {
     text += tensor.numel() == 0 ? "[]" : "...";

@@ -4,13 +4,13 @@
 //   bench_matmul --peak   only the peak, in GFLOP/s
 //
 // LOCKSTEP_THREADS sets the number of threads.
-#include "kernels/cpu/targets.hpp"
+#include "kernels/simd/targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "bench/matmul.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/simd-inl.hpp"
+#include "kernels/simd/simd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::kernels::HWY_NAMESPACE {
@@ -46,9 +46,9 @@ HWY_AFTER_NAMESPACE();
 #include <numeric>
 #include <string_view>
 
-#include "kernels/cpu/gemm.hpp"
-#include "runtime/array.hpp"
-#include "runtime/parallel.hpp"
+#include "kernels/matmul/cpu/gemm.hpp"
+#include "runtime/memory/array.hpp"
+#include "runtime/threads/parallel.hpp"
 
 namespace lockstep::kernels {
 namespace {
@@ -105,7 +105,7 @@ double measure_peak() {
 }
 
 View filled(int64_t rows, int64_t columns) {
-  View view = Array::empty({rows, columns}, DType::float32, Device::cpu);
+  View view = acquire(Array::empty({rows, columns}, DType::float32, Device::cpu));
   for (int64_t i = 0; i < view.numel(); ++i) {
     view.data<float>()[i] = static_cast<float>(i * 7919 % 2003 - 1001) / 1237;
   }

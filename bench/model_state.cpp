@@ -4,7 +4,7 @@
 
 #include "lockstep/apps/config.hpp"
 #include "lockstep/dist/job.hpp"
-#include "lockstep/nn/models/gpt2.hpp"
+#include "lockstep/models/gpt2.hpp"
 #include "lockstep/nn/optimizers/adam.hpp"
 #include "lockstep/runtime/memory.hpp"
 #include "lockstep/zero/engine.hpp"

@@ -5,7 +5,7 @@
 
 #include "bench/steps.hpp"
 #include "lockstep/autograd/ops/create.hpp"
-#include "lockstep/nn/models/gpt2.hpp"
+#include "lockstep/models/gpt2.hpp"
 #include "lockstep/nn/optimizers/adam.hpp"
 
 using namespace lockstep;

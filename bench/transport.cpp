@@ -11,8 +11,8 @@
 
 #include "dist/world.hpp"
 #include "lockstep/dist/job.hpp"
-#include "runtime/array.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/memory/array.hpp"
 
 namespace {
 
@@ -52,8 +52,8 @@ class Traffic {
       const int64_t slice = floats / world_size();
       for (int peer = 0; peer < world_size(); ++peer) {
         if (peer == rank()) continue;
-        sends.push_back({peer, from_.flat(offset_, slice)});
-        receives.push_back({peer, to_.flat(offset_, slice)});
+        sends.push_back({peer, acquire(from_.flat(offset_, slice))});
+        receives.push_back({peer, acquire(to_.flat(offset_, slice))});
         offset_ += slice;
       }
     }
@@ -65,7 +65,7 @@ class Traffic {
  private:
   static Array touched(int64_t floats) {
     Array array = Array::empty({floats}, DType::float32, Device::cpu);
-    std::memset(View(array).address, 1, array.bytes());
+    std::memset(acquire(array).address, 1, array.bytes());
     return array;
   }
 

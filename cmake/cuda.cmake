@@ -4,10 +4,11 @@ if(LOCKSTEP_CUDA_LEFT_OUT)
   return()
 endif()
 
-file(GLOB host_sources CONFIGURE_DEPENDS runtime/cuda/*.cpp kernels/cuda/*.cpp dist/cuda/*.cpp)
-set(graph_source ${PROJECT_SOURCE_DIR}/kernels/cuda/attention_graph.cpp)
+file(GLOB host_sources CONFIGURE_DEPENDS
+     runtime/device/cuda/*.cpp kernels/cuda/*.cpp kernels/*/cuda/*.cpp dist/transports/cuda/*.cpp)
+set(graph_source ${PROJECT_SOURCE_DIR}/kernels/attention/cuda/attention_graph.cpp)
 list(REMOVE_ITEM host_sources ${graph_source})
-file(GLOB LOCKSTEP_CUDA_KERNELS CONFIGURE_DEPENDS kernels/cuda/*.cu)
+file(GLOB LOCKSTEP_CUDA_KERNELS CONFIGURE_DEPENDS kernels/*/cuda/*.cu)
 
 add_library(lockstep_cuda_settings INTERFACE)
 target_include_directories(lockstep_cuda_settings
@@ -16,7 +17,7 @@ target_link_libraries(lockstep_cuda_settings INTERFACE lockstep_cuda_headers fmt
 
 add_library(lockstep_cuda_host OBJECT ${host_sources})
 target_link_libraries(lockstep_cuda_host PRIVATE lockstep_cuda_settings)
-lockstep_unite(lockstep_cuda_host ${host_sources})
+lockstep_unite(lockstep_cuda_host ONE_UNIT ${host_sources})
 
 add_library(lockstep_cuda MODULE ${LOCKSTEP_CUDA_KERNELS} ${graph_source})
 target_link_libraries(lockstep_cuda PRIVATE lockstep lockstep_cuda_host lockstep_cuda_settings

@@ -5,9 +5,10 @@
 
 #include "dist/gpus.hpp"
 #include "dist/wire.hpp"
+#include "runtime/context.hpp"
+#include "runtime/device/gpu.hpp"
 #include "runtime/fail.hpp"
-#include "runtime/gpu.hpp"
-#include "runtime/spans.hpp"
+#include "runtime/profiling/spans.hpp"
 
 namespace lockstep {
 namespace dist {
@@ -22,26 +23,31 @@ class Alone final : public Transport {
   }
 };
 
-thread_local std::shared_ptr<World> current_world;
+std::shared_ptr<World>& current_world() {
+  struct Membership {
+    std::shared_ptr<World> world;
+  };
+  return rank_local<Membership>().world;
+}
 
 }  // namespace
 
 const std::shared_ptr<World>& World::current() {
-  if (!current_world) enter(std::make_unique<Alone>());
-  return current_world;
+  if (!current_world()) enter(std::make_unique<Alone>());
+  return current_world();
 }
 
 void World::enter(std::unique_ptr<Transport> transport) {
-  current_world = std::make_shared<World>(std::move(transport));
+  current_world() = std::make_shared<World>(std::move(transport));
 }
 
 void World::leave(bool failed) {
-  if (!current_world) return;
+  if (!current_world()) return;
   if (!failed) {
-    current_world->meet("ending");
-    current_world->transport().finish();
+    current_world()->barrier("ending");
+    current_world()->transport().finish();
   }
-  const std::shared_ptr<World> world = std::move(current_world);
+  const std::shared_ptr<World> world = std::move(current_world());
   world->service.reset();
   world->transport_.reset();
 }
@@ -66,7 +72,7 @@ Transport& World::transport() {
 
 void World::connect_gpus() {
   if (size_ == 1 || std::exchange(gpus_connected_, true)) return;
-  std::vector<std::string> cards = meet("connecting the GPUs", gpu().identity());
+  std::vector<std::string> cards = all_gather("connecting the GPUs", gpu().identity());
   std::ranges::sort(cards);
   if (std::ranges::adjacent_find(cards) != cards.end()) return;
   transport_ = connect_nccl(transport_, timeout_seconds);
@@ -97,9 +103,9 @@ void World::exchange(const Arrival* arrival) {
   }
 }
 
-std::vector<std::string> World::meet(const std::string& purpose, const std::string& mine) {
+std::vector<std::string> World::all_gather(const std::string& purpose, const std::string& mine) {
   if (purpose.empty()) fail("all_gather needs a purpose, such as \"sharing the accuracy\"");
-  if (meetings_forbidden) {
+  if (collectives_forbidden) {
     fail("{} needs all ranks at once, so it cannot be done inside a loop over micro-batches",
          purpose);
   }
@@ -119,7 +125,7 @@ std::vector<std::string> World::meet(const std::string& purpose, const std::stri
     }
     payloads.push_back(std::move(arrivals[peer].payload));
   }
-  if (service) service->settle();
+  if (service) service->drain();
   return payloads;
 }
 
@@ -129,7 +135,7 @@ int rank() { return dist::World::current()->rank(); }
 int world_size() { return dist::World::current()->size(); }
 
 std::vector<std::string> all_gather(const std::string& purpose, const std::string& mine) {
-  return dist::World::current()->meet(purpose, mine);
+  return dist::World::current()->all_gather(purpose, mine);
 }
 
 }  // namespace lockstep

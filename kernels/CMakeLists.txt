@@ -1,1 +1,2 @@
-lockstep_folder(kernels USES runtime LINKS PkgConfig::highway)
+lockstep_folder(kernels USES runtime ROOMS . simd cuda copy elementwise matmul * ONE_UNIT
+                LINKS PkgConfig::highway)

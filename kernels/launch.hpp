@@ -25,12 +25,20 @@ struct Register {
   }
 };
 
+template <class Kernel>
+constexpr bool kCountsOperations = requires(const Kernel& kernel) {
+  kernel.operations();
+};
+
 Stream& compute_stream(Device device);
+void count_kernel_operations(double operations);
 [[noreturn]] void fail_missing_kernel(const char* name, Device device);
 
-/// Queues the kernel on the rank's compute stream for `device`.
+/// Queues the kernel on the rank's compute stream for `device`. One whose speed is measured in
+/// floating-point operations has a method operations(), which the profiler counts.
 template <class Kernel>
 void launch(Device device, const Kernel& kernel) {
+  if constexpr (kCountsOperations<Kernel>) count_kernel_operations(kernel.operations());
   if (device == Device::meta) return;
   const Implementation<Kernel> function = implementations<Kernel>[static_cast<int>(device)];
   if (function == nullptr) fail_missing_kernel(Kernel::kName, device);

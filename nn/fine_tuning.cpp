@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
-#include "autograd/tensor_impl.hpp"
+#include "autograd/tape/tensor_impl.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "lockstep/autograd/ops/dropout.hpp"
 #include "nn/lazy_parameter.hpp"
 #include "nn/lora.hpp"
-#include "nn/models/construction.hpp"
 #include "nn/module_access.hpp"
 #include "nn/name_pattern.hpp"
+#include "nn/option_checks.hpp"
 
 namespace lockstep {
 namespace {

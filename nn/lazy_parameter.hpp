@@ -1,6 +1,6 @@
 #pragma once
 
-#include "autograd/arrays.hpp"
+#include "autograd/tape/arrays.hpp"
 #include "lockstep/nn/parameter.hpp"
 
 namespace lockstep {

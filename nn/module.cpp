@@ -3,7 +3,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "autograd/tensor_impl.hpp"
+#include "autograd/tape/tensor_impl.hpp"
 #include "nn/module_access.hpp"
 #include "runtime/context.hpp"
 

@@ -5,12 +5,13 @@
 #include <cmath>
 #include <numbers>
 
-#include "kernels/copy.hpp"
+#include "autograd/tape/arrays.hpp"
+#include "kernels/copy/copy.hpp"
 #include "lockstep/autograd/grad.hpp"
 #include "nn/lazy_parameter.hpp"
 #include "runtime/context.hpp"
-#include "runtime/parallel.hpp"
 #include "runtime/scoped_value.hpp"
+#include "runtime/threads/parallel.hpp"
 
 namespace lockstep {
 namespace {
@@ -19,7 +20,7 @@ namespace {
 void fill_array(const Init& init, uint64_t key, int64_t first, const Array& destination) {
   if (destination.device() == Device::meta) return;
   if (destination.device() == Device::cpu) {
-    return init.fill()(View(destination).data<float>(), first, destination.numel(), key);
+    return init.fill()(acquire(destination).data<float>(), first, destination.numel(), key);
   }
   constexpr int64_t kStagedValues = int64_t{1} << 22;
   std::vector<float> values(std::min(kStagedValues, destination.numel()));
@@ -149,8 +150,8 @@ void read_first_values(const Tensor& parameter, int64_t first, const Array& dest
   }
   const NoGrad no_grad;
   const Array part = array_of(parameter.contiguous()).flat(first, destination.numel());
-  kernels::launch(destination.device(),
-                  kernels::Copy{wrap(part).to(destination.device()), destination.flat()});
+  kernels::launch(destination.device(), kernels::Copy{acquire(wrap(part).to(destination.device())),
+                                                      acquire(destination.flat())});
 }
 
 }  // namespace lockstep

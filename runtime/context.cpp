@@ -1,60 +1,47 @@
 #include "runtime/context.hpp"
 
+#include <atomic>
+
 #include "lockstep/runtime/random.hpp"
-#include "runtime/allocator.hpp"
-#include "runtime/fail.hpp"
-#include "runtime/thread_pool.hpp"
 
 namespace lockstep {
 
-Context::Context() = default;
-Context::~Context() = default;
+thread_local constinit Context* Context::current_ = nullptr;
 
-Context& Context::current() {
-  thread_local Context context;
-  return context;
+Context& Context::make_current() {
+  struct EndOfThread {
+    ~EndOfThread() {
+      delete current_;
+      current_ = nullptr;  // a static object's destructor may still ask, and gets a fresh one
+    }
+  };
+  current_ = new Context;
+  thread_local const EndOfThread end_of_thread;
+  return *current_;
 }
 
-const std::shared_ptr<Allocator>& Context::allocator(Device device, Arena arena) {
-  auto& allocator = allocators_[static_cast<int>(device)][static_cast<int>(arena)];
-  if (!allocator) allocator = std::make_shared<Allocator>(device, arena);
-  return allocator;
-}
-
-Stream& Context::stream(Device device, Lane lane) {
-  auto& stream = streams_[static_cast<int>(device)][static_cast<int>(lane)];
-  if (!stream) stream = backend(device).make_stream(lane);
-  return *stream;
-}
-
-ThreadPool& Context::thread_pool() {
-  if (!thread_pool_) thread_pool_ = std::make_unique<ThreadPool>(threads());
-  return *thread_pool_;
-}
-
-int Context::threads() {
-  if (threads_ == 0) threads_ = available_cores();
-  return threads_;
-}
-
-void Context::set_threads(int count) {
-  constexpr int kMostThreads = 1024;
-  if (count < 1 || count > kMostThreads) {
-    fail<InputError>("the thread count must be from 1 to {}, not {}", kMostThreads, count);
+// A part's destructor may use other parts, and so make one again.
+Context::~Context() {
+  while (!made_.empty()) {
+    const Made newest = made_.back();
+    made_.pop_back();
+    newest.destroy(slots_[newest.slot]);
+    slots_[newest.slot] = nullptr;
   }
-  if (count != threads_) thread_pool_.reset();
-  threads_ = count;
+}
+
+size_t Context::new_slot() {
+  static std::atomic<size_t> slots{0};
+  return slots++;
+}
+
+void Context::adopt(size_t slot, void* part, void (*destroy)(void*)) {
+  if (slot >= slots_.size()) slots_.resize(slot + 1);
+  slots_[slot] = part;
+  made_.push_back({slot, destroy});
 }
 
 Device default_device() { return Context::current().default_device; }
-
-void set_default_device(Device device) {
-  backend(device);
-  Context::current().default_device = device;
-}
-
-int num_threads() { return Context::current().threads(); }
-void set_num_threads(int count) { Context::current().set_threads(count); }
 void manual_seed(uint64_t seed) { Context::current().random = {.key = seed}; }
 
 }  // namespace lockstep

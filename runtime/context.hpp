@@ -1,30 +1,31 @@
 #pragma once
 
-#include <memory>
+#include <vector>
 
-#include "runtime/backend.hpp"
+#include "lockstep/runtime/device.hpp"
 #include "runtime/label.hpp"
 #include "runtime/random_state.hpp"
 
 namespace lockstep {
 
-class Allocator;
-class ThreadPool;
-
-/// A rank's share of the runtime. It belongs to the thread that runs the rank, so ranks can be
-/// threads of one process.
+/// All that a rank has to itself. It belongs to the thread that runs the rank, so ranks can be
+/// threads of one process. Other rooms keep their state in it as parts: see rank_local().
 class Context {
  public:
-  static Context& current();
+  static Context& current() { return current_ != nullptr ? *current_ : make_current(); }
 
-  Context();
-  ~Context();
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
 
-  const std::shared_ptr<Allocator>& allocator(Device device, Arena arena = Arena::compute);
-  Stream& stream(Device device, Lane lane = Lane::compute);
-  ThreadPool& thread_pool();
-  int threads();
-  void set_threads(int count);
+  /// Made on first use. Parts end with the thread, the newest first.
+  template <class Part>
+  Part& part() {
+    static const size_t slot = new_slot();
+    if (slot >= slots_.size() || slots_[slot] == nullptr) {
+      adopt(slot, new Part(), [](void* part) { delete static_cast<Part*>(part); });
+    }
+    return *static_cast<Part*>(slots_[slot]);
+  }
 
   Device default_device = Device::cpu;
   Label label;
@@ -32,12 +33,28 @@ class Context {
   uint64_t storages_made = 0;
 
  private:
-  static constexpr int kDevices = 3;
+  struct Made {
+    size_t slot;
+    void (*destroy)(void*);
+  };
 
-  std::unique_ptr<Stream> streams_[kDevices][3];
-  std::shared_ptr<Allocator> allocators_[kDevices][2];
-  std::unique_ptr<ThreadPool> thread_pool_;
-  int threads_ = 0;
+  Context() = default;
+  ~Context();
+
+  static Context& make_current();
+  static size_t new_slot();
+  void adopt(size_t slot, void* part, void (*destroy)(void*));
+
+  static thread_local constinit Context* current_;
+
+  std::vector<void*> slots_;
+  std::vector<Made> made_;  // in the order of making
 };
+
+/// The calling rank's one `Part`. Use it in place of a thread_local variable.
+template <class Part>
+Part& rank_local() {
+  return Context::current().part<Part>();
+}
 
 }  // namespace lockstep

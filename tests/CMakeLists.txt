@@ -3,7 +3,7 @@ add_library(lockstep_test_settings INTERFACE)
 target_include_directories(lockstep_test_settings INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(lockstep_test_settings
   INTERFACE lockstep fmt::fmt Catch2::Catch2 Eigen3::Eigen nlohmann_json::nlohmann_json
-            Threads::Threads)
+            Threads::Threads PkgConfig::utf8proc)
 # Tests spend their time in the library, and compile several times faster unoptimised.
 target_compile_options(lockstep_test_settings INTERFACE -O0)
 
@@ -78,3 +78,12 @@ target_link_libraries(apps_logits PRIVATE lockstep_test_settings)
 # scripts/check-package builds it as a user would. Here it is only listed, for clang-tidy.
 add_library(package_reverser OBJECT EXCLUDE_FROM_ALL package/reverser.cpp)
 target_link_libraries(package_reverser PRIVATE lockstep)
+
+# What a program could use in an earlier release. It sees the public headers alone.
+add_executable(released_api package/released_api.cpp)
+set_target_properties(released_api PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_link_libraries(released_api PRIVATE lockstep Eigen3::Eigen)
+target_compile_options(released_api PRIVATE -O0)
+add_test(NAME released_api
+         COMMAND sh -c [[folder=$(mktemp -d) && trap 'rm -r "$folder"' EXIT && "$0" "$folder/new"]]
+                 $<TARGET_FILE:released_api>)

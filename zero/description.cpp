@@ -1,5 +1,6 @@
 // What an engine says of its layout at the start of a run.
 #include "zero/engine_state.hpp"
+#include "zero/step/settings.hpp"
 
 namespace lockstep::zero {
 namespace {
@@ -14,11 +15,11 @@ struct StateBytes {
 StateBytes state_bytes(const EngineState& engine) {
   constexpr int64_t kFloat = element_size(DType::float32);
   StateBytes bytes;
-  for (const auto& parameter : engine.parameters) {
+  for (const Parameter* parameter : engine.model.parameters()) {
     const Weights& weights = parameter->weights();
     bytes.weights += weights.held.count * element_size(weights.working.dtype());
-    if (!parameter->tensor.requires_grad() || parameter->group < 0) continue;
-    const UpdateRule& rule = *engine.optimizer.param_groups()[parameter->group].rule;
+    if (!parameter->tensor().requires_grad() || parameter->group() == Parameter::kNoGroup) continue;
+    const UpdateRule& rule = engine.optimizer.rule_of(*parameter);
     const auto copies = static_cast<int64_t>(rule.state_names().size()) + (weights.master ? 1 : 0);
     bytes.gradients += parameter->shard().count * kFloat;
     bytes.optimizer += weights.updated.count * kFloat * copies;
@@ -36,10 +37,11 @@ std::string placed(const char* what, int64_t bytes, Offload offload) {
 }
 
 std::vector<std::string> notes(const EngineState& engine) {
-  const Layout& layout = engine.layout;
+  const Layout& layout = engine.model.layout();
+  const int ranks = engine.model.ranks();
   const Recipe& recipe = engine.recipe;
   std::vector<std::string> notes;
-  if (layout.stage > 0 && engine.ranks == 1 && layout.offload_params == Offload::none) {
+  if (layout.stage > 0 && ranks == 1 && layout.offload_params == Offload::none) {
     notes.push_back(fmt::format("stage {} saves nothing on one rank", layout.stage));
   }
   const bool to_host = layout.offload_optimizer == Offload::cpu ||
@@ -48,14 +50,14 @@ std::vector<std::string> notes(const EngineState& engine) {
   if (to_host && layout.device == Device::cpu) {
     notes.emplace_back("offload to the cpu saves nothing when the device is the cpu; disk would");
   }
-  if (engine.ranks == 1 && (recipe.presum > 1 || recipe.reduce_dtype != DType::float32)) {
+  if (ranks == 1 && (recipe.presum > 1 || recipe.reduce_dtype != DType::float32)) {
     notes.emplace_back(
         "presum and reduce_dtype cut no traffic on one rank, but still set the bits");
   }
-  const int64_t groups = (engine.micro_batch_count() + recipe.presum - 1) / recipe.presum;
-  if (groups % engine.ranks != 0) {
+  const int64_t groups = (micro_batch_count(recipe) + recipe.presum - 1) / recipe.presum;
+  if (groups % ranks != 0) {
     notes.push_back(fmt::format("{} of {} ranks have no micro-batch in the last round of a step",
-                                engine.ranks - groups % engine.ranks, engine.ranks));
+                                ranks - groups % ranks, ranks));
   }
   return notes;
 }
@@ -63,16 +65,17 @@ std::vector<std::string> notes(const EngineState& engine) {
 }  // namespace
 
 std::string describe(const EngineState& engine) {
-  const Layout& layout = engine.layout;
+  const Layout& layout = engine.model.layout();
+  const int ranks = engine.model.ranks();
   const Recipe& recipe = engine.recipe;
-  const int64_t count = engine.micro_batch_count();
-  const int64_t round = engine.ranks * recipe.presum;
+  const int64_t count = micro_batch_count(recipe);
+  const int64_t round = ranks * recipe.presum;
   const int64_t accumulated =
       count / round * recipe.presum + std::min(count % round, recipe.presum);
-  std::string text = fmt::format(
-      "{} on {} in {}, ZeRO stage {}; a step is {} of {}, accumulation {}\n",
-      counted(engine.ranks, "rank", "ranks"), layout.device, recipe.precision, layout.stage,
-      counted(count, "micro-batch", "micro-batches"), recipe.micro_batch, accumulated);
+  std::string text =
+      fmt::format("{} on {} in {}, ZeRO stage {}; a step is {} of {}, accumulation {}\n",
+                  counted(ranks, "rank", "ranks"), layout.device, recipe.precision, layout.stage,
+                  counted(count, "micro-batch", "micro-batches"), recipe.micro_batch, accumulated);
   const StateBytes bytes = state_bytes(engine);
   text += fmt::format("a rank holds {}, {} and {}\n",
                       placed("weights", bytes.weights, layout.offload_params),

@@ -2,8 +2,8 @@
 
 #include "lockstep/autograd/grad.hpp"
 #include "nn/eval_mode.hpp"
-#include "zero/batch_loop.hpp"
-#include "zero/coordinator.hpp"
+#include "zero/engine_state.hpp"
+#include "zero/step/batch_loop.hpp"
 
 namespace lockstep {
 
@@ -29,29 +29,32 @@ Engine::Engine(ModuleBase& model, Optimizer optimizer, const Recipe& recipe, con
 Engine::~Engine() = default;
 
 MicroBatches Engine::micro_batches() {
-  return MicroBatches(zero::BatchLoop::for_training(*state_));
+  return MicroBatches(zero::BatchLoop::for_training(state_->accumulation, state_->recipe,
+                                                    state_->stepper.position()));
 }
 
-StepResult Engine::step() { return zero::take_step(*state_); }
+StepResult Engine::step() { return state_->stepper.step(); }
 
 void Engine::zero_grad() {
-  for (const auto& parameter : state_->parameters) parameter->zero_grad();
+  for (const zero::Parameter* parameter : state_->model.parameters())
+    parameter->tensor().zero_grad();
 }
 
 double Engine::evaluate(int64_t samples, const std::function<Tensor(const MicroBatch&)>& measure) {
   if (samples < 1) fail("evaluate needs at least one sample, not {}", samples);
-  const EvalMode eval_mode(state_->model);
+  const EvalMode eval_mode(state_->model.module());
   const NoGrad no_grad;
-  const auto loop = zero::BatchLoop::for_evaluation(*state_, samples);
+  const auto loop = zero::BatchLoop::for_evaluation(state_->accumulation, state_->recipe,
+                                                    state_->stepper.position(), samples);
   for (loop->begin(); !loop->done(); loop->advance()) {
     loop->record_measure(measure(loop->current()));
   }
   return zero::weighted_mean(loop->records());
 }
 
-int64_t Engine::steps_taken() const { return state_->progress.steps; }
-std::vector<ParamGroup>& Engine::param_groups() { return state_->optimizer.param_groups(); }
-std::string Engine::weights_hash() { return zero::weights_hash(*state_); }
+int64_t Engine::steps_taken() const { return state_->stepper.position().steps; }
+std::vector<ParamGroup>& Engine::param_groups() { return state_->optimizer.groups(); }
+std::string Engine::weights_hash() { return zero::weights_hash(state_->model, state_->world()); }
 std::string Engine::describe() const { return zero::describe(*state_); }
 
 }  // namespace lockstep

@@ -2,10 +2,9 @@
 
 #include <cmath>
 
-#include "zero/content_hash.hpp"
-#include "zero/coordinator.hpp"
+#include "zero/comm/content_hash.hpp"
 #include "zero/engine_state.hpp"
-#include "zero/gradient_norm.hpp"
+#include "zero/step/gradient_norm.hpp"
 
 namespace lockstep {
 namespace {
@@ -13,16 +12,17 @@ namespace {
 /// Of the values that the update will see: the layout decides when a factor is applied.
 zero::ContentHash hash_own_shard(const zero::Parameter& parameter) {
   zero::ContentHash hash;
-  const zero::Shelf& sum = parameter.sum.values();
+  const zero::ShardedGradient& gradient = parameter.gradient();
+  const zero::StateBuffer& sum = gradient.values();
   std::vector<float> values;
-  zero::for_each_piece(sum.count(), zero::Shelf::kPiece / 8, [&](zero::Range piece) {
+  zero::for_each_piece(sum.count(), zero::StateBuffer::kPiece / 8, [&](zero::Range piece) {
     values.resize(piece.count);
     sum.borrow(piece).download(values.data());
     for (float& value : values) {
-      value = value * parameter.sum.pending_factor() * parameter.normaliser;
+      value = value * gradient.pending_factor() * gradient.normaliser();
       if (std::isnan(value)) value = NAN;  // a NaN's payload follows the order of operands
     }
-    hash.add(parameter.name, parameter.shard().begin + piece.begin,
+    hash.add(parameter.name(), parameter.shard().begin + piece.begin,
              std::as_bytes(std::span(values)), sizeof(float));
   });
   return hash;
@@ -31,23 +31,21 @@ zero::ContentHash hash_own_shard(const zero::Parameter& parameter) {
 }  // namespace
 
 std::vector<std::pair<std::string, double>> gradient_norms(Engine& engine) {
-  dist::World& world = engine.state().coordinator().world();
+  dist::World& world = engine.state().world();
   std::vector<std::pair<std::string, double>> norms;
-  for (const auto& parameter : engine.state().parameters) {
-    if (!parameter->sum) continue;
-    norms.emplace_back(parameter->name,
-                       zero::gradient_norm(world, {parameter.get()}, "measuring each gradient"));
+  for (zero::Parameter* parameter : engine.state().model.parameters_with_gradients()) {
+    norms.emplace_back(parameter->name(),
+                       zero::gradient_norm(world, {parameter}, "measuring each gradient"));
   }
   return norms;
 }
 
 std::vector<std::pair<std::string, std::string>> gradient_hashes(Engine& engine) {
-  dist::World& world = engine.state().coordinator().world();
+  dist::World& world = engine.state().world();
   std::vector<std::pair<std::string, std::string>> hashes;
-  for (const auto& parameter : engine.state().parameters) {
-    if (!parameter->sum) continue;
+  for (zero::Parameter* parameter : engine.state().model.parameters_with_gradients()) {
     const auto hash = hash_own_shard(*parameter).summed_over_ranks(world, "hashing each gradient");
-    hashes.emplace_back(parameter->name, fmt::format("{:016x}", hash.high));
+    hashes.emplace_back(parameter->name(), fmt::format("{:016x}", hash.high));
   }
   return hashes;
 }

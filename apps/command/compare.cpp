@@ -8,7 +8,7 @@
 #include <fstream>
 
 #include "apps/command/command.hpp"
-#include "apps/train/progress.hpp"
+#include "apps/train/progress_bar.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep::command {

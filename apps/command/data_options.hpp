@@ -2,7 +2,7 @@
 #pragma once
 
 #include "apps/command/command.hpp"
-#include "lockstep/nn/corpus.hpp"
+#include "lockstep/data/corpus.hpp"
 
 namespace lockstep::command {
 

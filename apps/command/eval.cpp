@@ -2,10 +2,10 @@
 #include <cstring>
 
 #include "apps/command/data_options.hpp"
-#include "apps/train/settings.hpp"
+#include "apps/settings/settings.hpp"
 #include "lockstep/apps/language_modeling.hpp"
 #include "lockstep/autograd/grad.hpp"
-#include "lockstep/nn/dataset.hpp"
+#include "lockstep/data/dataset.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep::command {

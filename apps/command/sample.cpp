@@ -1,8 +1,8 @@
 #include "apps/command/command.hpp"
 #include "apps/command/data_options.hpp"
 #include "lockstep/apps/language_modeling.hpp"
-#include "lockstep/nn/chat.hpp"
-#include "lockstep/nn/generate.hpp"
+#include "lockstep/data/chat.hpp"
+#include "lockstep/models/generate.hpp"
 
 namespace lockstep::command {
 namespace {

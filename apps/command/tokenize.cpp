@@ -2,7 +2,8 @@
 #include <filesystem>
 
 #include "apps/command/data_options.hpp"
-#include "lockstep/nn/hub.hpp"
+#include "lockstep/models/hub.hpp"
+#include "lockstep/models/tokenizer_folder.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep::command {

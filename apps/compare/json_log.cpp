@@ -1,6 +1,6 @@
 #include "apps/compare/log_table.hpp"
 #include "runtime/fail.hpp"
-#include "runtime/json.hpp"
+#include "runtime/io/json.hpp"
 
 namespace lockstep::apps {
 namespace {

@@ -9,7 +9,7 @@
 #include "apps/compare/log_table.hpp"
 #include "apps/config/numbers.hpp"
 #include "apps/config/words.hpp"
-#include "lockstep/nn/text.hpp"
+#include "lockstep/data/text.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep::apps {

@@ -9,9 +9,9 @@
 #include "apps/config/yaml.hpp"
 #include "apps/train/logs.hpp"
 #include "apps/train/run_folder.hpp"
-#include "lockstep/nn/text.hpp"
+#include "lockstep/data/text.hpp"
 #include "runtime/fail.hpp"
-#include "runtime/json.hpp"
+#include "runtime/io/json.hpp"
 
 namespace lockstep::apps {
 namespace {

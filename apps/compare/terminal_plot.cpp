@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "apps/compare/chart.hpp"
+#include "data/text/utf8.hpp"
 
 namespace lockstep::apps {
 namespace {
@@ -62,8 +63,9 @@ class Canvas {
     std::string text(bool graphics) const {
       if (dots == 0) return " ";
       if (!graphics) return is_shared ? "*" : letter_of(run);
-      const std::string braille{'\xE2', static_cast<char>(0xA0 + dots / 64),
-                                static_cast<char>(0x80 + dots % 64)};
+      constexpr char32_t kBlankBraille = 0x2800;
+      std::string braille;
+      utf8::append(braille, kBlankBraille + dots);
       return is_shared ? braille : in_colour_of(run, braille);
     }
   };

@@ -125,10 +125,14 @@ std::string Config::describe(const std::string& key) const {
                      is_set(key) ? setting(key).origin : "the default");
 }
 
-void Config::reject(const std::string& key, const std::string& problem) const {
+std::string Config::start_of_rejection(const std::string& key) const {
   const std::string& origin = is_set(key) ? setting(key).origin : file_;
-  fail<InputError>("{}{} is {}{}, but {}", origin.empty() ? "" : origin + ": ", key,
-                   spell(items(key)), is_set(key) ? "" : " by default", problem);
+  return fmt::format("{}{} is {}{}, but ", origin.empty() ? "" : origin + ": ", key,
+                     spell(items(key)), is_set(key) ? "" : " by default");
+}
+
+void Config::reject(const std::string& key, const std::string& problem) const {
+  throw InputError(start_of_rejection(key) + problem);
 }
 
 std::string Config::to_yaml() const {

@@ -5,6 +5,7 @@
 
 #include "apps/config/numbers.hpp"
 #include "apps/config/words.hpp"
+#include "data/text/utf8.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep::apps {
@@ -18,13 +19,6 @@ constexpr std::string_view kPunctuation = "{}[],:";
 
 std::string trimmed(std::string_view text) {
   return std::string(text.substr(0, text.find_last_not_of(" \t") + 1));
-}
-
-void append_utf8(std::string& text, uint32_t code) {
-  constexpr uint32_t kLeads[] = {0, 0xC0, 0xE0, 0xF0};
-  const int extra = (code >= 0x80 ? 1 : 0) + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);
-  text += static_cast<char>(kLeads[extra] | code >> (6 * extra));
-  for (int i = extra - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3F));
 }
 
 class Parser {
@@ -162,7 +156,7 @@ class Parser {
     while (!take(mark)) {
       if (rest_.empty() || at("\n")) refuse("the text's closing quote is missing. Add it.");
       if (take("\\")) {
-        append_utf8(text, escaped());
+        utf8::append(text, escaped());
       } else {
         text += advance(1);
       }

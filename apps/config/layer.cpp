@@ -5,7 +5,7 @@
 #include "apps/config/words.hpp"
 #include "apps/config/yaml.hpp"
 #include "lockstep/apps/config.hpp"
-#include "lockstep/nn/text.hpp"
+#include "lockstep/data/text.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep {

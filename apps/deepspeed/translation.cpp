@@ -3,7 +3,7 @@
 #include "apps/config/hjson.hpp"
 #include "apps/config/numbers.hpp"
 #include "apps/config/words.hpp"
-#include "lockstep/nn/text.hpp"
+#include "lockstep/data/text.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep::apps::deepspeed {

@@ -6,7 +6,7 @@
 #include "lockstep/autograd/ops/convolution.hpp"
 #include "lockstep/autograd/ops/linear.hpp"
 #include "lockstep/autograd/ops/normalization.hpp"
-#include "lockstep/nn/models/gpt2.hpp"
+#include "lockstep/models/gpt2.hpp"
 #include "lockstep/nn/optimizers/sgd.hpp"
 #include "lockstep/runtime/random.hpp"
 #include "lockstep/zero/engine.hpp"

@@ -1,9 +1,7 @@
-// Which part of the model is trained.
-#include <algorithm>
+#include "apps/text/adaptation.hpp"
+#include "lockstep/nn/module.hpp"
 
-#include "apps/text/sections.hpp"
-#include "lockstep/nn/fine_tuning.hpp"
-#include "runtime/fail.hpp"
+#include <algorithm>
 
 namespace lockstep::apps {
 namespace {
@@ -23,43 +21,38 @@ const RegisterKeys adaptation_keys{
      "The linear layers of the blocks that get an adapter, such as q_proj; all for all."},
 };
 
-/// Reports an InputError of `change` at the key's line.
-void blaming(const Config& config, const std::string& key, const std::function<void()>& change) {
-  try {
-    change();
-  } catch (const InputError& error) {
-    config.reject(key, error.what());
-  }
-}
-
-void add_adapters(const Config& config, ModuleBase& model) {
-  LoraOptions options{.rank = config.integer("model.lora.rank"),
-                      .dropout = config.number("model.lora.dropout")};
-  options.alpha = config.is("model.lora.alpha", "auto") ? 2 * static_cast<double>(options.rank)
-                                                        : config.number("model.lora.alpha");
-  if (!config.is("model.lora.targets", "all")) options.targets = config.items("model.lora.targets");
-  blaming(config, "model.lora.targets", [&] { apply_lora(model, options); });
-}
-
-}  // namespace
-
-bool trains_part(const Config& config) {
-  return config.integer("model.lora.rank") > 0 || !config.is("model.freeze", "none");
-}
-
-void adapt_model(const Config& config, ModuleBase& model) {
-  if (config.integer("model.lora.rank") > 0) {
-    add_adapters(config, model);
-  } else if (!config.is_set("model.lora.rank")) {
+std::optional<LoraOptions> read_lora(const Config& config) {
+  if (!config.is_set("model.lora.rank")) {
     for (const char* key : {"model.lora.alpha", "model.lora.dropout", "model.lora.targets"}) {
       if (config.is_default(key)) continue;
       config.reject(key, "LoRA is off without model.lora.rank. Set that too, such as to 8.");
     }
   }
-  if (config.is("model.freeze", "none")) return;
-  blaming(config, "model.freeze", [&] { freeze(model, config.items("model.freeze")); });
+  if (config.integer("model.lora.rank") == 0) return {};
+  LoraOptions options{.rank = config.integer("model.lora.rank"),
+                      .dropout = config.number("model.lora.dropout")};
+  options.alpha = config.is("model.lora.alpha", "auto") ? 2 * static_cast<double>(options.rank)
+                                                        : config.number("model.lora.alpha");
+  if (!config.is("model.lora.targets", "all")) options.targets = config.items("model.lora.targets");
+  return options;
+}
+
+}  // namespace
+
+Adaptation read_adaptation(const Config& config) {
+  Adaptation adaptation{.lora = read_lora(config),
+                        .targets_key = {config, "model.lora.targets"},
+                        .freeze_key = {config, "model.freeze"}};
+  if (!config.is("model.freeze", "none")) adaptation.frozen = config.items("model.freeze");
+  return adaptation;
+}
+
+void Adaptation::apply_to(ModuleBase& model) const {
+  if (lora) targets_key.during([&] { apply_lora(model, *lora); }, "");
+  if (frozen.empty()) return;
+  freeze_key.during([&] { freeze(model, frozen); }, "");
   if (std::ranges::none_of(model.parameters(), &Tensor::requires_grad)) {
-    config.reject("model.freeze", "that leaves nothing to train. Freeze less.");
+    freeze_key.reject("that leaves nothing to train. Freeze less.");
   }
 }
 

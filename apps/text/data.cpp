@@ -1,102 +1,58 @@
+#include "apps/text/data.hpp"
+
 #include <algorithm>
 
-#include "apps/config/numbers.hpp"
-#include "apps/text/chat_format_type.hpp"
-#include "apps/text/sections.hpp"
-#include "lockstep/nn/corpus.hpp"
-#include "lockstep/nn/hub.hpp"
-#include "lockstep/nn/text.hpp"
+#include "lockstep/data/text.hpp"
+#include "lockstep/models/hub.hpp"
+#include "lockstep/models/tokenizer_folder.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep::apps {
 namespace {
 
-/// So that a fraction out of range is reported as that, and not as a missing file.
-ValueType path_that_is_no_number() {
-  ValueType type = ValueType::path();
-  type.parse = [parse = type.parse](const std::string& item, const std::string& folder) {
-    const bool is_number = parse_number(item.substr(0, item.find('%'))).has_value();
-    return is_number ? std::nullopt : parse(item, folder);
-  };
-  return type;
+using Tokens = DataSettings::Tokens;
+
+std::vector<std::string> files_of(const DataSource& source) {
+  if (source.paths.empty()) return {};
+  return source.key.during([&] { return list_files(source.paths); });
 }
 
-const RegisterKeys data_keys{
-    {"data.train", KeyKind::recipe, ValueType::path().list(), "",
-     "What to train on: UTF-8 text, JSON Lines (.jsonl) or tokens (.bin); a file, a folder, or a "
-     "list of both."},
-    {"data.tokenizer", KeyKind::recipe,
-     ValueType::one_of({"auto", "bytes", "chars"}) | model_name_or_folder(), "auto",
-     "bytes has 256 tokens and an end token; chars has one for each character in the data; auto is "
-     "a loaded model's own, or else bytes."},
-    {"data.validation", KeyKind::recipe, ValueType::number(0, 1) | path_that_is_no_number(), "0",
-     "The fraction at the end of the training data to hold out, or a file or folder; 0 for none."},
-    {"data.shuffle", KeyKind::recipe, ValueType::boolean(), "true",
-     "Shuffles each epoch, and cuts text at a new offset. If false, sample i starts at token i "
-     "times the context, and rows keep their order."},
-    {"data.pack", KeyKind::recipe, ValueType::boolean(), "true",
-     "Fills a sample with several rows, which cannot see each other. If false, a row is a sample."},
-    {"data.chat_format", KeyKind::recipe, chat_format_type(), "auto",
-     "How messages become text: auto recognises the tokenizer's template, and a path gives a "
-     "format of your own."},
-    {"data.special_tokens", KeyKind::recipe, ValueType::boolean(), "true",
-     "Whether the name of a special token stands for that token in text files. In rows it never "
-     "does."},
-};
-
-/// Runs `read`, and adds to its InputError where the key was set.
-template <class Read>
-auto reading(const Config& config, const std::string& key, const Read& read) {
-  try {
-    return read();
-  } catch (const InputError& error) {
-    config.reject(key, fmt::format("that cannot be used:\n{}", error.what()));
-  }
+std::string folder_of_tokenizer(const DataSource& model) {
+  return find_model(model.paths[0], ModelFiles::without_weights);
 }
 
-std::vector<std::string> files_of(const Config& config, const std::string& key) {
-  const std::vector<std::string>& paths = config.items(key);
-  return reading(config, key, [&] { return list_files(paths); });
+std::shared_ptr<Tokenizer> tokenizer_of_chars(const DataSettings& settings) {
+  std::vector<std::string> files = files_of(settings.training);
+  const std::vector<std::string> more = files_of(settings.validation);
+  files.insert(files.end(), more.begin(), more.end());
+  return settings.training.key.during([&] { return char_tokenizer_for(files); });
 }
 
-std::shared_ptr<Tokenizer> tokenizer_of_chars(const Config& config) {
-  std::vector<std::string> files = files_of(config, "data.train");
-  if (!config.is_number("data.validation")) {
-    const std::vector<std::string> more = files_of(config, "data.validation");
-    files.insert(files.end(), more.begin(), more.end());
+std::shared_ptr<Tokenizer> make_tokenizer(const DataSettings& settings) {
+  const int64_t vocab = settings.corpus.vocab_size;
+  switch (settings.tokens) {
+    case Tokens::chars:
+      return tokenizer_of_chars(settings);
+    case Tokens::named:
+      return settings.tokenizer.key.during(
+          [&] { return load_tokenizer(folder_of_tokenizer(settings.tokenizer)); });
+    case Tokens::of_base_model:
+      return settings.base_model->key.during(
+          [&] { return tokenizer_of_model(folder_of_tokenizer(*settings.base_model), vocab); });
+    case Tokens::ready_made:
+      return absent_tokenizer(vocab);
+    case Tokens::bytes:
+      break;
   }
-  return reading(config, "data.train", [&] { return char_tokenizer_for(files); });
-}
-
-std::shared_ptr<Tokenizer> choose_tokenizer(Config& config) {
-  if (config.is("data.tokenizer", "chars")) return tokenizer_of_chars(config);
-  if (config.is("data.tokenizer", "bytes")) return byte_tokenizer();
-  if (!config.is("data.tokenizer", "auto")) {
-    return reading(config, "data.tokenizer", [&] {
-      return load_tokenizer(find_model(config.text("data.tokenizer"), ModelFiles::without_weights));
-    });
-  }
-  if (!config.is("model.from", "none")) {
-    return reading(config, "model.from", [&] {
-      const std::string folder = find_model(config.text("model.from"), ModelFiles::without_weights);
-      return tokenizer_of_model(folder, config.integer("model.vocab"));
-    });
-  }
-  const std::vector<std::string> files = files_of(config, "data.train");
-  const bool has_only_tokens = std::all_of(files.begin(), files.end(), [](const std::string& file) {
-    return data_kind(file) == DataKind::tokens;
-  });
-  const bool knows_size = has_only_tokens && config.is_number("model.vocab");
-  if (knows_size) return absent_tokenizer(config.integer("model.vocab"));
-  config.resolve("data.tokenizer", "bytes");
   return byte_tokenizer();
 }
 
 /// A loaded model may be given another tokenizer on purpose. But chars numbers the characters of
 /// the new data, which nobody means to do. Returns a warning, or nothing.
-std::string compare_with_tokenizer_of_model(const Config& config, const Tokenizer& tokenizer) {
-  if (config.is("model.from", "none") || config.is("data.tokenizer", "auto")) return "";
-  const std::string folder = find_model(config.text("model.from"), ModelFiles::without_weights);
+std::string compare_with_tokenizer_of_model(const DataSettings& settings,
+                                            const Tokenizer& tokenizer) {
+  if (!settings.base_model || settings.tokens == Tokens::of_base_model) return "";
+  const std::string folder = folder_of_tokenizer(*settings.base_model);
   std::string change;
   try {
     change = first_changed_token(folder, tokenizer);
@@ -104,22 +60,18 @@ std::string compare_with_tokenizer_of_model(const Config& config, const Tokenize
     return "";  // the model's own cannot be read, which is a good reason to give another
   }
   if (change.empty()) return "";
-  if (config.is("data.tokenizer", "chars")) {
-    config.reject("data.tokenizer",
-                  fmt::format("the model has learned other tokens: {}. Set it to auto.", change));
+  if (settings.tokens == Tokens::chars) {
+    settings.tokenizer.key.reject(
+        fmt::format("the model has learned other tokens: {}. Set it to auto.", change));
   }
   return fmt::format("warning: data.tokenizer is not the model's own: {}\n", change);
 }
 
-Corpus corpus_of(const Config& config, const std::string& key, const Tokenizer& tokenizer) {
-  const std::vector<std::string>& paths = config.items(key);
-  const CorpusOptions options{
-      .chat_format = config.text("data.chat_format"),
-      .special_tokens = config.boolean("data.special_tokens"),
-      .vocab_size = config.is_number("model.vocab") ? config.integer("model.vocab") : 0};
-  Corpus corpus = reading(config, key, [&] { return read_corpus(paths, tokenizer, options); });
+Corpus corpus_of(const DataSource& source, const Tokenizer& tokenizer,
+                 const CorpusOptions& options) {
+  Corpus corpus = source.key.during([&] { return read_corpus(source.paths, tokenizer, options); });
   if (corpus.rows.empty() && corpus.sequence.size() == 0) {
-    config.reject(key, "that is empty. Give it some text.");
+    source.key.reject("that is empty. Give it some text.");
   }
   return corpus;
 }
@@ -129,44 +81,45 @@ struct Samples {
   std::string amount;
 };
 
-Samples samples_of_rows(const Config& config, const std::string& key, std::vector<Document> rows) {
+Samples samples_of_rows(const DataSettings& settings, const Blame& key, bool shuffle,
+                        std::vector<Document> rows) {
   const size_t count = rows.size();
-  const PackOptions options{.context = config.integer("model.context"),
-                            .shuffle = key == "data.train" && config.boolean("data.shuffle"),
-                            .seed = static_cast<uint64_t>(config.integer("seed")),
-                            .pack = config.boolean("data.pack")};
+  const PackOptions options{.context = settings.context,
+                            .shuffle = shuffle,
+                            .seed = settings.seed,
+                            .pack = settings.pack};
   const PackedDocuments packed =
-      reading(config, key, [&] { return pack_documents(std::move(rows), options); });
+      key.during([&] { return pack_documents(std::move(rows), options); });
   return {packed.samples,
           fmt::format("{} rows ({} targets in {} samples; {})", count, packed.targets,
                       packed.samples->size(), packed.describe_cuts())};
 }
 
-Samples training_samples(const Config& config, Corpus corpus) {
-  if (!corpus.rows.empty()) return samples_of_rows(config, "data.train", std::move(corpus.rows));
-  const int64_t context = config.integer("model.context");
-  if (corpus.sequence.size() <= context) {
-    config.reject("data.train",
-                  fmt::format("that is too short: it leaves {} tokens to train on, and one sample "
-                              "needs {}. Give more text, or lower model.context.",
-                              corpus.sequence.size(), context + 1));
+Samples training_samples(const DataSettings& settings, Corpus corpus) {
+  const Blame& key = settings.training.key;
+  if (!corpus.rows.empty())
+    return samples_of_rows(settings, key, settings.shuffle, std::move(corpus.rows));
+  if (corpus.sequence.size() <= settings.context) {
+    key.reject(
+        fmt::format("that is too short: it leaves {} tokens to train on, and one sample "
+                    "needs {}. Give more text, or lower model.context.",
+                    corpus.sequence.size(), settings.context + 1));
   }
-  return {
-      training_windows(corpus.sequence, {.context = context,
-                                         .shuffle = config.boolean("data.shuffle"),
-                                         .seed = static_cast<uint64_t>(config.integer("seed"))}),
-      fmt::format("{} tokens", corpus.sequence.size())};
+  return {training_windows(
+              corpus.sequence,
+              {.context = settings.context, .shuffle = settings.shuffle, .seed = settings.seed}),
+          fmt::format("{} tokens", corpus.sequence.size())};
 }
 
-Samples validation_samples(const Config& config, Corpus corpus) {
-  if (config.is_default("data.validation")) return {nullptr, "nothing"};
-  if (!corpus.rows.empty())
-    return samples_of_rows(config, "data.validation", std::move(corpus.rows));
+Samples validation_samples(const DataSettings& settings, Corpus corpus) {
+  if (settings.validation.paths.empty() && settings.held_out_fraction == 0)
+    return {nullptr, "nothing"};
+  const Blame& key = settings.validation.key;
+  if (!corpus.rows.empty()) return samples_of_rows(settings, key, false, std::move(corpus.rows));
   if (corpus.sequence.size() < 2) {
-    config.reject("data.validation",
-                  "that gives fewer than the 2 tokens that a loss needs. Hold out more, or set 0.");
+    key.reject("that gives fewer than the 2 tokens that a loss needs. Hold out more, or set 0.");
   }
-  return {evaluation_windows(corpus.sequence, config.integer("model.context")),
+  return {evaluation_windows(corpus.sequence, settings.context),
           fmt::format("{} tokens", corpus.sequence.size())};
 }
 
@@ -183,19 +136,19 @@ std::string first_changed_token(const std::string& folder, const Tokenizer& toke
   return "";
 }
 
-TextData read_data(Config& config) {
-  const std::shared_ptr<Tokenizer> tokenizer = choose_tokenizer(config);
-  std::string warnings = compare_with_tokenizer_of_model(config, *tokenizer);
-  Corpus corpus = corpus_of(config, "data.train", *tokenizer);
-  Corpus held_out = config.is_number("data.validation")
-                        ? corpus.split_off(config.number("data.validation"))
-                        : corpus_of(config, "data.validation", *tokenizer);
+TextData read_data(const DataSettings& settings) {
+  const std::shared_ptr<Tokenizer> tokenizer = make_tokenizer(settings);
+  std::string warnings = compare_with_tokenizer_of_model(settings, *tokenizer);
+  Corpus corpus = corpus_of(settings.training, *tokenizer, settings.corpus);
+  Corpus held_out = settings.validation.paths.empty()
+                        ? corpus.split_off(settings.held_out_fraction)
+                        : corpus_of(settings.validation, *tokenizer, settings.corpus);
   if (corpus.rows.empty() && corpus.sequence.size() == 0 && !held_out.rows.empty()) {
-    config.reject("data.validation", "that leaves no row to train on. Hold out less, or set 0.");
+    settings.validation.key.reject("that leaves no row to train on. Hold out less, or set 0.");
   }
   warnings += corpus.warnings + held_out.warnings;
-  const Samples training = training_samples(config, std::move(corpus));
-  const Samples validation = validation_samples(config, std::move(held_out));
+  const Samples training = training_samples(settings, std::move(corpus));
+  const Samples validation = validation_samples(settings, std::move(held_out));
   return {.tokenizer = tokenizer,
           .training = training.dataset,
           .validation = validation.dataset,

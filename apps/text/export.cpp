@@ -2,8 +2,9 @@
 
 #include "apps/text/saved_model.hpp"
 #include "lockstep/apps/language_modeling.hpp"
-#include "lockstep/nn/hub.hpp"
-#include "lockstep/nn/pretrained.hpp"
+#include "lockstep/models/hub.hpp"
+#include "lockstep/models/pretrained.hpp"
+#include "lockstep/models/tokenizer_folder.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep {
@@ -11,16 +12,16 @@ namespace {
 
 /// The model that PEFT must load under the run's adapter.
 std::string base_of_adapter(const apps::SavedModel& saved) {
-  if (!saved.run || saved.run->integer("model.lora.rank") == 0) {
+  if (!saved.run || !saved.run->has_adapters) {
     fail<InputError>("{} is no run with model.lora, so it has no adapter. Export the whole model.",
                      saved.folder);
   }
-  const std::string& base = saved.run->text("model.from");
-  if (base == "none" || !std::filesystem::exists(find_model(base) + "/config.json")) {
-    saved.run->reject("model.from",
-                      "PEFT needs a Hugging Face model under an adapter. Export the whole model.");
+  const std::optional<std::string>& base = saved.run->base;
+  if (!base || !std::filesystem::exists(find_model(*base) + "/config.json")) {
+    saved.run->base_key.reject(
+        "PEFT needs a Hugging Face model under an adapter. Export the whole model.");
   }
-  return base;
+  return *base;
 }
 
 }  // namespace

@@ -1,9 +1,12 @@
 #include "lockstep/apps/language_modeling.hpp"
 
-#include "apps/text/sections.hpp"
+#include "apps/text/adaptation.hpp"
+#include "apps/text/data.hpp"
+#include "apps/text/model_settings.hpp"
 #include "apps/train/run_folder.hpp"
+#include "lockstep/models/tokenizer_folder.hpp"
 #include "runtime/fail.hpp"
-#include "runtime/file.hpp"
+#include "runtime/io/file.hpp"
 
 namespace lockstep {
 namespace {
@@ -31,12 +34,12 @@ void require_same_tokens(const std::string& folder, const Tokenizer& tokenizer) 
 
 Task language_modeling_task(Config& config) {
   const std::optional<apps::SavedModel> base = apps::read_base_model(config);
-  const apps::TextData data = apps::read_data(config);
+  const apps::TextData data = apps::read_data(apps::read_data_settings(config));
   apps::fit_vocabulary(config, *data.tokenizer);
-  const auto model =
-      base ? base->model : apps::make_new_model(config, config.number("model.dropout"));
-  const std::string base_hash = base && apps::trains_part(config) ? content_hash(*model) : "";
-  apps::adapt_model(config, *model);
+  const auto model = base ? base->model : apps::make_new_model(config);
+  const apps::Adaptation adaptation = apps::read_adaptation(config);
+  const std::string base_hash = base && adaptation.trains_part() ? content_hash(*model) : "";
+  adaptation.apply_to(*model);
   const auto save = [tokenizer = data.tokenizer,
                      source = base ? model->source_config : ""](const std::string& folder) {
     if (apps::holds_run(folder)) require_same_tokens(folder, *tokenizer);
@@ -61,7 +64,7 @@ TextModel load_text_model(const std::string& model) {
   const apps::SavedModel saved = apps::read_plain_model(model);
   return {.model = saved.model,
           .tokenizer = tokenizer_of_model(saved.folder, saved.model->vocab()),
-          .context = saved.run ? saved.run->integer("model.context") : saved.model->context()};
+          .context = saved.run ? saved.run->context : saved.model->context()};
 }
 
 }  // namespace lockstep

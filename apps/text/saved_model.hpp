@@ -1,8 +1,8 @@
 // Reading a MODEL: a run folder, a Hugging Face folder or a Hugging Face name.
 #pragma once
 
-#include "lockstep/apps/config.hpp"
-#include "lockstep/nn/pretrained.hpp"
+#include "apps/config/blame.hpp"
+#include "lockstep/models/pretrained.hpp"
 
 namespace lockstep::apps {
 
@@ -10,10 +10,18 @@ namespace lockstep::apps {
 /// folder would pass for a model.
 constexpr const char* kRunModelFile = "model.json";
 
+/// How a run trained its model.
+struct TrainedAs {
+  int64_t context;
+  bool has_adapters;
+  std::optional<std::string> base;  // the MODEL that it started from
+  Blame base_key;
+};
+
 struct SavedModel {
   std::shared_ptr<LanguageModel> model;
   std::string folder;
-  std::optional<Config> run;  // of a run folder
+  std::optional<TrainedAs> run;  // of a run folder
 };
 
 /// A run's model is as it was trained, with its adapters and its frozen parts.

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "runtime/file.hpp"
+#include "runtime/io/file.hpp"
 
 namespace lockstep::apps {
 

@@ -10,16 +10,6 @@
 namespace lockstep::apps {
 namespace {
 
-const RegisterKeys logs_keys{
-    {"log.gradient_hashes", KeyKind::layout, ValueType::boolean(), "false",
-     "Records a hash of each parameter's gradient at each step, so that compare can name the first "
-     "tensor that differs."},
-    {"log.gradient_norms", KeyKind::layout, ValueType::boolean(), "false",
-     "Records the norm of each parameter's gradient at each step."},
-    {"log.tensorboard", KeyKind::layout, ValueType::boolean(), "false",
-     "Writes event files for TensorBoard into the run folder."},
-};
-
 /// Drops the rows from `first_step` on, and a row that was cut short.
 void rewind(const File& log, int64_t first_step) {
   const std::string text = log.read_all(INT64_MAX);
@@ -34,19 +24,19 @@ void rewind(const File& log, int64_t first_step) {
 
 }  // namespace
 
-GradientRecord inspect_gradients(const Config& config, Engine& engine) {
+GradientRecord inspect_gradients(const LogSettings& settings, Engine& engine) {
   const auto start = std::chrono::steady_clock::now();
   GradientRecord record;
-  if (config.boolean("log.gradient_norms")) record.norms = gradient_norms(engine);
-  if (config.boolean("log.gradient_hashes")) record.hashes = gradient_hashes(engine);
+  if (settings.gradient_norms) record.norms = gradient_norms(engine);
+  if (settings.gradient_hashes) record.hashes = gradient_hashes(engine);
   record.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return record;
 }
 
-RunLogs::RunLogs(const std::string& folder, const Config& config, int64_t first_step)
+RunLogs::RunLogs(const std::string& folder, const LogSettings& settings, int64_t first_step)
     : memory_(File::open_log(folder + "/" + kMemoryLog)) {
   rewind(memory_, first_step);
-  if (config.boolean("log.tensorboard")) events_.emplace(folder + "/tensorboard", first_step);
+  if (settings.tensorboard) events_.emplace(folder + "/tensorboard", first_step);
 }
 
 void RunLogs::append(const StepRecord& record) const {

@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "apps/settings/settings.hpp"
 #include "apps/train/budget.hpp"
-#include "apps/train/settings.hpp"
 #include "lockstep/apps/deepspeed.hpp"
 #include "lockstep/runtime/random.hpp"
 #include "runtime/fail.hpp"
@@ -63,15 +63,6 @@ std::string plan_as_json(const Config& config, const MemoryPlan& plan) {
   return report.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-// A GPU that the config names need not be there.
-Layout read_planned_layout(Config& config) {
-  const bool names_gpu = config.is("device", "cuda");
-  if (names_gpu) config.resolve("device", "cpu");
-  Layout layout = read_layout(config);
-  if (names_gpu) config.resolve("device", to_string(layout.device = Device::cuda));
-  return layout;
-}
-
 }  // namespace
 }  // namespace apps
 
@@ -79,17 +70,18 @@ std::string plan_report(Config config, const TaskFactory& make_task, const PlanO
   fmt::print(stderr, "{}", apply_deepspeed(config, options.ranks));
   const Recipe recipe = apps::read_recipe(config);
   const Layout layout = apps::read_planned_layout(config);
-  if (config.is_number("threads")) {
-    set_num_threads(
-        static_cast<int>(std::min<int64_t>(config.integer("threads") * options.ranks, 1024)));
-  }
-  manual_seed(config.integer("seed"));
+  const apps::StartSettings start = apps::read_start_settings(config);
+  if (start.threads)
+    set_num_threads(static_cast<int>(std::min<int64_t>(*start.threads * options.ranks, 1024)));
+  manual_seed(start.seed);
   const Task task = make_task(config);
   apps::check_recompute(config, layout, *task.model);
-  const Workload workload = apps::workload_of(config, task, recipe, options.ranks);
+  const Workload workload =
+      apps::workload_of(task, apps::read_optimizer(config), recipe, options.ranks);
   const std::optional<MemoryBudget> budget = apps::read_budget(config);
   const MemoryPlan plan =
-      budget ? apps::fit_config(config, workload, *budget, layout) : plan_memory(workload, layout);
+      budget ? fit_memory(workload, *budget, layout) : plan_memory(workload, layout);
+  if (budget) apps::resolve_layout(config, plan.layout, *budget);
   if (options.json) return apps::plan_as_json(config, plan);
   return (budget ? apps::describe_choice(*budget, plan) : "") + describe_plan(workload, plan);
 }

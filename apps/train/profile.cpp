@@ -4,7 +4,7 @@
 
 #include "lockstep/dist/job.hpp"
 #include "runtime/fail.hpp"
-#include "runtime/file.hpp"
+#include "runtime/io/file.hpp"
 
 namespace lockstep::apps {
 

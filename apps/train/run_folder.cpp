@@ -4,11 +4,11 @@
 #include <fstream>
 #include <thread>
 
-#include "apps/train/checkpoints.hpp"
+#include "apps/settings/settings.hpp"
 #include "lockstep/apps/version.hpp"
 #include "lockstep/runtime/device_info.hpp"
 #include "runtime/fail.hpp"
-#include "runtime/json.hpp"
+#include "runtime/io/json.hpp"
 
 namespace lockstep::apps {
 namespace {
@@ -245,7 +245,7 @@ void RunFolder::continue_after(int64_t step, int64_t last_step, const Config& co
   } else {
     const int64_t reached = MetricsPrefix(metrics_.path(), INT64_MAX).step;
     if (fs::exists(path_ / kSummary) ||
-        !may_precede_first_checkpoint(read_run_config(path_), reached)) {
+        !read_checkpoint_settings(read_run_config(path_)).may_precede_first(reached)) {
       fail<InputError>(
           "the run in {} reached step {}, but has no checkpoint to resume from. Restore its "
           "checkpoints from a copy, or start again with another --out.",

@@ -4,7 +4,7 @@
 
 #include "apps/train/step_record.hpp"
 #include "lockstep/apps/trainer.hpp"
-#include "runtime/file.hpp"
+#include "runtime/io/file.hpp"
 
 namespace lockstep::apps {
 

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <chrono>
 
+#include "apps/settings/settings.hpp"
 #include "apps/train/agreement.hpp"
 #include "apps/train/budget.hpp"
 #include "apps/train/checkpoints.hpp"
 #include "apps/train/logs.hpp"
 #include "apps/train/profile.hpp"
-#include "apps/train/progress.hpp"
+#include "apps/train/progress_bar.hpp"
 #include "apps/train/run_folder.hpp"
-#include "apps/train/settings.hpp"
 #include "lockstep/apps/deepspeed.hpp"
 #include "lockstep/runtime/memory.hpp"
 #include "lockstep/runtime/random.hpp"
@@ -19,11 +19,6 @@
 namespace lockstep {
 namespace apps {
 namespace {
-
-const RegisterKeys trainer_keys{
-    {"eval.every", KeyKind::layout, ValueType::integer(0), "0",
-     "Steps between validations. There is always one after the last step; 0 asks for no others."},
-};
 
 // A resumed run keeps the batch that DeepSpeed's rule gave it at the start.
 Config with_deepspeed(Config config, const TrainOptions& options) {
@@ -39,11 +34,11 @@ Config with_deepspeed(Config config, const TrainOptions& options) {
   return config;
 }
 
-Task prepare_task(Config& config, const Recipe& recipe, Layout& layout,
-                  const TaskFactory& make_task) {
-  if (config.is_number("threads")) set_num_threads(static_cast<int>(config.integer("threads")));
+Task checked_task(Config& config, const Layout& layout, const TaskFactory& make_task) {
+  const StartSettings start = read_start_settings(config);
+  if (start.threads) set_num_threads(static_cast<int>(*start.threads));
   set_default_device(layout.device);
-  manual_seed(config.integer("seed"));
+  manual_seed(start.seed);
   Task task = make_task(config);
   if (!task.model || !task.loss || (task.validation_samples > 0 && !task.validation_loss)) {
     fail(
@@ -54,13 +49,6 @@ Task prepare_task(Config& config, const Recipe& recipe, Layout& layout,
   require_same_recipe(
       config,
       task.data_hash + (task.base_hash.empty() ? "" : ", base model hash: " + task.base_hash));
-  if (const std::optional<MemoryBudget> budget = read_budget(config)) {
-    const MemoryPlan plan =
-        fit_config(config, workload_of(config, task, recipe, world_size()), *budget, layout);
-    hold_to_budget(plan, *budget);
-    layout = plan.layout;
-    task.description += describe_choice(*budget, plan);
-  }
   return task;
 }
 
@@ -83,8 +71,10 @@ class Trainer {
         device_choice_(explain_device(config_)),
         recipe_(read_recipe(config_)),
         layout_(read_layout(config_)),
-        task_(prepare_task(config_, recipe_, layout_, make_task)),
-        engine_(*task_.model, make_optimizer(config_, *task_.model), recipe_, layout_) {}
+        task_(checked_task(config_, layout_, make_task)),
+        settings_(read_run_settings(config_)),
+        budget_choice_(fit_layout_to_budget()),
+        engine_(*task_.model, settings_.optimizer.optimizer_for(*task_.model), recipe_, layout_) {}
 
   TrainSummary run() {
     open_folder();
@@ -96,34 +86,46 @@ class Trainer {
  private:
   using Clock = std::chrono::steady_clock;
 
+  /// Returns a line on what was chosen.
+  std::string fit_layout_to_budget() {
+    if (!settings_.budget) return "";
+    const MemoryBudget& budget = *settings_.budget;
+    const MemoryPlan plan =
+        fit_memory(workload_of(task_, settings_.optimizer, recipe_, world_size()), budget, layout_);
+    resolve_layout(config_, plan.layout, budget);
+    hold_to_budget(plan, budget);
+    layout_ = plan.layout;
+    return describe_choice(budget, plan);
+  }
+
   void open_folder() {
     if (rank() == 0) files_ = RunFolder::open(options_, config_, task_);
     folder_ = all_gather("open the run folder", files_ ? files_->path().string() : "")[0];
-    checkpoints_.emplace(folder_, config_, task_, engine_);
+    checkpoints_.emplace(folder_, settings_, recipe_with_data(config_, task_), task_, engine_);
     if (!options_.resume) return;
     latest_ = checkpoints_->resume().value_or(StepRecord());
     if (files_) files_->continue_after(latest_.step, last_step(), config_, task_);
   }
 
   int64_t last_step() const {
-    const int64_t steps = config_.integer("steps");
+    const int64_t steps = settings_.steps;
     return options_.stop_after > 0 ? std::min(options_.stop_after, steps) : steps;
   }
 
   void announce() const {
     if (rank() != 0) return;
-    fmt::print(stderr, "{}{}{}{}{}run folder: {}\n", task_.description, device_choice_,
-               engine_.describe(), describe_idle_keys(config_), warn_of_idle_ranks(recipe_),
-               folder_);
+    fmt::print(stderr, "{}{}{}{}{}{}run folder: {}\n", task_.description, budget_choice_,
+               device_choice_, engine_.describe(), describe_idle_keys(config_),
+               warn_of_idle_ranks(recipe_), folder_);
   }
 
   void take_steps() {
-    const int64_t steps = config_.integer("steps");
-    const int64_t eval_every = config_.integer("eval.every");
-    std::optional<Progress> progress;
+    const int64_t steps = settings_.steps;
+    const int64_t eval_every = settings_.eval_every;
+    std::optional<ProgressBar> progress;
     if (rank() == 0) progress.emplace(engine_.steps_taken(), last_step());
     std::optional<RunLogs> logs;
-    if (rank() == 0) logs.emplace(folder_, config_, engine_.steps_taken() + 1);
+    if (rank() == 0) logs.emplace(folder_, settings_.logs, engine_.steps_taken() + 1);
 
     std::optional<StepProfile> profile;
     if (options_.profile) profile.emplace(engine_.steps_taken() + 1, last_step(), folder_);
@@ -143,7 +145,7 @@ class Trainer {
       if (logs) logs->append(latest_);
       if (progress) progress->update(latest_);
       const bool stops = largest_of_ranks("look for a stop signal", stop_requested()) > 0;
-      const bool saves = checkpoints_->is_due(step, stops || step == last_step());
+      const bool saves = settings_.checkpoints.is_due(step, stops || step == last_step());
       if (saves) {
         if (files_) files_->sync_metrics();  // a checkpoint is never ahead of them
         if (logs) logs->sync();
@@ -163,7 +165,7 @@ class Trainer {
   StepRecord take_step() {
     const Clock::time_point start = Clock::now();
     for (const MicroBatch micro : engine_.micro_batches()) task_.loss(micro).backward();
-    GradientRecord gradients = inspect_gradients(config_, engine_);
+    GradientRecord gradients = inspect_gradients(settings_.logs, engine_);
     StepRecord record{engine_.step()};
     record.seconds =
         std::chrono::duration<double>(Clock::now() - start).count() - gradients.seconds;
@@ -191,6 +193,8 @@ class Trainer {
   const Recipe recipe_;
   Layout layout_;
   const Task task_;
+  const RunSettings settings_;
+  const std::string budget_choice_;
   Engine engine_;
 
   std::string folder_;

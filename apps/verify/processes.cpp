@@ -9,7 +9,7 @@
 
 #include "apps/verify/trials.hpp"
 #include "runtime/fail.hpp"
-#include "runtime/file.hpp"
+#include "runtime/io/file.hpp"
 
 namespace lockstep::apps {
 namespace {

@@ -7,7 +7,7 @@
 #include <filesystem>
 
 #include "apps/compare/study.hpp"
-#include "apps/train/settings.hpp"
+#include "apps/settings/settings.hpp"
 #include "lockstep/runtime/memory.hpp"
 #include "runtime/fail.hpp"
 

@@ -2,7 +2,7 @@
 
 #include "autograd/ops/composite_attention.hpp"
 #include "autograd/ops/dense_view.hpp"
-#include "kernels/attention.hpp"
+#include "kernels/attention/attention.hpp"
 #include "runtime/context.hpp"
 #include "runtime/scoped_value.hpp"
 
@@ -124,7 +124,8 @@ class TiledAttention {
                         : empty_heads(shape, dtype, op.device());
     const Tensor log_sum_exp = empty(without_last(shape, 1), DType::float32, op.device());
     kernels::launch(op.device(),
-                    kernels::Attention{problem(operands, starts), by_head(output), log_sum_exp});
+                    kernels::Attention{problem(operands, starts), acquire(by_head(output)),
+                                       acquire(log_sum_exp)});
     op.save(output);
     op.save(log_sum_exp);
     return op.finish(std::move(output), *this);
@@ -147,13 +148,13 @@ class TiledAttention {
   Qkv saved_operands(Backward& b) const { return unpack({b.saved(0), b.saved(1), b.saved(2)}); }
 
   kernels::AttentionProblem problem(const Qkv& operands, const Tensor& starts) const {
-    return {.query = with_dense_rows(operands[0]),
-            .key = with_dense_rows(operands[1]),
-            .value = with_dense_rows(operands[2]),
+    return {.query = acquire(with_dense_rows(operands[0])),
+            .key = acquire(with_dense_rows(operands[1])),
+            .value = acquire(with_dense_rows(operands[2])),
             .scale = static_cast<float>(attention_scale(options_, operands[0].size(3))),
             .causal = options_.is_causal,
             .query_offset = options_.query_offset,
-            .document_starts = starts,
+            .document_starts = acquire(starts),
             .dropout = static_cast<float>(options_.dropout_p),
             .draw = draw_};
   }
@@ -168,11 +169,12 @@ class TiledAttention {
       grads[i] = empty_heads(b.input_shape(i), dtype, output.device());
     }
     const Qkv parts = unpack(grads);
-    kernels::launch(output.device(),
-                    kernels::AttentionGrad{problem(saved_operands(b), b.saved(kStarts)),
-                                           by_head(output), b.saved(kLogSumExp),
-                                           with_dense_rows(by_head(b.grad().to(output.dtype()))),
-                                           parts[0], parts[1], parts[2]});
+    kernels::launch(
+        output.device(),
+        kernels::AttentionGrad{problem(saved_operands(b), b.saved(kStarts)),
+                               acquire(by_head(output)), acquire(b.saved(kLogSumExp)),
+                               acquire(with_dense_rows(by_head(b.grad().to(output.dtype())))),
+                               acquire(parts[0]), acquire(parts[1]), acquire(parts[2])});
     return grads;
   }
 

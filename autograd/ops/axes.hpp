@@ -1,7 +1,7 @@
 // Sets of axes, as reductions take them.
 #pragma once
 
-#include "autograd/arrays.hpp"
+#include "autograd/tape/arrays.hpp"
 
 namespace lockstep {
 

@@ -1,8 +1,8 @@
 #include "lockstep/autograd/ops/batch_norm.hpp"
 
-#include "autograd/arrays.hpp"
-#include "autograd/running_average.hpp"
-#include "kernels/batch_norm.hpp"
+#include "autograd/tape/arrays.hpp"
+#include "autograd/tape/running_average.hpp"
+#include "kernels/normalization/batch_norm.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "lockstep/autograd/ops/math.hpp"
 
@@ -50,12 +50,14 @@ void fused_rule(Backward& b, const BatchNormOpOptions& options) {
   const Tensor grad_weight = zeros({x.size(1)}, DType::float32, x.device());
   const Tensor grad_bias = zeros_like(grad_weight);
   if (x.numel() > 0) {
-    kernels::launch(x.device(),
-                    kernels::BatchNormGrad{
-                        by_channel(b.grad()), by_channel(x), dense_floats(b.saved(kBatchWeight)),
-                        b.saved(kBatchMean), b.saved(kBatchVariance),
-                        grad_input.defined() ? by_channel(grad_input) : Tensor(), grad_weight,
-                        grad_bias, static_cast<float>(options.eps), options.training});
+    kernels::launch(
+        x.device(),
+        kernels::BatchNormGrad{acquire(by_channel(b.grad())), acquire(by_channel(x)),
+                               acquire(dense_floats(b.saved(kBatchWeight))),
+                               acquire(b.saved(kBatchMean)), acquire(b.saved(kBatchVariance)),
+                               acquire(grad_input.defined() ? by_channel(grad_input) : Tensor()),
+                               acquire(grad_weight), acquire(grad_bias),
+                               static_cast<float>(options.eps), options.training});
   }
   if (b.needs_grad(0)) b.set_grad(0, grad_input);
   if (b.needs_grad(1)) b.set_grad(1, grad_weight);
@@ -70,10 +72,11 @@ Tensor normalise(const Tensor& x, const Tensor& weight, const Tensor& bias, cons
   op.save(op.needs_grad(0) ? weight : Tensor());
   Tensor output = empty(x.shape(), x.dtype(), op.device());
   if (x.numel() > 0) {
-    kernels::launch(
-        op.device(),
-        kernels::BatchNorm{by_channel(x), dense_floats(weight), dense_floats(bias), mean, variance,
-                           by_channel(output), static_cast<float>(options.eps), options.training});
+    kernels::launch(op.device(),
+                    kernels::BatchNorm{acquire(by_channel(x)), acquire(dense_floats(weight)),
+                                       acquire(dense_floats(bias)), acquire(mean),
+                                       acquire(variance), acquire(by_channel(output)),
+                                       static_cast<float>(options.eps), options.training});
   }
   op.save(mean);
   op.save(variance);

@@ -1,8 +1,8 @@
 // Losses over classes: cross_entropy and nll_loss.
-#include "autograd/arrays.hpp"
 #include "autograd/ops/indexing.hpp"
 #include "autograd/ops/loss_reduction.hpp"
-#include "kernels/softmax.hpp"
+#include "autograd/tape/arrays.hpp"
+#include "kernels/loss/softmax.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "lockstep/autograd/ops/compare.hpp"
 #include "lockstep/autograd/ops/indexing.hpp"
@@ -69,10 +69,10 @@ Tensor fused_losses(const Tensor& logits, const Tensor& classes, const ClassLoss
   Tensor losses = empty(classes.shape(), DType::float32, op.device());
   const Tensor normalizers = empty({classes.numel(), 2}, DType::float32, op.device());
   kernels::launch(op.device(),
-                  kernels::CrossEntropy{logits.contiguous(),
-                                        {classes.contiguous(), ignore_index, smoothing},
-                                        losses,
-                                        normalizers});
+                  kernels::CrossEntropy{acquire(logits.contiguous()),
+                                        {acquire(classes.contiguous()), ignore_index, smoothing},
+                                        acquire(losses),
+                                        acquire(normalizers)});
   op.save(normalizers);
   return op.finish(std::move(losses), [ignore_index, smoothing](Backward& b) {
     const Tensor x = b.saved(0);
@@ -80,12 +80,12 @@ Tensor fused_losses(const Tensor& logits, const Tensor& classes, const ClassLoss
       return b.set_grad(0, composite_gradient(b.grad(), x, b.saved(1), ignore_index, smoothing));
     }
     const Tensor result = empty(x.shape(), x.dtype(), x.device());
-    kernels::launch(x.device(),
-                    kernels::CrossEntropyGrad{x.contiguous(),
-                                              {b.saved(1).contiguous(), ignore_index, smoothing},
-                                              b.saved(2),
-                                              b.grad(),
-                                              result});
+    kernels::launch(x.device(), kernels::CrossEntropyGrad{
+                                    acquire(x.contiguous()),
+                                    {acquire(b.saved(1).contiguous()), ignore_index, smoothing},
+                                    acquire(b.saved(2)),
+                                    acquire(b.grad()),
+                                    acquire(result)});
     b.set_grad(0, result);
   });
 }

@@ -1,6 +1,6 @@
 // Copies of a tensor in another layout, type or place.
-#include "autograd/arrays.hpp"
-#include "kernels/copy.hpp"
+#include "autograd/tape/arrays.hpp"
+#include "kernels/copy/copy.hpp"
 
 namespace lockstep {
 namespace {
@@ -8,7 +8,7 @@ namespace {
 Tensor copy_as(const char* name, const Tensor& x, DType dtype) {
   Op op(name, {x});
   Tensor result = empty(x.shape(), dtype, x.device());
-  kernels::launch(x.device(), kernels::Copy{x, result});
+  kernels::launch(x.device(), kernels::Copy{acquire(x), acquire(result)});
   return op.finish(std::move(result), [](Backward& b) { b.set_grad(0, b.grad()); });
 }
 
@@ -32,9 +32,9 @@ Tensor Tensor::to(Device target) const {
   if (target != Device::meta) {
     const Tensor dense = contiguous();
     if (source == Device::cpu) {
-      array_of(result).upload(View(dense).address);
+      array_of(result).upload(acquire(dense).address);
     } else {
-      array_of(dense).download(View(result).address);
+      array_of(dense).download(acquire(result).address);
     }
   }
   return op.finish(std::move(result),

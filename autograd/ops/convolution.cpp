@@ -2,8 +2,8 @@
 // of each are the other two.
 #include "lockstep/autograd/ops/convolution.hpp"
 
-#include "autograd/arrays.hpp"
-#include "kernels/convolution.hpp"
+#include "autograd/tape/arrays.hpp"
+#include "kernels/convolution/convolution.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
 
 namespace lockstep {
@@ -35,8 +35,9 @@ Tensor convolve(const Tensor& input, const Tensor& weight, const Tensor& bias,
   const DType dtype = input.dtype();
   Tensor output = empty(output_shape, dtype, op.device());
   if (input.numel() > 0 && output.numel() > 0) {
-    kernels::launch(op.device(), kernels::Conv{input.contiguous(), dense(weight, dtype),
-                                               dense(bias, dtype), output, geometry});
+    kernels::launch(op.device(),
+                    kernels::Conv{acquire(input.contiguous()), acquire(dense(weight, dtype)),
+                                  acquire(dense(bias, dtype)), acquire(output), geometry});
   } else if (bias.defined()) {
     output.copy_(bias.reshape({bias.numel(), 1, 1}).expand(output_shape));
   } else {
@@ -61,8 +62,9 @@ Tensor input_gradient(const Tensor& grad_output, const Tensor& weight, const Sha
   const DType dtype = grad_output.dtype();
   Tensor result = empty(input_shape, dtype, op.device());
   if (grad_output.numel() > 0 && result.numel() > 0) {
-    kernels::launch(op.device(), kernels::ConvInputGrad{grad_output.contiguous(),
-                                                        dense(weight, dtype), result, geometry});
+    kernels::launch(op.device(), kernels::ConvInputGrad{acquire(grad_output.contiguous()),
+                                                        acquire(dense(weight, dtype)),
+                                                        acquire(result), geometry});
   } else {
     result.zero_();
   }
@@ -84,8 +86,9 @@ Tensor weight_gradient(const Tensor& input, const Tensor& grad_output, const Sha
     const int64_t chunks = kernels::conv_batch_chunks(input.size(0), result.numel());
     const Tensor partial_sums = empty({chunks - 1, result.numel()}, DType::float32, op.device());
     kernels::launch(op.device(),
-                    kernels::ConvWeightGrad{input.contiguous(), dense(grad_output, input.dtype()),
-                                            result, partial_sums, geometry});
+                    kernels::ConvWeightGrad{acquire(input.contiguous()),
+                                            acquire(dense(grad_output, input.dtype())),
+                                            acquire(result), acquire(partial_sums), geometry});
   } else {
     result.zero_();
   }

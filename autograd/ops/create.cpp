@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "autograd/arrays.hpp"
-#include "kernels/copy.hpp"
-#include "kernels/generate.hpp"
+#include "autograd/tape/arrays.hpp"
+#include "kernels/copy/copy.hpp"
+#include "kernels/factories/generate.hpp"
 #include "lockstep/autograd/ops/compare.hpp"
 #include "runtime/context.hpp"
 
@@ -21,7 +21,7 @@ Tensor random_floats(const char* name, Distribution distribution, const Shape& s
   if (!is_floating(dtype))
     fail_op(op, "{} is no floating-point type; for integers use randint", dtype);
   Tensor out = empty(shape, dtype, device);
-  kernels::launch(device, kernels::RandomFloats{distribution, next_draw(shape), out});
+  kernels::launch(device, kernels::RandomFloats{distribution, next_draw(shape), acquire(out)});
   return out;
 }
 
@@ -57,8 +57,8 @@ Tensor arange(const Operand& start, const Operand& end, const Operand& step,
   const int64_t count = whole ? whole_steps(start.whole(), end.whole(), step.whole())
                               : static_cast<int64_t>(std::ceil(steps));
   Tensor out = empty({count}, type, device);
-  kernels::launch(device,
-                  kernels::Sequence{out, start.real(), step.real(), start.whole(), step.whole()});
+  kernels::launch(device, kernels::Sequence{acquire(out), start.real(), step.real(), start.whole(),
+                                            step.whole()});
   return out;
 }
 
@@ -69,7 +69,7 @@ Tensor arange(const Operand& end, std::optional<DType> dtype, Device device) {
 Tensor eye(int64_t size, DType dtype, Device device) {
   Tensor out = zeros({size, size}, dtype, device);
   const Array diagonal{array_of(out).storage, {size}, {size + 1}, 0, dtype};
-  kernels::launch(device, kernels::Fill{diagonal, 1});
+  kernels::launch(device, kernels::Fill{acquire(diagonal), 1});
   return out;
 }
 
@@ -89,7 +89,7 @@ Tensor randint(int64_t low, int64_t high, const Shape& shape, DType dtype, Devic
   }
   Tensor out = empty(shape, dtype, device);
   const uint64_t count = static_cast<uint64_t>(high) - static_cast<uint64_t>(low);
-  kernels::launch(device, kernels::RandomIntegers{low, count, next_draw(shape), out});
+  kernels::launch(device, kernels::RandomIntegers{low, count, next_draw(shape), acquire(out)});
   return out;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "autograd/arrays.hpp"
+#include "autograd/tape/arrays.hpp"
 
 namespace lockstep {
 
@@ -8,7 +8,7 @@ namespace lockstep {
 /// tensor is not contiguous, and absent if the tensor is undefined.
 inline View dense_view(const Tensor& tensor, const Shape& shape) {
   if (!tensor.defined()) return {};
-  View view = tensor.contiguous();
+  View view = acquire(tensor.contiguous());
   view.shape = shape;
   view.strides = contiguous_strides(shape);
   return view;

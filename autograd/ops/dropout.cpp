@@ -1,7 +1,7 @@
 #include "lockstep/autograd/ops/dropout.hpp"
 
-#include "autograd/arrays.hpp"
-#include "kernels/generate.hpp"
+#include "autograd/tape/arrays.hpp"
+#include "kernels/factories/generate.hpp"
 #include "runtime/context.hpp"
 
 namespace lockstep {
@@ -13,7 +13,8 @@ Tensor drop(const Tensor& x, double p, RandomDraw draw) {
   if (!is_floating(x.dtype())) fail_op(op, "the input is {}; convert it to fp32 first", x.dtype());
   Tensor out = empty(x.shape(), x.dtype(), op.device());
   const auto scale = static_cast<float>(p == 1 ? 0 : 1 / (1 - p));
-  kernels::launch(op.device(), kernels::DropElements{static_cast<float>(p), scale, draw, x, out});
+  kernels::launch(op.device(), kernels::DropElements{static_cast<float>(p), scale, draw, acquire(x),
+                                                     acquire(out)});
   return op.finish(std::move(out),
                    [p, draw](Backward& b) { b.set_grad(0, drop(b.grad(), p, draw)); });
 }

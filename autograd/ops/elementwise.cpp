@@ -46,7 +46,7 @@ void launch(const Op& op, Formula formula, const Operands& operands, bool in_int
   kernel.formula = formula;
   kernel.in_integers = in_integers;
   kernel.operand_count = operands.count;
-  kernel.out = out;
+  kernel.out = acquire(out);
   for (int i = 0; const Operand* operand : operands) {
     auto& [view, real, whole] = kernel.operands[i++];
     if (operand->is_number()) {
@@ -54,7 +54,7 @@ void launch(const Op& op, Formula formula, const Operands& operands, bool in_int
       whole = operand->whole();
       continue;
     }
-    view = array_of(operand->tensor());
+    view = acquire(array_of(operand->tensor()));
     if (view.shape != out.shape) {
       view.strides = broadcast_strides(view.shape, view.strides, out.shape);
       view.shape = out.shape;

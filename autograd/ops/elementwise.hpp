@@ -1,8 +1,8 @@
 // What the elementwise ops share: broadcasting, promotion and the launch.
 #pragma once
 
-#include "autograd/arrays.hpp"
-#include "kernels/elementwise.hpp"
+#include "autograd/tape/arrays.hpp"
+#include "kernels/elementwise/elementwise.hpp"
 #include "lockstep/autograd/ops/operand.hpp"
 
 namespace lockstep {

@@ -1,7 +1,7 @@
 #include "lockstep/autograd/ops/embedding.hpp"
 
 #include "autograd/ops/dense_view.hpp"
-#include "kernels/embedding.hpp"
+#include "kernels/indexing/embedding.hpp"
 
 namespace lockstep {
 namespace {
@@ -11,9 +11,9 @@ namespace {
 Tensor add_rows(const Tensor& ids, const Tensor& values, Tensor table) {
   Op op("embedding_backward", {values});
   op.save(ids);
-  kernels::launch(
-      op.device(),
-      kernels::EmbedGrad{dense_view(ids), dense_view(values, {ids.numel(), table.size(1)}), table});
+  kernels::launch(op.device(), kernels::EmbedGrad{dense_view(ids),
+                                                  dense_view(values, {ids.numel(), table.size(1)}),
+                                                  acquire(table)});
   return op.finish(std::move(table),
                    [](Backward& b) { b.set_grad(0, embedding(b.saved(0), b.grad())); });
 }
@@ -42,7 +42,7 @@ Tensor embedding(const Tensor& ids, const Tensor& weight) {
   Shape shape = ids.shape();
   shape.push_back(weight.size(1));
   Tensor output = empty(shape, weight.dtype(), op.device());
-  kernels::launch(op.device(), kernels::Embed{dense_view(wide_ids), weight.contiguous(),
+  kernels::launch(op.device(), kernels::Embed{dense_view(wide_ids), acquire(weight.contiguous()),
                                               dense_view(output, {ids.numel(), shape[-1]})});
   return op.finish(std::move(output), embedding_backward);
 }

@@ -1,5 +1,5 @@
 #include "autograd/ops/elementwise.hpp"
-#include "kernels/copy.hpp"
+#include "kernels/copy/copy.hpp"
 #include "lockstep/autograd/ops/activation.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "lockstep/autograd/ops/compare.hpp"
@@ -27,7 +27,7 @@ const Tensor& update(const char* name, const Tensor& target, const Tensor& other
     if (formula == Formula::select) require_mask(op, other);
     require_result_fits(op, target, formula, operands);
     if (direct) {
-      const View held = target;  // a sharded tensor must stay here until it is marked
+      const View held = acquire(target);  // a sharded tensor must stay here until it is marked
       evaluate_into(op, target, formula, operands);
       mark_written(target);
       return target;
@@ -102,7 +102,7 @@ const Tensor& Tensor::masked_fill_(const Tensor& mask, double value) const {
 
 const Tensor& Tensor::fill_(double value) const {
   if (write_is_recorded(*this)) return copy_(full({}, value, dtype(), device()).expand(shape()));
-  const kernels::Fill fill{*this, value};
+  const kernels::Fill fill{acquire(*this), value};
   kernels::launch(device(), fill);
   mark_written(*this);
   return *this;

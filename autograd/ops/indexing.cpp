@@ -1,8 +1,8 @@
 #include "lockstep/autograd/ops/indexing.hpp"
 
-#include "autograd/arrays.hpp"
 #include "autograd/ops/indexing.hpp"
-#include "kernels/indexing.hpp"
+#include "autograd/tape/arrays.hpp"
+#include "kernels/indexing/indexing.hpp"
 #include "lockstep/autograd/ops/compare.hpp"
 
 namespace lockstep {
@@ -23,7 +23,7 @@ void check_integers(const Op& op, const Tensor& index) {
 // The first elements of `whole` that `index` covers, and all of them along `free_axis`.
 View corner(const Op& op, const char* role, const Tensor& whole, const Tensor& index,
             int free_axis) {
-  View view = array_of(whole);
+  View view = acquire(array_of(whole));
   bool fits = index.dim() == view.dim();
   for (int axis = 0; fits && axis < view.dim(); ++axis) {
     if (axis == free_axis) continue;
@@ -58,7 +58,7 @@ Tensor scatter_for(const char* name, const Tensor& input, int given_axis, const 
   const DType working = !add ? dtype : is_floating(dtype) ? DType::float32 : DType::int64;
   const Tensor output = empty(input.shape(), working, op.device()).copy_(input);
   const kernels::Scatter kernel{corner(op, "source", source.to(working), index, kNoAxis),
-                                index.to(DType::int64),
+                                acquire(index.to(DType::int64)),
                                 corner(op, "input", output, index, axis),
                                 axis,
                                 add,
@@ -109,8 +109,9 @@ Tensor order(const char* name, const Tensor& input, int given_axis, bool descend
   shape[-1] = count.value_or(size);
   const Tensor indices = empty(shape, DType::int64, op.device());
   if (indices.numel() > 0) {
-    kernels::launch(op.device(), kernels::ArgSort{values.view({-1, size}),
-                                                  indices.view({-1, shape[-1]}), descending});
+    kernels::launch(op.device(),
+                    kernels::ArgSort{acquire(values.view({-1, size})),
+                                     acquire(indices.view({-1, shape[-1]})), descending});
   }
   return indices.transpose(axis, -1).contiguous();
 }
@@ -123,8 +124,8 @@ Tensor gather_for(const char* name, const Tensor& input, int given_axis, const T
   const int axis = wrap_axis(given_axis, array_of(input).shape.size());
   op.save(index);
   Tensor output = empty(index.shape(), input.dtype(), op.device());
-  const kernels::Gather kernel{corner(op, "input", input, index, axis), index.to(DType::int64),
-                               output, axis, name};
+  const kernels::Gather kernel{corner(op, "input", input, index, axis),
+                               acquire(index.to(DType::int64)), acquire(output), axis, name};
   if (index.numel() > 0) kernels::launch(op.device(), kernel);
   return op.finish(std::move(output), [axis](Backward& b) {
     const Tensor grad = b.grad();

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "autograd/ops/dense_view.hpp"
-#include "kernels/output_loss.hpp"
+#include "kernels/loss/output_loss.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "lockstep/autograd/ops/compare.hpp"
 #include "lockstep/autograd/ops/create.hpp"
@@ -64,7 +64,7 @@ struct OutputLayer {
                   : empty_aligned(chunk, weight.size(0), weight.dtype(), device);
     }
     if (rows == 0 && grad_weight.defined()) grad_weight.zero_();
-    const View fetched = weight;  // a sharded weight is gathered once, not for each chunk
+    const View fetched = acquire(weight);  // a sharded weight is gathered once, not for each chunk
     for (int64_t first = 0; first < rows; first += chunk) {
       const int64_t count = std::min(chunk, rows - first);
       run_chunk(first, logits.narrow(0, 0, count),
@@ -74,20 +74,21 @@ struct OutputLayer {
 
   void run_chunk(int64_t first, const Tensor& logits, const Tensor& grads) const {
     const auto part = [&](const Tensor& all) { return all.narrow(0, first, logits.size(0)); };
-    kernels::launch(weight.device(),
-                    kernels::OutputLoss{.hidden = part(hidden),
-                                        .weight = weight,
-                                        .targets = part(targets),
-                                        .ignore_index = ignore_index,
-                                        .factor = grad_factor,
-                                        .logits = logits,
-                                        .grad_logits = grads,
-                                        .losses = part(losses),
-                                        .grad_hidden = grad_hidden.defined()
-                                                           ? part(grad_hidden.view(hidden.shape()))
-                                                           : Tensor(),
-                                        .grad_weight = grad_weight,
-                                        .adds_to_grad_weight = first > 0});
+    kernels::launch(
+        weight.device(),
+        kernels::OutputLoss{
+            .hidden = acquire(part(hidden)),
+            .weight = acquire(weight),
+            .targets = acquire(part(targets)),
+            .ignore_index = ignore_index,
+            .factor = acquire(grad_factor),
+            .logits = acquire(logits),
+            .grad_logits = acquire(grads),
+            .losses = acquire(part(losses)),
+            .grad_hidden =
+                acquire(grad_hidden.defined() ? part(grad_hidden.view(hidden.shape())) : Tensor()),
+            .grad_weight = acquire(grad_weight),
+            .adds_to_grad_weight = first > 0});
   }
 };
 
@@ -98,7 +99,8 @@ void scale_saved_grads(Backward& b, bool boosted) {
     Tensor grad = b.take_saved(kGradHidden + input);
     const DType dtype = b.grad_dtype(input);
     Tensor scaled = dtype == DType::float32 ? grad : empty(grad.shape(), dtype, grad.device());
-    kernels::launch(grad.device(), kernels::ScaleBy{grad, factor, scaled});
+    kernels::launch(grad.device(),
+                    kernels::ScaleBy{acquire(grad), acquire(factor), acquire(scaled)});
     grad = {};  // the sum below may be done in place only if nothing else holds the result
     b.set_grad(input, std::move(scaled));
   }
@@ -145,7 +147,8 @@ Tensor linear_cross_entropy(const Tensor& hidden, const Tensor& weight, const Te
   const int64_t rows = targets.numel();
   const Tensor classes = targets.to(DType::int64).contiguous().view({rows});
   const Tensor share = empty({}, DType::float32, device);
-  kernels::launch(device, kernels::TargetShare{classes, ignore_index, weight.size(0), share});
+  kernels::launch(
+      device, kernels::TargetShare{acquire(classes), ignore_index, weight.size(0), acquire(share)});
   for (const Tensor& tensor : {hidden, weight, classes, share}) op.save(tensor);
 
   const auto new_grad = [&](int input, const Tensor& model) {

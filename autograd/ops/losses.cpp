@@ -3,8 +3,8 @@
 
 #include <limits>
 
-#include "autograd/arrays.hpp"
 #include "autograd/ops/loss_reduction.hpp"
+#include "autograd/tape/arrays.hpp"
 #include "lockstep/autograd/ops/activation.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "lockstep/autograd/ops/compare.hpp"

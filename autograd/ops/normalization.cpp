@@ -1,7 +1,7 @@
 #include "lockstep/autograd/ops/normalization.hpp"
 
 #include "autograd/ops/dense_view.hpp"
-#include "kernels/normalization.hpp"
+#include "kernels/normalization/normalization.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "lockstep/autograd/ops/math.hpp"
 
@@ -63,12 +63,12 @@ void fused_backward(Backward& b, const Norm& norm) {
                         .input = dense_view(x, norm.matrix()),
                         .weight = b.needs_grad(kNormX) ? dense_view(b.saved(kNormWeight)) : View(),
                         .centered = norm.centered,
-                        .statistics = b.saved(kStatistics),
+                        .statistics = acquire(b.saved(kStatistics)),
                         .grad_input = dense_view(grad_x, norm.matrix()),
                         .add_to_grad_input = add,
                         .grad_weight = dense_view(grad_weight),
                         .grad_bias = dense_view(grad_bias),
-                        .chunk_sums = chunk_sums});
+                        .chunk_sums = acquire(chunk_sums)});
   }
   b.set_grad(kNormX, std::move(grad_x));
   b.set_grad(kNormWeight, std::move(grad_weight));
@@ -100,10 +100,10 @@ Tensor normalize(const char* name, bool centered, const Tensor& x, const Shape& 
   Tensor output = empty(x.shape(), weight.defined() ? weight.dtype() : x.dtype(), op.device());
   const Tensor statistics = empty({norm.rows, 2}, DType::float32, op.device());
   if (norm.columns > 0) {
-    kernels::launch(
-        op.device(),
-        kernels::Normalize{dense_view(x, norm.matrix()), dense_view(weight), dense_view(bias),
-                           centered, norm.eps, dense_view(output, norm.matrix()), statistics});
+    kernels::launch(op.device(),
+                    kernels::Normalize{dense_view(x, norm.matrix()), dense_view(weight),
+                                       dense_view(bias), centered, norm.eps,
+                                       dense_view(output, norm.matrix()), acquire(statistics)});
   }
   op.save(statistics);
   return op.finish(std::move(output), [norm](Backward& b) {

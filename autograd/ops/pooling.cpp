@@ -1,7 +1,7 @@
 #include "lockstep/autograd/ops/pooling.hpp"
 
-#include "autograd/arrays.hpp"
-#include "kernels/pooling.hpp"
+#include "autograd/tape/arrays.hpp"
+#include "kernels/convolution/pooling.hpp"
 #include "lockstep/autograd/ops/indexing.hpp"
 
 namespace lockstep {
@@ -66,8 +66,8 @@ Tensor spread(const Tensor& grad, const Shape& input_shape, const PoolWindow& wi
 Tensor average(Op& op, const Tensor& input, const PoolPlan& plan) {
   Tensor output = empty(plan.output_shape, input.dtype(), op.device());
   if (output.numel() > 0) {
-    kernels::launch(op.device(),
-                    kernels::AvgPool{as_planes(input), as_planes(output), plan.window});
+    kernels::launch(op.device(), kernels::AvgPool{acquire(as_planes(input)),
+                                                  acquire(as_planes(output)), plan.window});
   }
   return op.finish(std::move(output), [window = plan.window](Backward& b) {
     b.set_grad(0, spread(b.grad(), b.input_shape(0), window));
@@ -79,7 +79,8 @@ Tensor spread(const Tensor& grad, const Shape& input_shape, const PoolWindow& wi
   Op op("avg_pool2d_grad", {grad});
   Tensor result = empty(input_shape, grad.dtype(), op.device());
   if (result.numel() > 0) {
-    kernels::launch(op.device(), kernels::AvgPoolGrad{as_planes(grad), as_planes(result), window});
+    kernels::launch(op.device(), kernels::AvgPoolGrad{acquire(as_planes(grad)),
+                                                      acquire(as_planes(result)), window});
   }
   return op.finish(std::move(result), [window](Backward& b) {
     const Tensor images = b.grad();
@@ -94,8 +95,9 @@ Tensor route(const Tensor& grad, const Tensor& positions, const Shape& input_sha
   op.save(positions);
   Tensor result = empty(input_shape, grad.dtype(), op.device());
   if (result.numel() > 0) {
-    kernels::launch(op.device(), kernels::MaxPoolGrad{as_planes(grad), as_planes(positions),
-                                                      as_planes(result), window});
+    kernels::launch(op.device(),
+                    kernels::MaxPoolGrad{acquire(as_planes(grad)), acquire(as_planes(positions)),
+                                         acquire(as_planes(result)), window});
   }
   return op.finish(std::move(result), [](Backward& b) {
     b.set_grad(0,
@@ -114,8 +116,9 @@ Tensor max_pool2d(const Tensor& input, Size2d kernel_size, const Pool2dOptions& 
   Tensor output = empty(plan.output_shape, input.dtype(), op.device());
   const Tensor positions = empty(plan.output_shape, DType::int32, op.device());
   if (output.numel() > 0) {
-    kernels::launch(op.device(), kernels::MaxPool{as_planes(input), as_planes(output),
-                                                  as_planes(positions), plan.window});
+    kernels::launch(op.device(),
+                    kernels::MaxPool{acquire(as_planes(input)), acquire(as_planes(output)),
+                                     acquire(as_planes(positions)), plan.window});
   }
   op.save(positions);
   return op.finish(std::move(output), [window = plan.window](Backward& b) {

@@ -1,21 +1,22 @@
 #include "autograd/ops/product.hpp"
 
+#include "autograd/tape/arrays.hpp"
 #include "lockstep/autograd/ops/linear.hpp"
 
 namespace lockstep {
 namespace {
 
 View with_dense_rows(const Tensor& x, DType dtype) {
-  if (!x.defined()) return x;
-  if (x.dtype() != dtype) return x.to(dtype);
+  if (!x.defined()) return acquire(x);
+  if (x.dtype() != dtype) return acquire(x.to(dtype));
   const Shape& strides = x.strides();
-  if (strides[-1] == 1 && (x.dim() == 1 || strides[-2] >= x.size(-1))) return x;
-  return x.contiguous();
+  if (strides[-1] == 1 && (x.dim() == 1 || strides[-2] >= x.size(-1))) return acquire(x);
+  return acquire(x.contiguous());
 }
 
 View with_dense_rows_or_columns(const Tensor& x, DType dtype) {
   const Shape& strides = x.strides();
-  if (x.dtype() == dtype && strides[-2] == 1 && strides[-1] >= x.size(-2)) return x;
+  if (x.dtype() == dtype && strides[-2] == 1 && strides[-1] >= x.size(-2)) return acquire(x);
   return with_dense_rows(x, dtype);
 }
 
@@ -27,12 +28,12 @@ void multiply_into(const Tensor& out, const Tensor& a, const Tensor& b,
   kernels::launch(out.device(),
                   kernels::Matmul{.a = with_dense_rows_or_columns(a, dtype),
                                   .b = with_dense_rows_or_columns(b, dtype),
-                                  .out = out,
+                                  .out = acquire(out),
                                   .bias = with_dense_rows(extras.bias, out.dtype()),
                                   .addend = with_dense_rows(extras.addend, out.dtype()),
                                   .epilogue = extras.epilogue,
-                                  .aux = extras.aux,
-                                  .row_sums = extras.row_sums});
+                                  .aux = acquire(extras.aux),
+                                  .row_sums = acquire(extras.row_sums)});
 }
 
 Tensor as_rows(const Tensor& x) {

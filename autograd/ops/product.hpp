@@ -1,8 +1,8 @@
 // What the ops that multiply matrices share.
 #pragma once
 
-#include "autograd/arrays.hpp"
-#include "kernels/matmul.hpp"
+#include "autograd/tape/arrays.hpp"
+#include "kernels/matmul/matmul.hpp"
 
 namespace lockstep {
 

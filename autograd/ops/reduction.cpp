@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "autograd/ops/axes.hpp"
-#include "kernels/reduce.hpp"
+#include "autograd/tape/arrays.hpp"
+#include "kernels/reduction/reduce.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "lockstep/autograd/ops/compare.hpp"
 #include "lockstep/autograd/ops/create.hpp"
@@ -17,7 +18,7 @@ DType sum_type(const Tensor& x) { return is_floating(x.dtype()) ? x.dtype() : DT
 
 Tensor reduce(const Op& op, Kind kind, const Tensor& x, AxisSet axes, bool keepdim, DType dtype) {
   Tensor out = empty(axes.reduce(x.shape(), keepdim), dtype, op.device());
-  kernels::Reduce kernel{kind, x, out};
+  kernels::Reduce kernel{kind, acquire(x), acquire(out)};
   kernel.out.shape = axes.reduce(x.shape(), true);
   kernel.out.strides = contiguous_strides(kernel.out.shape);
   kernels::launch(op.device(), kernel);
@@ -71,8 +72,8 @@ Selection find_extremes(const char* name, bool largest, const Tensor& x, int axi
   if (axis < 0) axis += x.dim();
   Tensor values = empty(axes.reduce(x.shape(), keepdim), x.dtype(), op.device());
   Tensor indices = empty(values.shape(), DType::int64, op.device());
-  kernels::launch(op.device(),
-                  kernels::FindExtreme{largest, with_axis_last(x, axis), values, indices});
+  kernels::launch(op.device(), kernels::FindExtreme{largest, with_axis_last(acquire(x), axis),
+                                                    acquire(values), acquire(indices)});
   op.save(indices);
   values = op.finish(std::move(values), [axes, axis](Backward& b) {
     const Shape& shape = b.input_shape(0);
@@ -98,8 +99,8 @@ Tensor running_sums(const Tensor& x, int axis, bool from_back) {
   Op op("cumsum", {x});
   axis = wrap_axis(axis, std::max(x.dim(), 1));
   Tensor out = empty(x.shape(), sum_type(x), op.device());
-  kernels::launch(op.device(), kernels::CumulativeSum{from_back, with_axis_last(x, axis),
-                                                      with_axis_last(out, axis)});
+  kernels::launch(op.device(), kernels::CumulativeSum{from_back, with_axis_last(acquire(x), axis),
+                                                      with_axis_last(acquire(out), axis)});
   return op.finish(std::move(out), [axis, from_back](Backward& b) {
     b.set_grad(0, running_sums(b.grad(), axis, !from_back));
   });

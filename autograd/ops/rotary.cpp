@@ -1,7 +1,7 @@
 #include "lockstep/autograd/ops/rotary.hpp"
 
 #include "autograd/ops/dense_view.hpp"
-#include "kernels/rotary.hpp"
+#include "kernels/attention/rotary.hpp"
 
 namespace lockstep {
 namespace {
@@ -36,8 +36,9 @@ Tensor rotate(const Tensor& x, const Tensor& frequencies, const Tensor& position
   Tensor output = empty_heads(x.shape(), x.dtype(), op.device());
   const Tensor each_position =
       positions.defined() ? positions.to(DType::int64).expand({x.size(0), x.size(2)}) : Tensor();
-  kernels::launch(op.device(), kernels::Rotate{with_dense_rows(x), output, dense_view(frequencies),
-                                               each_position, backwards});
+  kernels::launch(op.device(),
+                  kernels::Rotate{acquire(with_dense_rows(x)), acquire(output),
+                                  dense_view(frequencies), acquire(each_position), backwards});
   return op.finish(std::move(output), [backwards](Backward& b) {
     b.set_grad(0, rotate(b.grad(), b.saved(0), b.saved(1), !backwards));
   });

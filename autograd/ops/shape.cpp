@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "autograd/ops/axes.hpp"
-#include "kernels/copy.hpp"
+#include "autograd/tape/arrays.hpp"
+#include "kernels/copy/copy.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "lockstep/autograd/ops/compare.hpp"
 #include "lockstep/autograd/ops/create.hpp"
@@ -45,7 +46,8 @@ Tensor join(const char* name, const std::vector<Tensor>& parts, int axis, bool n
   for (const Tensor& part : parts) {
     const Array from = array_for(part);
     place.shape[axis] = from.shape[axis];
-    if (from.numel() > 0) kernels::launch(op.device(), kernels::Copy{from, place});
+    if (from.numel() > 0)
+      kernels::launch(op.device(), kernels::Copy{acquire(from), acquire(place)});
     place.offset += from.shape[axis] * place.strides[axis];
   }
   return op.finish(std::move(out), [axis, new_axis, count = parts.size()](Backward& b) {
@@ -141,7 +143,7 @@ Tensor flip(const Tensor& x, const Shape& list) {
     reversed.strides[axis] *= -1;
   }
   Tensor out = empty_like(x);
-  kernels::launch(op.device(), kernels::Copy{reversed, out});
+  kernels::launch(op.device(), kernels::Copy{acquire(reversed), acquire(out)});
   return op.finish(std::move(out), [list](Backward& b) { b.set_grad(0, flip(b.grad(), list)); });
 }
 
@@ -171,7 +173,7 @@ Tensor pad(const Tensor& x, const std::vector<int64_t>& widths, double value) {
   for (int i = 0; i < padded_axes; ++i) {
     place.offset += std::max<int64_t>(widths[2 * i], 0) * place.strides[-1 - i];
   }
-  if (kept.numel() > 0) kernels::launch(op.device(), kernels::Copy{kept, place});
+  if (kept.numel() > 0) kernels::launch(op.device(), kernels::Copy{acquire(kept), acquire(place)});
   return op.finish(std::move(out), [widths](Backward& b) {
     std::vector<int64_t> opposite = widths;
     for (int64_t& width : opposite) width = -width;

@@ -2,8 +2,8 @@
 
 #include <limits>
 
-#include "autograd/arrays.hpp"
-#include "kernels/softmax.hpp"
+#include "autograd/tape/arrays.hpp"
+#include "kernels/loss/softmax.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "lockstep/autograd/ops/create.hpp"
 #include "lockstep/autograd/ops/indexing.hpp"
@@ -37,8 +37,9 @@ Tensor fused_gradient(const Tensor& grad, const Tensor& output, int axis, bool l
   const Tensor y = axis_last(output, axis);
   const Tensor result = empty_like(y);
   if (y.numel() > 0) {
-    kernels::launch(y.device(), kernels::SoftmaxGrad{view_as_rows(axis_last(grad, axis)),
-                                                     view_as_rows(y), view_as_rows(result), log});
+    kernels::launch(y.device(), kernels::SoftmaxGrad{acquire(view_as_rows(axis_last(grad, axis))),
+                                                     acquire(view_as_rows(y)),
+                                                     acquire(view_as_rows(result)), log});
   }
   return axis_last(result, axis);
 }
@@ -49,7 +50,8 @@ Tensor normalise(const char* name, const Tensor& input, int given_axis, bool log
   const Tensor x = axis_last(input, axis);
   Tensor output = empty_like(x);
   if (x.numel() > 0) {
-    kernels::launch(op.device(), kernels::Softmax{view_as_rows(x), view_as_rows(output), log});
+    kernels::launch(op.device(),
+                    kernels::Softmax{acquire(view_as_rows(x)), acquire(view_as_rows(output)), log});
   }
   if (axis < x.dim() - 1) output = wrap(array_of(axis_last(output, axis)));
   op.save(output);

@@ -1,7 +1,7 @@
 #include "lockstep/autograd/ops/swiglu.hpp"
 
 #include "autograd/ops/dense_view.hpp"
-#include "kernels/swiglu.hpp"
+#include "kernels/elementwise/swiglu.hpp"
 #include "lockstep/autograd/ops/activation.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
 

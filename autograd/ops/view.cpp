@@ -2,7 +2,7 @@
 
 #include "autograd/ops/axes.hpp"
 #include "autograd/ops/elementwise.hpp"
-#include "kernels/copy.hpp"
+#include "kernels/copy/copy.hpp"
 
 namespace lockstep {
 namespace {
@@ -65,7 +65,7 @@ Tensor view_or_copy(Op& op, const Tensor& x, const Shape& shape) {
     return finish_reshaped(op, x, shape, *strides);
   }
   Array copy = Array::empty(x.shape(), x.dtype(), op.device());
-  kernels::launch(op.device(), kernels::Copy{x, copy});
+  kernels::launch(op.device(), kernels::Copy{acquire(x), acquire(copy)});
   return op.finish(wrap(Array::over(std::move(copy.storage), shape, x.dtype())), reshape_rule);
 }
 
@@ -95,7 +95,7 @@ Tensor finish_range(Op& op, const Tensor& x, const Range& range);
 Tensor spread(const Tensor& values, const Shape& shape, const Range& range) {
   Op op("spread", {values});
   Tensor out = zeros(shape, values.dtype(), op.device());
-  kernels::launch(op.device(), kernels::Copy{values, range.of(array_of(out))});
+  kernels::launch(op.device(), kernels::Copy{acquire(values), acquire(range.of(array_of(out)))});
   return op.finish(std::move(out), [range](Backward& b) {
     const Tensor grad = b.grad();
     Op slice("slice", {grad});

@@ -8,9 +8,9 @@
 #include <cstdlib>
 #include <vector>
 
-#include "dist/descriptor.hpp"
+#include "dist/launch/descriptor.hpp"
 #include "dist/launch/line.hpp"
-#include "dist/mpi/library.hpp"
+#include "dist/transports/mpi/library.hpp"
 
 namespace lockstep::dist {
 namespace {

@@ -7,8 +7,8 @@
 #include <optional>
 #include <string>
 
-#include "dist/descriptor.hpp"
 #include "dist/failure.hpp"
+#include "dist/launch/descriptor.hpp"
 
 namespace lockstep::dist {
 

@@ -10,7 +10,7 @@
 
 #include "dist/launch/launcher.hpp"
 #include "dist/launch/line.hpp"
-#include "dist/signals.hpp"
+#include "dist/launch/signals.hpp"
 
 namespace lockstep::dist {
 namespace {

@@ -12,9 +12,12 @@ void check(cudnnStatus_t status, const char* what) {
 }
 
 cudnnHandle_t cudnn_handle(Stream& stream) {
-  thread_local const auto handle = create(cudnnCreate, cudnnDestroy);
-  check(cudnnSetStream(handle.get(), native(stream)), "choosing a stream");
-  return handle.get();
+  struct Library {
+    Owned<cudnnHandle_t> handle = create(cudnnCreate, cudnnDestroy);
+  };
+  cudnnHandle_t handle = rank_local<Library>().handle.get();
+  check(cudnnSetStream(handle, native(stream)), "choosing a stream");
+  return handle;
 }
 
 }  // namespace lockstep::cuda

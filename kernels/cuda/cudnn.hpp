@@ -3,7 +3,7 @@
 #include <cudnn.h>
 
 #include "lockstep/runtime/view.hpp"
-#include "runtime/cuda/stream.hpp"
+#include "runtime/device/cuda/stream.hpp"
 
 namespace lockstep::cuda {
 

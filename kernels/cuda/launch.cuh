@@ -12,7 +12,7 @@
 #include <algorithm>
 
 #include "kernels/launch.hpp"
-#include "runtime/cuda/stream.hpp"
+#include "runtime/device/cuda/stream.hpp"
 
 namespace lockstep::cuda {
 

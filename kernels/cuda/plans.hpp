@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kernels/cuda/cudnn.hpp"
+#include "runtime/context.hpp"
 
 namespace lockstep::cuda {
 
@@ -41,7 +42,10 @@ struct PlanKey {
 template <class Make>
 const auto& cached_plan(const PlanKey& key, const Make& make) {
   constexpr size_t kMostPlans = 4096;  // batches of varying length make ever more
-  thread_local std::map<std::vector<int64_t>, decltype(make())> plans;
+  struct Cache {
+    std::map<std::vector<int64_t>, std::invoke_result_t<Make>> plans;
+  };
+  auto& plans = rank_local<Cache>().plans;
   if (const auto found = plans.find(key.numbers); found != plans.end()) return found->second;
   if (plans.size() == kMostPlans) {
     check(cudaDeviceSynchronize(), "waiting for the GPU");  // queued work may use their kernels

@@ -2,17 +2,12 @@
 
 #include <bit>
 
-#include "kernels/copy.hpp"
-#include "runtime/array.hpp"
+#include "runtime/memory/array.hpp"
 
 namespace lockstep::cuda {
 
-View workspace(const Shape& shape, DType dtype) { return Array::empty(shape, dtype, Device::cuda); }
-
-View dense_copy(const View& view, DType dtype) {
-  View copy = workspace(view.shape, dtype);
-  kernels::launch(Device::cuda, kernels::Copy{view, copy});
-  return copy;
+View workspace(const Shape& shape, DType dtype) {
+  return acquire(Array::empty(shape, dtype, Device::cuda));
 }
 
 int alignment_of(const View& view) {

@@ -8,9 +8,6 @@ namespace lockstep::cuda {
 /// uses it is queued on the compute lane. The planner does not see it, so keep it small.
 View workspace(const Shape& shape, DType dtype);
 
-/// A contiguous copy of `view` in a workspace.
-View dense_copy(const View& view, DType dtype);
-
 /// The largest power of two, up to 16, that divides the address. No library needs more, so its
 /// choice of algorithm never depends on where the allocator has put a tensor.
 int alignment_of(const View& view);

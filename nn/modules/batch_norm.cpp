@@ -1,6 +1,6 @@
 #include "lockstep/nn/modules/batch_norm.hpp"
 
-#include "autograd/arrays.hpp"
+#include "autograd/tape/arrays.hpp"
 #include "lockstep/autograd/ops/batch_norm.hpp"
 
 namespace lockstep {

@@ -1,6 +1,6 @@
 #include "lockstep/nn/optimizers/adam.hpp"
 
-#include "autograd/arrays.hpp"
+#include "autograd/tape/arrays.hpp"
 #include "nn/optimizers/settings.hpp"
 
 namespace lockstep {
@@ -19,8 +19,9 @@ class AdamRule : public UpdateRule {
   std::vector<std::string> state_names() const override { return {"exp_avg", "exp_avg_sq"}; }
 
   void apply(const Update& update) const override {
-    const kernels::AdamUpdate kernel{update.unscaled_gradient, update.weights, update.state.at(0),
-                                     update.state.at(1), formula(update)};
+    const kernels::AdamUpdate kernel{acquire(update.unscaled_gradient), acquire(update.weights),
+                                     acquire(update.state.at(0)), acquire(update.state.at(1)),
+                                     formula(update)};
     kernels::launch(update.weights.device(), kernel);
     mark_written(update.weights);
   }

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "kernels/updates.hpp"
+#include "kernels/update/updates.hpp"
 #include "lockstep/nn/optimizer.hpp"
 #include "runtime/fail.hpp"
 

@@ -1,6 +1,6 @@
 #include "lockstep/nn/optimizers/sgd.hpp"
 
-#include "autograd/arrays.hpp"
+#include "autograd/tape/arrays.hpp"
 #include "nn/optimizers/settings.hpp"
 
 namespace lockstep {
@@ -26,9 +26,9 @@ class SgdRule : public UpdateRule {
   void apply(const Update& update) const override {
     const auto momentum = static_cast<float>(options_.momentum);
     const kernels::SgdUpdate kernel{
-        update.unscaled_gradient,
-        update.weights,
-        options_.momentum == 0 ? Tensor() : update.state.at(0),
+        acquire(update.unscaled_gradient),
+        acquire(update.weights),
+        acquire(options_.momentum == 0 ? Tensor() : update.state.at(0)),
         {.gradient = gradient_formula(update, options_.weight_decay),
          .lr = static_cast<float>(update.lr),
          .momentum = momentum,

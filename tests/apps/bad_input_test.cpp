@@ -1,4 +1,4 @@
-#include "dist/mpi/library.hpp"
+#include "dist/transports/mpi/library.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/command.hpp"
 

@@ -2,8 +2,8 @@
 #include <cmath>
 #include <random>
 
-#include "dist/mpi/library.hpp"
-#include "runtime/json.hpp"
+#include "dist/transports/mpi/library.hpp"
+#include "runtime/io/json.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/command.hpp"
 

@@ -3,6 +3,7 @@
 
 #include "tests/support/catch.hpp"
 #include "tests/support/command.hpp"
+#include "tests/support/skip.hpp"
 
 namespace lockstep::testing::memory_test {
 namespace {
@@ -45,10 +46,7 @@ TEST_CASE("a plan gives a run's tensor bytes exactly, and its resident size with
 }
 
 TEST_CASE("a budget is kept and changes no bit, down to the least that a refusal names") {
-  if (is_sanitized()) {
-    WARN("skipped: a sanitizer inflates the resident size");
-    return;
-  }
+  SKIP_UNLESS(!is_sanitized(), "a sanitizer inflates the resident size");
   const Workspace workspace;
   const nlohmann::json free = summary_of(workspace, kModel, "free");
   const Outcome refusal = workspace.run("train " + kModel + "memory_budget=16MiB --out none");

@@ -6,6 +6,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/command.hpp"
 #include "tests/support/process.hpp"
+#include "tests/support/skip.hpp"
 
 namespace lockstep::testing::page_test {
 namespace {
@@ -36,9 +37,7 @@ document.body.textContent = "seen:" + encodeURIComponent(JSON.stringify(seen));
 std::string find_browser() {
   Process search({"sh", "-c", "command -v chromium || command -v google-chrome"});
   if (search.wait() == 0) return search.out().substr(0, search.out().find('\n'));
-  std::fputs("skipped: install chromium to test the page of compare --html\n", stderr);
-  constexpr int kSkipped = 77;
-  std::_Exit(kSkipped);
+  skip_all("install chromium to test the page of compare --html");
 }
 
 Json browse(const Workspace& space, std::vector<std::string> arguments) {

@@ -2,11 +2,12 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "dist/mpi/library.hpp"
+#include "dist/transports/mpi/library.hpp"
 #include "lockstep/apps/language_modeling.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/command.hpp"
+#include "tests/support/skip.hpp"
 
 namespace lockstep::testing::train_test {
 namespace {
@@ -127,7 +128,7 @@ TEST_CASE("settings that do nothing are pointed out") {
   const Workspace space;
   CHECK_THAT(run_train(space, "base.yaml optimizer.momentum=0.9").outcome.err,
              mentions("optimizer.momentum has no effect"));
-  if (!dist::built_with_mpi()) return;
+  SKIP_UNLESS(dist::built_with_mpi(), "its second half needs MPI");
   CHECK_THAT(run_train(space, "base.yaml batch.micro=6 --ranks 2").outcome.err,
              mentions("only 1 of 2 ranks") && mentions("batch.micro"));
 }

@@ -10,6 +10,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/command.hpp"
 #include "tests/support/process.hpp"
+#include "tests/support/skip.hpp"
 
 namespace lockstep::testing::verify_test {
 namespace {
@@ -94,7 +95,7 @@ TEST_CASE("the command's status tells agreement, difference and bad input apart"
   CHECK(bad.status == 2);
   CHECK_THAT(bad.err, mentions("model.heads is 5"));
 
-  if (!can_start_ranks()) return;
+  SKIP_UNLESS(can_start_ranks(), "its second half needs MPI");
   // This launcher gives the jobs of two ranks another seed, and fails the others.
   const auto launcher =
       space.write("launcher",

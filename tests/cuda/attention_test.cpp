@@ -5,6 +5,7 @@
 #include "lockstep/autograd/ops/create.hpp"
 #include "runtime/philox.hpp"
 #include "tests/cuda/compare.hpp"
+#include "tests/support/skip.hpp"
 
 namespace lockstep::testing::attention_test {
 namespace {
@@ -115,7 +116,7 @@ TEST_CASE("attention on tensor cores agrees with the CPU for any lengths, masks 
 }
 
 TEST_CASE("attention that cuDNN refuses is still right") {
-  if (!cuda_is_emulated()) return;
+  SKIP_UNLESS(cuda_is_emulated(), "only the emulation refuses on request");
   const Emulating ampere("LOCKSTEP_EMULATION_AMPERE");
   const Emulating refusals("LOCKSTEP_EMULATION_REFUSES");
   const Shape heads{1, 2, 10, 8};

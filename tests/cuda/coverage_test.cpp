@@ -12,10 +12,10 @@
 namespace lockstep::testing::coverage_test {
 namespace {
 
-/// The structs in kernels/*.hpp that have a kName.
+/// The structs in the headers below kernels/ that have a kName.
 std::vector<std::string> kernel_structs() {
   std::vector<std::string> names;
-  for (const auto& file : std::filesystem::directory_iterator(source_dir() / "kernels")) {
+  for (const auto& file : std::filesystem::recursive_directory_iterator(source_dir() / "kernels")) {
     if (file.path().extension() != ".hpp") continue;
     std::ifstream text(file.path());
     std::string name;

@@ -1,10 +1,10 @@
 // Sizes are chosen to cross the kernels' packs, teams, tiles and pieces.
 #include <cmath>
 
-#include "autograd/arrays.hpp"
-#include "kernels/elementwise.hpp"
-#include "kernels/generate.hpp"
-#include "kernels/updates.hpp"
+#include "autograd/tape/arrays.hpp"
+#include "kernels/elementwise/elementwise.hpp"
+#include "kernels/factories/generate.hpp"
+#include "kernels/update/updates.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "lockstep/autograd/ops/compare.hpp"
 #include "lockstep/autograd/ops/create.hpp"

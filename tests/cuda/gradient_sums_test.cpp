@@ -1,5 +1,5 @@
-#include "kernels/gradient_sums.hpp"
-#include "autograd/arrays.hpp"
+#include "kernels/update/gradient_sums.hpp"
+#include "autograd/tape/arrays.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/devices.hpp"
 #include "tests/support/tensors.hpp"
@@ -12,14 +12,15 @@ std::vector<int64_t> fold_and_bins(const Tensor& values, int64_t first) {
   const Device device = default_device();
   const int64_t count = values.numel() - first;
   const Array terms = Array::empty(values.shape(), values.dtype(), device);
-  terms.upload(View(array_of(values)).address);
+  terms.upload(acquire(array_of(values)).address);
   const Array sum = array_of(random_tensor(values.shape(), 2)).flat(first, count);
-  kernels::launch(device, kernels::Fold{sum, sum, 0.3F, terms.flat(first, count), 1.7F});
+  kernels::launch(device, kernels::Fold{acquire(sum), acquire(sum), 0.3F,
+                                        acquire(terms.flat(first, count)), 1.7F});
 
   std::vector<int64_t> result(kernels::kNormBins + count);
   const Array bins = Array::empty({kernels::kNormBins}, DType::int64, device);
   bins.upload(result.data());
-  kernels::launch(device, kernels::SumSquares{sum, {0.9F, 1.1F}, bins});
+  kernels::launch(device, kernels::SumSquares{acquire(sum), {0.9F, 1.1F}, acquire(bins)});
   bins.download(result.data());
   sum.download(result.data() + kernels::kNormBins);
   return result;

@@ -1,8 +1,8 @@
 // Sizes are chosen to cross the kernels' packs, teams, chunks and pieces.
 #include <cmath>
 
-#include "autograd/arrays.hpp"
-#include "kernels/output_loss.hpp"
+#include "autograd/tape/arrays.hpp"
+#include "kernels/loss/output_loss.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "lockstep/autograd/ops/batch_norm.hpp"
 #include "lockstep/autograd/ops/embedding.hpp"

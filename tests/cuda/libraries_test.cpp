@@ -8,6 +8,7 @@
 #include "lockstep/autograd/ops/linear_cross_entropy.hpp"
 #include "lockstep/runtime/memory.hpp"
 #include "tests/cuda/compare.hpp"
+#include "tests/support/skip.hpp"
 
 namespace lockstep::testing::libraries_test {
 namespace {
@@ -140,7 +141,7 @@ TEST_CASE("convolutions agree with the CPU") {
 }
 
 TEST_CASE("where the libraries refuse what is optional, the results are still right") {
-  if (!cuda_is_emulated()) return;
+  SKIP_UNLESS(cuda_is_emulated(), "only the emulation refuses on request");
   const Emulating refusals("LOCKSTEP_EMULATION_REFUSES");
   compare(block, block_shapes(10, 8, 24));
   compare(convolution({}), {{1, 2, 4, 4}, {3, 2, 2, 2}, {3}});

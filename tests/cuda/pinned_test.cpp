@@ -3,11 +3,12 @@
 #include "tests/support/devices.hpp"
 #include "tests/support/layouts.hpp"
 #include "tests/support/pinned_recipes.hpp"
+#include "tests/support/skip.hpp"
 
 namespace lockstep::testing::pinned_test {
 
 TEST_CASE("the emulated device gives its pinned weights") {
-  enable_cuda();
+  SKIP_UNLESS(cuda_is_emulated(), "a GPU's bits depend on its model and its libraries");
   std::string lines;
   for (const PinnedRecipe& recipe : pinned_recipes()) {
     if (recipe.name != "gpt2_bf16_dropout" && recipe.name != "llama_fp16") continue;

@@ -5,19 +5,20 @@
 #include <numeric>
 
 #include "dist/gpus.hpp"
-#include "dist/mpi/library.hpp"
+#include "dist/transports/mpi/library.hpp"
 #include "dist/world.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "lockstep/autograd/ops/linear_cross_entropy.hpp"
-#include "lockstep/nn/models/gpt2.hpp"
+#include "lockstep/models/gpt2.hpp"
 #include "lockstep/nn/optimizers/adam.hpp"
 #include "lockstep/runtime/random.hpp"
-#include "runtime/array.hpp"
-#include "runtime/context.hpp"
+#include "runtime/device/backend.hpp"
+#include "runtime/memory/array.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/command.hpp"
 #include "tests/support/devices.hpp"
 #include "tests/support/layouts.hpp"
+#include "tests/support/skip.hpp"
 
 namespace lockstep::testing::training_test {
 namespace {
@@ -133,7 +134,7 @@ int64_t host_waits() {
 }
 
 TEST_CASE("a step waits for the device only to read its losses and its norm") {
-  if (!cuda_is_emulated()) return;
+  SKIP_UNLESS(cuda_is_emulated(), "only the emulation counts waits");
   const Offload offload = GENERATE(Offload::none, Offload::cpu);
   on_device(Device::cuda, [&] {
     Trainer trainer(DType::bfloat16, 0.1, {.stage = 3, .offload_params = offload});
@@ -151,8 +152,8 @@ TEST_CASE("a step waits for the device only to read its losses and its norm") {
 
 // What a copy on one lane makes of an upload on another.
 bool arrives(bool copy_waits, bool compute_waits) {
-  Stream& compute = Context::current().stream(Device::cuda);
-  Stream& lane = Context::current().stream(Device::cuda, Lane::copy);
+  Stream& compute = current_stream(Device::cuda);
+  Stream& lane = current_stream(Device::cuda, Lane::copy);
   const int64_t values[] = {1, 2};
   const Array from = Array::empty({1}, DType::int64, Device::cuda);
   const Array to = Array::empty({1}, DType::int64, Device::cuda);
@@ -160,7 +161,7 @@ bool arrives(bool copy_waits, bool compute_waits) {
   compute.synchronize();
   from.upload(&values[1]);
   if (copy_waits) lane.wait(compute.record());
-  lane.copy(View(to).address, View(from).address, sizeof(int64_t));
+  lane.copy(acquire(to).address, acquire(from).address, sizeof(int64_t));
   if (compute_waits) compute.wait(lane.record());
   int64_t result = 0;
   to.download(&result);
@@ -169,7 +170,7 @@ bool arrives(bool copy_waits, bool compute_waits) {
 }
 
 TEST_CASE("the emulation shows a missing event") {
-  if (!cuda_is_emulated()) return;
+  SKIP_UNLESS(cuda_is_emulated(), "it tests the emulation");
   for (const int missing : {0, 1, 2}) {
     bool always = true;
     on_cuda([&] { always &= arrives(missing != 1, missing != 2); });
@@ -191,14 +192,14 @@ TEST_CASE("an upload larger than the staging ring is whole, though its source ch
 }
 
 TEST_CASE("a message that never comes is aborted at the timeout, and fails the job") {
-  if (!cuda_is_emulated()) return;  // NCCL itself refuses two ranks on one GPU
+  SKIP_UNLESS(cuda_is_emulated(), "NCCL refuses two ranks on one GPU");
   const auto body = [] {
     set_default_device(Device::cuda);
     const std::shared_ptr<dist::World> world = dist::World::current();
     const auto nccl = dist::connect_nccl({world, &world->transport()}, 0.1);
     if (rank() == 0) {
-      nccl->start({}, {{1, Array::empty({4}, DType::float32, Device::cuda)}})->wait();
-      Context::current().stream(Device::cuda).synchronize();
+      nccl->start({}, {{1, acquire(Array::empty({4}, DType::float32, Device::cuda))}})->wait();
+      current_stream(Device::cuda).synchronize();
     }
     nccl->all_gather("");
   };
@@ -227,7 +228,8 @@ std::string trained_hash(const char* gpus, const std::string& layout) {
 }
 
 TEST_CASE("processes get the same bits on GPUs of their own and on a shared one") {
-  if (!dist::built_with_mpi() || !cuda_is_emulated()) return;
+  SKIP_UNLESS(dist::built_with_mpi(), "this build has no MPI");
+  SKIP_UNLESS(cuda_is_emulated(), "only the emulation can add GPUs");
   const std::string alone = trained_hash("1", "");
   on_cuda([&] { CHECK(trained_hash("2", "zero.stage=3 --ranks 2") == alone); });
   CHECK(trained_hash("2", "zero.stage=1 --ranks 2") == alone);
@@ -235,7 +237,7 @@ TEST_CASE("processes get the same bits on GPUs of their own and on a shared one"
 }
 
 TEST_CASE("the command says why it cannot use cuda, and doctor checks both back ends") {
-  if (!cuda_is_emulated()) return;
+  SKIP_UNLESS(cuda_is_emulated(), "only the emulation can hide its GPUs");
   const Workspace workspace;
   const Outcome refused = run_with(workspace, "0", "train base.yaml device=cuda");
   CHECK(refused.status == 2);

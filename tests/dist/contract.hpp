@@ -7,8 +7,8 @@
 
 #include "dist/world.hpp"
 #include "lockstep/dist/job.hpp"
-#include "runtime/array.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/memory/array.hpp"
 
 namespace lockstep::testing {
 
@@ -37,7 +37,7 @@ class DrawnTransfer {
       const DrawnMessage message{from, to, static_cast<int64_t>(1 + shared() % bound),
                                  static_cast<uint32_t>(shared())};
       if (from != rank_ && to != rank_) continue;
-      const View view = Array::empty({message.words}, DType::float32, Device::cpu);
+      const View view = acquire(Array::empty({message.words}, DType::float32, Device::cpu));
       for (int64_t i = 0; from == rank_ && i < message.words; ++i) {
         view.data<uint32_t>()[i] = word_of(message, i);
       }

@@ -33,7 +33,7 @@ void step_until_asked_to_stop() {
 }
 
 void throw_amid_transfer() {
-  const View large = Array::empty({1 << 20}, DType::float32, Device::cpu);
+  const View large = acquire(Array::empty({1 << 20}, DType::float32, Device::cpu));
   const auto dropped = transport().start({{0, large}}, {});
   fail("the first cause");
 }
@@ -42,7 +42,7 @@ void throw_amid_transfer() {
 void send_past_2_gib() {
   constexpr int64_t kWords = (int64_t{1} << 29) + 1000;
   constexpr int64_t kStride = 1000003;
-  const View view = Array::empty({kWords}, DType::float32, Device::cpu);
+  const View view = acquire(Array::empty({kWords}, DType::float32, Device::cpu));
   if (rank() == 0) madvise(view.address, kWords * sizeof(uint32_t), MADV_NOHUGEPAGE);
   for (int64_t i = kWords - 1; rank() == 0 && i > 0; i -= kStride) view.data<uint32_t>()[i] = i;
   (rank() == 0 ? transport().start({{1, view}}, {}) : transport().start({}, {{0, view}}))->wait();

@@ -1,10 +1,8 @@
 #pragma once
 
-#include <cstdio>
-#include <cstdlib>
-
-#include "dist/mpi/library.hpp"
+#include "dist/transports/mpi/library.hpp"
 #include "tests/support/process.hpp"
+#include "tests/support/skip.hpp"
 
 namespace lockstep::testing {
 
@@ -13,13 +11,6 @@ using Command = std::vector<std::string>;
 inline Command operator+(Command front, const Command& back) {
   front.insert(front.end(), back.begin(), back.end());
   return front;
-}
-
-/// Ends the whole test program as skipped.
-[[noreturn]] inline void skip_all(const std::string& reason) {
-  std::fprintf(stderr, "skipped: %s\n", reason.c_str());
-  constexpr int kSkipped = 77;
-  std::_Exit(kSkipped);
 }
 
 inline void need_mpi() {

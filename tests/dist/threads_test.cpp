@@ -1,8 +1,8 @@
 #include <atomic>
 #include <thread>
 
-#include "dist/cores.hpp"
-#include "dist/thread_ranks.hpp"
+#include "dist/launch/cores.hpp"
+#include "dist/launch/thread_ranks.hpp"
 #include "tests/dist/contract.hpp"
 #include "tests/support/catch.hpp"
 
@@ -10,7 +10,7 @@ namespace lockstep::testing::threads_test {
 
 namespace {
 
-View floats(int64_t count) { return Array::empty({count}, DType::float32, Device::cpu); }
+View floats(int64_t count) { return acquire(Array::empty({count}, DType::float32, Device::cpu)); }
 dist::Transport& transport() { return dist::World::current()->transport(); }
 
 }  // namespace

@@ -1,10 +1,10 @@
-#include "kernels/gradient_sums.hpp"
+#include "kernels/update/gradient_sums.hpp"
 
 #include <random>
 
-#include "kernels/cpu/rows.hpp"
-#include "runtime/array.hpp"
+#include "kernels/simd/rows.hpp"
 #include "runtime/half.hpp"
+#include "runtime/memory/array.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/cpu_variants.hpp"
 
@@ -40,7 +40,8 @@ std::vector<float> spread_values(int64_t count, unsigned seed) {
 std::vector<int64_t> bins_of(const std::vector<Array>& shards, float first = 1, float second = 1) {
   const Array bins = array_with(std::vector<int64_t>(kNormBins), DType::int64);
   for (const Array& shard : shards) {
-    kernels::launch(Device::cpu, kernels::SumSquares{shard, {first, second}, bins});
+    kernels::launch(Device::cpu,
+                    kernels::SumSquares{acquire(shard), {first, second}, acquire(bins)});
   }
   return values_in<int64_t>(bins);
 }
@@ -93,8 +94,9 @@ TEST_CASE("the fold rounds each product and the sum") {
       const auto fold = [&](bool with_sum) {
         return testing::same_on_any_threads([&] {
           const Array result = array_with(sum);
-          kernels::launch(Device::cpu, kernels::Fold{result, with_sum ? View(result) : View(), 1.7F,
-                                                     term, 0.3F});
+          kernels::launch(Device::cpu,
+                          kernels::Fold{acquire(result), with_sum ? acquire(result) : View(), 1.7F,
+                                        acquire(term), 0.3F});
           return values_in(result);
         });
       };

@@ -1,12 +1,12 @@
-#include "kernels/matmul.hpp"
+#include "kernels/matmul/matmul.hpp"
 
 #include <Eigen/Core>
 #include <cmath>
 #include <random>
 
-#include "kernels/cpu/gemm.hpp"
-#include "kernels/cpu/rows.hpp"
-#include "runtime/array.hpp"
+#include "kernels/matmul/cpu/gemm.hpp"
+#include "kernels/simd/rows.hpp"
+#include "runtime/memory/array.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/cpu_variants.hpp"
 
@@ -22,7 +22,7 @@ class Operand {
     const int64_t gap = random() % 2 * 3;
     const int64_t stride = (transposed ? rows : columns) + gap;
     size_ = (transposed ? columns : rows) * stride + 1;
-    view = Array::empty({size_}, dtype, Device::cpu);
+    view = acquire(Array::empty({size_}, dtype, Device::cpu));
     view.shape = {rows, columns};
     view.strides = transposed ? Shape{1, stride} : Shape{stride, 1};
     first_.resize(size_);

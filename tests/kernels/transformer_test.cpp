@@ -8,8 +8,8 @@
 #include "lockstep/autograd/ops/normalization.hpp"
 #include "lockstep/autograd/ops/rotary.hpp"
 #include "lockstep/autograd/ops/swiglu.hpp"
-#include "runtime/allocator.hpp"
 #include "runtime/context.hpp"
+#include "runtime/memory/allocator.hpp"
 #include "tests/kernels/doubles.hpp"
 
 namespace lockstep::transformer_test {
@@ -38,7 +38,7 @@ struct Inputs {
   std::mt19937 random{7};
 
   /// An element that a kernel fails to write then shows as NaN.
-  Inputs() { Context::current().allocator(Device::cpu)->set_poisoning(true); }
+  Inputs() { current_allocator(Device::cpu)->set_poisoning(true); }
   Tensor normal(const Shape& shape, DType dtype) {
     std::normal_distribution<float> distribution;
     std::vector<float> values(shape.numel());

@@ -12,7 +12,7 @@
 #include "lockstep/autograd/ops/linear.hpp"
 #include "lockstep/autograd/ops/math.hpp"
 #include "lockstep/autograd/ops/softmax.hpp"
-#include "lockstep/nn/models/gpt2.hpp"
+#include "lockstep/models/gpt2.hpp"
 #include "lockstep/nn/modules/activation.hpp"
 #include "lockstep/nn/modules/batch_norm.hpp"
 #include "lockstep/nn/modules/dropout.hpp"

@@ -14,6 +14,12 @@ endif()
 add_executable(reverser reverser.cpp)
 target_link_libraries(reverser PRIVATE lockstep::lockstep)
 
+if(NOT LOCKSTEP_URL)  # the headers at released paths must be installed too
+  find_package(Eigen3 REQUIRED)
+  add_executable(released_api released_api.cpp)
+  target_link_libraries(released_api PRIVATE lockstep::lockstep Eigen3::Eigen)
+endif()
+
 foreach(property COMPILE_OPTIONS COMPILE_DEFINITIONS LINK_OPTIONS LINK_LIBRARIES)
   get_directory_property(on_folder ${property})
   get_target_property(on_target lockstep::lockstep INTERFACE_${property})

@@ -6,12 +6,12 @@
 #include <random>
 
 #include "lockstep/nn/parameter.hpp"
-#include "runtime/array.hpp"
 #include "runtime/context.hpp"
 #include "runtime/half.hpp"
-#include "runtime/heap.hpp"
-#include "runtime/parallel.hpp"
+#include "runtime/memory/array.hpp"
+#include "runtime/memory/heap.hpp"
 #include "runtime/scoped_value.hpp"
+#include "runtime/threads/parallel.hpp"
 #include "tests/support/catch.hpp"
 
 namespace lockstep::runtime_test {

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "kernels/cpu/targets.hpp"
+#include "kernels/simd/targets.hpp"
 #include "lockstep/runtime/device.hpp"
 #include "tests/support/catch.hpp"
 

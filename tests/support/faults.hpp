@@ -6,7 +6,7 @@
 #include <fstream>
 #include <vector>
 
-#include "runtime/file.hpp"
+#include "runtime/io/file.hpp"
 #include "runtime/philox.hpp"
 #include "tests/support/paths.hpp"
 

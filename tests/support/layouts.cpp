@@ -4,7 +4,7 @@
 #include <cmath>
 #include <filesystem>
 
-#include "dist/thread_ranks.hpp"
+#include "dist/launch/thread_ranks.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/philox.hpp"
 #include "tests/support/catch.hpp"

@@ -6,6 +6,7 @@
 #endif
 
 #include "tests/support/devices.hpp"
+#include "tests/support/skip.hpp"
 
 int main(int argc, char** argv) {
   lockstep::testing::choose_test_device();
@@ -14,5 +15,6 @@ int main(int argc, char** argv) {
 #ifdef CATCH_CONFIG_RUNNER  // version 2 would pass when a filter matches nothing
   session.configData().warnings = Catch::WarnAbout::NoTests;
 #endif
-  return session.run(argc, argv) == 0 ? 0 : 1;
+  if (session.run(argc, argv) != 0) return 1;
+  return lockstep::testing::report_skips() ? lockstep::testing::kSkippedStatus : 0;
 }

@@ -1,9 +1,10 @@
 #include "tests/support/paths.hpp"
 
-#include <cstdio>
 #include <cstdlib>
 #include <fstream>
 #include <sstream>
+
+#include "tests/support/skip.hpp"
 
 namespace lockstep::testing {
 
@@ -27,9 +28,7 @@ bool is_sanitized() { return !std::string_view(SANITIZERS).empty(); }
 fs::path outside_data(const std::string& name) {
   const char* folder = std::getenv("LOCKSTEP_TEST_DATA");
   if (folder != nullptr) return fs::path(folder) / name;
-  std::fprintf(stderr, "skipped: set LOCKSTEP_TEST_DATA to a folder that holds %s\n", name.c_str());
-  constexpr int kSkipped = 77;
-  std::_Exit(kSkipped);
+  skip_all("set LOCKSTEP_TEST_DATA to a folder that holds " + name);
 }
 
 ScratchDir::ScratchDir() {

@@ -4,9 +4,9 @@
 #include <fstream>
 
 #include "lockstep/autograd/ops/arithmetic.hpp"
+#include "lockstep/models/gpt2.hpp"
+#include "lockstep/models/llama.hpp"
 #include "lockstep/nn/fine_tuning.hpp"
-#include "lockstep/nn/models/gpt2.hpp"
-#include "lockstep/nn/models/llama.hpp"
 #include "lockstep/nn/optimizers/adam.hpp"
 #include "lockstep/nn/optimizers/muon.hpp"
 #include "lockstep/runtime/random.hpp"

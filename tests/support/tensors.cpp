@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "autograd/arrays.hpp"
+#include "autograd/tape/arrays.hpp"
 #include "lockstep/autograd/grad.hpp"
 #include "runtime/philox.hpp"
 #include "tests/support/catch.hpp"

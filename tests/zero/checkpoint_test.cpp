@@ -2,7 +2,7 @@
 #include "lockstep/autograd/grad.hpp"
 #include "lockstep/nn/optimizers/sgd.hpp"
 #include "lockstep/runtime/memory.hpp"
-#include "runtime/safetensors.hpp"
+#include "runtime/io/safetensors.hpp"
 #include "tests/support/tensors.hpp"
 #include "tests/zero/checkpointed.hpp"
 

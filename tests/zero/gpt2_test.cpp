@@ -1,5 +1,5 @@
 // GPT-2 as an engine trains it.
-#include "lockstep/nn/models/gpt2.hpp"
+#include "lockstep/models/gpt2.hpp"
 
 #include <cmath>
 #include <numeric>

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <sstream>
 
-#include "lockstep/nn/models/gpt2.hpp"
+#include "lockstep/models/gpt2.hpp"
 #include "tests/support/paths.hpp"
 #include "tests/support/tensors.hpp"
 

@@ -6,7 +6,7 @@
 #include "lockstep/autograd/ops/create.hpp"
 #include "lockstep/autograd/ops/math.hpp"
 #include "lockstep/dist/job.hpp"
-#include "lockstep/nn/models/gpt2.hpp"
+#include "lockstep/models/gpt2.hpp"
 #include "lockstep/nn/modules/linear.hpp"
 #include "lockstep/nn/optimizers/adam.hpp"
 #include "lockstep/nn/optimizers/sgd.hpp"

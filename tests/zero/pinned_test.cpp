@@ -2,14 +2,15 @@
 #include <atomic>
 #include <thread>
 
-#include "dist/thread_transport.hpp"
+#include "dist/transports/thread_transport.hpp"
 #include "dist/world.hpp"
-#include "kernels/cpu/targets.hpp"
+#include "kernels/simd/targets.hpp"
 #include "runtime/fail.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/cpu_variants.hpp"
 #include "tests/support/layouts.hpp"
 #include "tests/support/pinned_recipes.hpp"
+#include "tests/support/skip.hpp"
 
 namespace lockstep::testing::pinned_test {
 
@@ -83,7 +84,7 @@ TEST_CASE("each instruction set gives its pinned weights") {
     for (const PinnedRecipe& recipe : pinned_recipes()) {
       lines += fmt::format("{} {}\n", hash_on_one_rank(recipe), recipe.name);
     }
-    if (!check_pinned(*target, lines)) WARN("nothing is pinned for " << *target);
+    if (!check_pinned(*target, lines)) note_skip("nothing is pinned for " + *target);
     ++target;
   });
 }

@@ -8,7 +8,7 @@
 #include "lockstep/autograd/ops/create.hpp"
 #include "lockstep/autograd/ops/math.hpp"
 #include "lockstep/dist/job.hpp"
-#include "lockstep/nn/models/gpt2.hpp"
+#include "lockstep/models/gpt2.hpp"
 #include "lockstep/nn/modules/activation.hpp"
 #include "lockstep/nn/modules/batch_norm.hpp"
 #include "lockstep/nn/modules/linear.hpp"
@@ -17,7 +17,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/layouts.hpp"
 #include "tests/support/paths.hpp"
-#include "zero/traffic.hpp"
+#include "zero/storage/traffic.hpp"
 
 namespace lockstep::testing::plan_test {
 namespace {
@@ -119,9 +119,9 @@ TEST_CASE("planned traffic equals what a step moves") {
                job.workload.measure = nullptr;
                Engine engine(*job.model, job.workload.optimizer, recipe, placed);
                take_steps(engine, job.workload, 1);
-               const zero::Traffic before = zero::traffic;
+               const zero::Traffic before = zero::traffic();
                take_steps(engine, job.workload, 1);
-               const zero::Traffic step = zero::traffic - before;
+               const zero::Traffic step = zero::traffic() - before;
                for (int64_t bytes : {step.to_ranks, step.with_host, step.with_disk}) {
                  seen.add(largest_of_ranks(rank() == 0 ? bytes : 0));
                }

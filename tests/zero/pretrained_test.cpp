@@ -1,18 +1,18 @@
 // Models from Hugging Face folders, LoRA and Muon, against scripts/fixtures/pretrained.py.
-#include "lockstep/nn/pretrained.hpp"
+#include "lockstep/models/pretrained.hpp"
 
 #include <atomic>
 
 #include "lockstep/autograd/ops/arithmetic.hpp"
+#include "lockstep/models/llama.hpp"
 #include "lockstep/nn/fine_tuning.hpp"
-#include "lockstep/nn/models/llama.hpp"
 #include "lockstep/nn/modules/linear.hpp"
 #include "lockstep/nn/optimizers/adam.hpp"
 #include "lockstep/nn/optimizers/muon.hpp"
 #include "lockstep/nn/optimizers/sgd.hpp"
 #include "lockstep/runtime/memory.hpp"
 #include "lockstep/runtime/random.hpp"
-#include "nn/pretrained/stored_weights.hpp"
+#include "models/formats/stored_weights.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/layouts.hpp"
 #include "tests/support/paths.hpp"

@@ -1,4 +1,4 @@
-#include "autograd/arrays.hpp"
+#include "autograd/tape/arrays.hpp"
 #include "lockstep/autograd/grad.hpp"
 #include "lockstep/dist/job.hpp"
 #include "zero/checkpoint/contents.hpp"
@@ -6,12 +6,13 @@
 namespace lockstep::zero {
 namespace {
 
-// `shelf` holds the parameter's elements from `first` on.
-Source from_shelf(std::string name, const Parameter& parameter, const Shelf& shelf, int64_t first) {
-  const Arena arena = shelf.is_in(Arena::compute) ? Arena::compute : Arena::host;
-  return {std::move(name), shelf.dtype(), parameter.tensor.shape(), parameter.weights().partition,
-          [&shelf, first, arena](Range range) {
-            return shelf.borrow({range.begin - first, range.count}, arena);
+// `buffer` holds the parameter's elements from `first` on.
+Source from_buffer(std::string name, const Parameter& parameter, const StateBuffer& buffer,
+                   int64_t first) {
+  const Arena arena = buffer.is_in(Arena::compute) ? Arena::compute : Arena::host;
+  return {std::move(name), buffer.dtype(), parameter.tensor().shape(),
+          parameter.weights().partition, [&buffer, first, arena](Range range) {
+            return buffer.borrow({range.begin - first, range.count}, arena);
           }};
 }
 
@@ -27,46 +28,48 @@ Source from_tensor(std::string name, const Tensor& tensor) {
 }
 
 void capture_parameter(const std::string& name, const Parameter& parameter,
-                       std::vector<Source>& sources) {
+                       const ShardedOptimizer& optimizer, std::vector<Source>& sources) {
   const Weights& weights = parameter.weights();
-  const std::string key = weights_key(name, parameter.name);
+  const std::string key = weights_key(name, parameter.name());
   sources.push_back(weights.master
-                        ? from_shelf(key, parameter, weights.master, weights.updated.begin)
-                        : from_shelf(key, parameter, weights.working, weights.held.begin));
-  if (parameter.updates == 0) return;
-  const std::vector<std::string> states =
-      parameter.engine.optimizer.param_groups().at(parameter.group).rule->state_names();
+                        ? from_buffer(key, parameter, weights.master, weights.updated.begin)
+                        : from_buffer(key, parameter, weights.working, weights.held.begin));
+  if (optimizer.updates_of(parameter) == 0) return;
+  const std::vector<std::string> states = optimizer.rule_of(parameter).state_names();
   for (size_t i = 0; i < states.size(); ++i) {
-    sources.push_back(from_shelf(optimizer_key(name, parameter.name, states[i]), parameter,
-                                 parameter.optimizer_state.at(i), weights.updated.begin));
+    sources.push_back(from_buffer(optimizer_key(name, parameter.name(), states[i]), parameter,
+                                  optimizer.state_of(parameter).at(i), weights.updated.begin));
   }
 }
 
 }  // namespace
 
-SavedEngine capture_engine(const std::string& name, const EngineState& engine, bool omit_frozen,
+SavedEngine capture_engine(const std::string& name, const EngineParts& engine, bool omit_frozen,
                            std::vector<Source>& sources) {
-  if (engine.layout.device == Device::meta) {
+  if (!holds_values(engine.model.layout().device)) {
     fail("cannot save the engine '{}': the meta device holds no values", name);
   }
-  engine.require_whole_update();
-  SavedEngine saved{engine.progress, engine.tally.loops, settings_of(engine.recipe)};
-  for (const ParamGroup& group : engine.optimizer.param_groups()) saved.rates.push_back(group.lr);
-  for (const auto& parameter : engine.parameters) {
-    if (parameter->sum) {
+  const TrainingPosition& position = engine.stepper.position();
+  engine.optimizer.require_whole_update(position.steps + 1);
+  SavedEngine saved{position, engine.scaler.state(), engine.accumulation.loops(),
+                    settings_of(engine.recipe)};
+  for (const ParamGroup& group : engine.optimizer.groups()) saved.rates.push_back(group.lr);
+  for (const Parameter* parameter : engine.model.parameters()) {
+    if (parameter->gradient()) {
       fail(
           "cannot save while '{}' of the engine '{}' has a gradient, which a checkpoint does not "
           "hold; call step() or zero_grad() first",
-          parameter->name, name);
+          parameter->name(), name);
     }
-    saved.updates[parameter->name] = parameter->updates;
-    if (omit_frozen && parameter->updates == 0 && !parameter->tensor.requires_grad()) {
-      saved.omitted.push_back(parameter->name);
+    const int64_t updates = engine.optimizer.updates_of(*parameter);
+    saved.updates[parameter->name()] = updates;
+    if (omit_frozen && updates == 0 && !parameter->tensor().requires_grad()) {
+      saved.omitted.push_back(parameter->name());
     } else {
-      capture_parameter(name, *parameter, sources);
+      capture_parameter(name, *parameter, engine.optimizer, sources);
     }
   }
-  for (const auto& [buffer, tensor] : engine.buffers) {
+  for (const auto& [buffer, tensor] : engine.model.buffers()) {
     sources.push_back(from_tensor(buffer_key(name, buffer), tensor));
   }
   return saved;

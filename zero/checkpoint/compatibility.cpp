@@ -105,26 +105,27 @@ void require_same_model(const TensorReader& reader, const std::string& name,
 }
 
 void require_same_optimizer(const TensorReader& reader, const std::string& name,
-                            const EngineState& engine) {
+                            const ShardedModel& model, const ShardedOptimizer& optimizer) {
   const SavedEngine& saved = saved_engine(reader, name);
-  const std::vector<ParamGroup>& groups = engine.optimizer.param_groups();
+  const std::vector<ParamGroup>& groups = optimizer.groups();
   Comparison comparison(reader, {name + "/optimizer/"});
   if (saved.rates.size() != groups.size()) {
     comparison.note(
         fmt::format("it had {} parameter groups, and has {}", saved.rates.size(), groups.size()));
   }
-  for (const auto& parameter : engine.parameters) {
-    const auto updates = saved.updates.find(parameter->name);
+  for (const Parameter* parameter : model.parameters()) {
+    const auto updates = saved.updates.find(parameter->name());
     if (updates == saved.updates.end()) {
-      comparison.note(parameter->name + " has no count of updates");
-    } else if (parameter->updates > 0 &&
-               !reader.manifest().tensors.contains(weights_key(name, parameter->name))) {
-      comparison.note(parameter->name + " was left out as frozen, but has been trained since");
-    } else if (updates->second > 0 && parameter->group < 0) {
-      comparison.note(parameter->name + " was trained, but is in no parameter group");
+      comparison.note(parameter->name() + " has no count of updates");
+    } else if (optimizer.updates_of(*parameter) > 0 &&
+               !reader.manifest().tensors.contains(weights_key(name, parameter->name()))) {
+      comparison.note(parameter->name() + " was left out as frozen, but has been trained since");
+    } else if (updates->second > 0 && parameter->group() == Parameter::kNoGroup) {
+      comparison.note(parameter->name() + " was trained, but is in no parameter group");
     } else if (updates->second > 0) {
-      for (const std::string& state : groups[parameter->group].rule->state_names()) {
-        comparison.expect(optimizer_key(name, parameter->name, state), parameter->tensor.shape());
+      for (const std::string& state : optimizer.rule_of(*parameter).state_names()) {
+        comparison.expect(optimizer_key(name, parameter->name(), state),
+                          parameter->tensor().shape());
       }
     }
   }

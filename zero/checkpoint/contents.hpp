@@ -2,12 +2,13 @@
 #pragma once
 
 #include "lockstep/zero/checkpoint.hpp"
+#include "zero/checkpoint/engine_parts.hpp"
 #include "zero/checkpoint/tensor_files.hpp"
 
 namespace lockstep::zero {
 
 /// Adds the engine's tensors to `sources`, and returns the rest of its state.
-SavedEngine capture_engine(const std::string& name, const EngineState& engine, bool omit_frozen,
+SavedEngine capture_engine(const std::string& name, const EngineParts& engine, bool omit_frozen,
                            std::vector<Source>& sources);
 /// On rank 0 only.
 void capture_user_state(const UserState& user, std::vector<Source>& sources);
@@ -21,10 +22,10 @@ void require_same_model(const TensorReader& reader, const std::string& name,
                         const std::vector<NamedTensor>& parameters,
                         const std::vector<NamedTensor>& buffers);
 void require_same_optimizer(const TensorReader& reader, const std::string& name,
-                            const EngineState& engine);
+                            const ShardedModel& model, const ShardedOptimizer& optimizer);
 
-/// Sets all of this rank's state. EngineState::publish must follow.
-void restore_engine(TensorReader& reader, const std::string& name, EngineState& engine);
+/// Sets all of this rank's state. publish_weights() must follow.
+void restore_engine(TensorReader& reader, const std::string& name, const EngineParts& engine);
 void restore_buffers(TensorReader& reader, const std::string& name, const ModuleBase& model);
 UserState read_user_state(TensorReader& reader);
 

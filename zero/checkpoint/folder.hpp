@@ -14,7 +14,7 @@ struct SavedStep {
 /// Newest first. A folder that does not exist has none.
 std::vector<SavedStep> saved_steps(const std::string& folder);
 
-/// The way of one checkpoint to the disk. All ranks have one, and meet only through the files.
+/// The way of one checkpoint to the disk. All ranks have one, and share only the files.
 struct Commit {
   std::string folder;
   int64_t step;

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "dist/wire.hpp"
+#include "lockstep/dist/job.hpp"
 #include "runtime/fail.hpp"
 #include "zero/checkpoint/folder.hpp"
 #include "zero/checkpoint/together.hpp"
@@ -56,12 +57,12 @@ std::optional<std::string> try_to_load(const std::string& path, const Loading& l
 
 // The ranks share the work of finding damage now, while an earlier checkpoint can still be chosen.
 void verify_weights(TensorReader& reader, const std::string& name) {
-  Dealer dealer(world_size());
+  Partitioner partitioner(world_size());
   std::vector<float> values(kTransferElements);
   for (const auto& entry : reader.manifest().tensors) {
     const std::string& key = entry.first;
     if (!key.starts_with(weights_key(name, ""))) continue;
-    const Range mine = dealer.keep_whole(entry.second.shape.numel()).of(rank());
+    const Range mine = partitioner.keep_whole(entry.second.shape.numel()).of(rank());
     for_each_piece(mine.count, kTransferElements,
                    [&](Range piece) { reader.read(key, piece, values.data()); });
   }

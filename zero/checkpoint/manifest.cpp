@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "runtime/fail.hpp"
-#include "runtime/json.hpp"
-#include "runtime/safetensors.hpp"
+#include "runtime/io/json.hpp"
+#include "runtime/io/safetensors.hpp"
 
 namespace lockstep::zero {
 namespace {
@@ -39,14 +39,14 @@ Json to_json(const SavedEngine& engine) {
   for (const double rate : engine.rates) {
     if (!std::isfinite(rate)) fail("cannot save the learning rate {}; set a finite one", rate);
   }
-  const Progress& progress = engine.progress;
-  return {{"steps", progress.steps},
-          {"random_key", hex(progress.random_key)},
-          {"loss_scale", progress.loss_scale},
-          {"clean_steps", progress.clean_steps},
-          {"skipped_in_a_row", progress.skipped_in_a_row},
-          {"skipped_steps", progress.skipped_steps},
-          {"tolerated_overflows", progress.tolerated_overflows},
+  const TrainingPosition& position = engine.position;
+  return {{"steps", position.steps},
+          {"random_key", hex(position.random_key)},
+          {"loss_scale", engine.loss_scaler.scale},
+          {"clean_steps", engine.loss_scaler.clean_steps},
+          {"skipped_in_a_row", position.skipped_in_a_row},
+          {"skipped_steps", position.skipped_steps},
+          {"tolerated_overflows", engine.loss_scaler.tolerated_overflows},
           {"loops", engine.loops},
           {"recipe", engine.recipe},
           {"rates", engine.rates},
@@ -56,16 +56,16 @@ Json to_json(const SavedEngine& engine) {
 
 SavedEngine read_engine(const JsonField& field) {
   SavedEngine engine{
-      .progress = {.steps = field["steps"].count(kMaxSteps),
-                   .random_key = read_hex(field["random_key"]),
-                   .loss_scale = field["loss_scale"].number(),
-                   .clean_steps = field["clean_steps"].count(kMaxSteps),
-                   .skipped_in_a_row = field["skipped_in_a_row"].count(kMaxSteps),
+      .position = {.steps = field["steps"].count(kMaxSteps),
                    .skipped_steps = field["skipped_steps"].count(field["steps"].count(kMaxSteps)),
-                   .tolerated_overflows = field["tolerated_overflows"].count(kMaxSteps)},
+                   .skipped_in_a_row = field["skipped_in_a_row"].count(kMaxSteps),
+                   .random_key = read_hex(field["random_key"])},
+      .loss_scaler = {.scale = field["loss_scale"].number(),
+                      .clean_steps = field["clean_steps"].count(kMaxSteps),
+                      .tolerated_overflows = field["tolerated_overflows"].count(kMaxSteps)},
       .loops = field["loops"].count(kMaxSteps),
       .recipe = read_settings(field["recipe"])};
-  if (engine.progress.loss_scale <= 0) field["loss_scale"].reject("must be positive");
+  if (engine.loss_scaler.scale <= 0) field["loss_scale"].reject("must be positive");
   for (const JsonField& rate : field["rates"].items()) engine.rates.push_back(rate.number());
   for (const auto& [name, updates] : field["updates"].members()) {
     engine.updates[name] = updates.count(kMaxSteps);

@@ -3,8 +3,11 @@
 
 #include <map>
 
+#include "lockstep/runtime/error.hpp"
 #include "runtime/random_state.hpp"
-#include "zero/engine_state.hpp"
+#include "zero/step/loss_scaler.hpp"
+#include "zero/step/training_position.hpp"
+#include "zero/storage/pieces.hpp"
 
 namespace lockstep::zero {
 
@@ -28,7 +31,8 @@ struct SavedTensor {
 };
 
 struct SavedEngine {
-  Progress progress;
+  TrainingPosition position;
+  LossScaler::State loss_scaler;
   int64_t loops = 0;  // since the last step
   Settings recipe;
   std::vector<double> rates;               // of the parameter groups

@@ -1,17 +1,17 @@
-#include "autograd/arrays.hpp"
+#include "autograd/tape/arrays.hpp"
 #include "lockstep/autograd/grad.hpp"
 #include "zero/checkpoint/contents.hpp"
 
 namespace lockstep::zero {
 namespace {
 
-// Where a shelf can be filled with the fewest copies.
-Arena arena_for(const Shelf& shelf) {
-  return shelf.is_in(Arena::compute) ? Arena::compute : Arena::host;
+// Where a buffer can be filled with the fewest copies.
+Arena arena_for(const StateBuffer& buffer) {
+  return buffer.is_in(Arena::compute) ? Arena::compute : Arena::host;
 }
 
 void restore_weights(TensorReader& reader, const std::string& key, const Weights& weights) {
-  const Shelf& exact = weights.master ? weights.master : weights.working;
+  const StateBuffer& exact = weights.master ? weights.master : weights.working;
   const int64_t first = weights.master ? weights.updated.begin : weights.held.begin;
   const Arena arena = arena_for(exact);
   for_each_piece(weights.updated.count, kTransferElements, [&](Range piece) {
@@ -25,18 +25,19 @@ void restore_weights(TensorReader& reader, const std::string& key, const Weights
   });
 }
 
-void restore_optimizer_state(TensorReader& reader, const std::string& name, Parameter& parameter) {
-  if (parameter.updates == 0) return parameter.optimizer_state.clear();
-  parameter.require_optimizer_state();
-  const std::vector<std::string> states =
-      parameter.engine.optimizer.param_groups().at(parameter.group).rule->state_names();
+void restore_optimizer_state(TensorReader& reader, const std::string& name, Parameter& parameter,
+                             ShardedOptimizer& optimizer) {
+  const int64_t updates = reader.manifest().engines.at(name).updates.at(parameter.name());
+  optimizer.restore_updates(parameter, updates);
+  if (updates == 0) return;
+  const std::vector<std::string> states = optimizer.rule_of(parameter).state_names();
   for (size_t i = 0; i < states.size(); ++i) {
-    const Shelf& shelf = parameter.optimizer_state[i];
-    const std::string key = optimizer_key(name, parameter.name, states[i]);
-    for_each_piece(shelf.count(), kTransferElements, [&](Range piece) {
-      const Array values = shelf.borrow_blank(piece, arena_for(shelf));
+    const StateBuffer& buffer = optimizer.state_of(parameter)[i];
+    const std::string key = optimizer_key(name, parameter.name(), states[i]);
+    for_each_piece(buffer.count(), kTransferElements, [&](Range piece) {
+      const Array values = buffer.borrow_blank(piece, arena_for(buffer));
       reader.read(key, parameter.weights().updated.begin + piece.begin, values);
-      shelf.write(piece.begin, values);
+      buffer.write(piece.begin, values);
     });
   }
 }
@@ -51,30 +52,23 @@ Tensor read_tensor(TensorReader& reader, const std::string& key, Device device) 
 
 }  // namespace
 
-void restore_engine(TensorReader& reader, const std::string& name, EngineState& engine) {
+void restore_engine(TensorReader& reader, const std::string& name, const EngineParts& engine) {
   const SavedEngine& saved = reader.manifest().engines.at(name);
-  for (const auto& parameter : engine.parameters) {
-    parameter->clear_gradient();
-    parameter->updates = saved.updates.at(parameter->name);
-    restore_optimizer_state(reader, name, *parameter);  // first, since it may add the master copy
-    const std::string key = weights_key(name, parameter->name);
+  for (Parameter* parameter : engine.model.parameters()) {
+    parameter->gradient().clear();
+    // First, since it may add the master copy.
+    restore_optimizer_state(reader, name, *parameter, engine.optimizer);
+    const std::string key = weights_key(name, parameter->name());
     if (reader.manifest().tensors.contains(key)) restore_weights(reader, key, parameter->weights());
   }
-  restore_buffers(reader, name, engine.model);
-  for (size_t i = 0; i < saved.rates.size(); ++i) {
-    engine.optimizer.param_groups()[i].lr = saved.rates[i];
-  }
-  engine.tally = {.loops = saved.loops};
-  engine.progress = saved.progress;
-  engine.is_half_updated = false;
-  // After an accepted change, a scale of the old recipe would be wrong or stay for ever.
-  const Settings recipe = settings_of(engine.recipe);
-  if (!recipe.contains("loss_scale")) {
-    engine.progress.loss_scale = 1;
-  } else if (const auto old = saved.recipe.find("loss_scale");
-             old == saved.recipe.end() || old->second != recipe.at("loss_scale")) {
-    engine.progress.loss_scale = engine.recipe.loss_scale.value_or(LossScale()).initial;
-  }
+  restore_buffers(reader, name, engine.model.module());
+  for (size_t i = 0; i < saved.rates.size(); ++i) engine.optimizer.groups()[i].lr = saved.rates[i];
+  engine.optimizer.forget_failed_update();
+  engine.accumulation.restart(saved.loops);
+  engine.stepper.restore(saved.position);
+  const auto loss_scale_in = [](Settings recipe) { return recipe["loss_scale"]; };
+  engine.scaler.restore(saved.loss_scaler,
+                        loss_scale_in(saved.recipe) == loss_scale_in(settings_of(engine.recipe)));
 }
 
 void restore_buffers(TensorReader& reader, const std::string& name, const ModuleBase& model) {

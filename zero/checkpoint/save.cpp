@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "dist/wire.hpp"
+#include "lockstep/dist/job.hpp"
 #include "runtime/fail.hpp"
 #include "zero/checkpoint/together.hpp"
 

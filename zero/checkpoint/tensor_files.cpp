@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "runtime/fail.hpp"
-#include "runtime/safetensors.hpp"
+#include "runtime/io/safetensors.hpp"
 
 namespace lockstep::zero {
 namespace {
@@ -37,7 +37,7 @@ void write_values(const Array& values, safetensors::Writer& writer,
   std::vector<char> staged;
   View view;
   if (values.device() == Device::cpu) {
-    view = values;
+    view = acquire(values);
   } else {
     staged.resize(values.bytes());
     values.download(staged.data());
@@ -194,7 +194,7 @@ void TensorReader::read(const std::string& name, int64_t begin, const Array& int
     if (into.dtype != DType::float32) return read(name, {begin, into.numel()}, host);
     read_floats(name, {begin, into.numel()}, static_cast<float*>(host));
   };
-  if (into.device() == Device::cpu) return fill(View(into).address);
+  if (into.device() == Device::cpu) return fill(acquire(into).address);
   std::vector<char> staged(into.bytes());
   fill(staged.data());
   into.upload(staged.data());

@@ -2,8 +2,12 @@
 // checksum for every block of them, so that a reader checks just what it reads.
 #pragma once
 
-#include "runtime/file.hpp"
+#include <functional>
+
+#include "runtime/io/file.hpp"
+#include "runtime/memory/array.hpp"
 #include "zero/checkpoint/manifest.hpp"
+#include "zero/sharding/partition.hpp"
 
 namespace lockstep::zero {
 

@@ -1,7 +1,6 @@
-#include "runtime/memory_advice.hpp"
-#include "zero/coordinator.hpp"
-#include "zero/engine_state.hpp"
+#include "runtime/memory/memory_advice.hpp"
 #include "zero/plan/rehearsal.hpp"
+#include "zero/step/coordinator.hpp"
 
 namespace lockstep::zero {
 namespace {
@@ -39,8 +38,8 @@ std::string advise_on_state(const MemoryUse& use, const Layout& layout, int rank
 std::string advise_running_engine(const MemoryUse& now) {
   const auto* coordinator = static_cast<Coordinator*>(dist::World::current()->service.get());
   if (coordinator == nullptr || coordinator->engines().empty()) return "";
-  const EngineState& engine = *coordinator->engines().front();
-  return advise(now, engine.layout, engine.ranks);
+  const ShardedModel& model = coordinator->engines().front()->model();
+  return advise(now, model.layout(), model.ranks());
 }
 
 const RegisterMemoryAdvice registration(advise_running_engine);

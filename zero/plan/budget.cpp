@@ -3,11 +3,11 @@
 
 #include "dist/wire.hpp"
 #include "nn/blocks.hpp"
-#include "runtime/allocator.hpp"
-#include "runtime/context.hpp"
-#include "zero/engine_state.hpp"
+#include "runtime/fail.hpp"
+#include "runtime/memory/allocator.hpp"
 #include "zero/plan/ladder.hpp"
 #include "zero/plan/rehearsal.hpp"
+#include "zero/step/settings.hpp"
 
 namespace lockstep {
 namespace zero {
@@ -135,7 +135,7 @@ void hold_to_budget(const MemoryPlan& plan, const MemoryBudget& budget) {
   // The gaps between blocks count as planned. If they turn out larger, the allocator hands them
   // back to the system.
   const int64_t spare = budget.bytes - plan.budget_bytes;
-  Allocator& allocator = *Context::current().allocator(plan.layout.device);
+  Allocator& allocator = *current_allocator(plan.layout.device);
   allocator.set_limit(plan.peak_tensor_bytes + spare);
   allocator.set_gap_limit(plan.heap_bytes + spare / 2);
 }

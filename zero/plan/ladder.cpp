@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "zero/engine_state.hpp"
+#include "zero/step/settings.hpp"
 
 namespace lockstep::zero {
 namespace {

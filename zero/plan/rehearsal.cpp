@@ -3,13 +3,11 @@
 #include <future>
 #include <utility>
 
-#include "autograd/tensor_impl.hpp"
-#include "dist/echo.hpp"
-#include "runtime/allocator.hpp"
-#include "runtime/context.hpp"
-#include "zero/coordinator.hpp"
-#include "zero/engine_state.hpp"
-#include "zero/scratch_file.hpp"
+#include "autograd/tape/tensor_impl.hpp"
+#include "dist/transports/planning_transport.hpp"
+#include "runtime/memory/allocator.hpp"
+#include "zero/step/coordinator.hpp"
+#include "zero/step/settings.hpp"
 
 namespace lockstep::zero {
 namespace {
@@ -47,23 +45,24 @@ class StandIns {
 };
 
 int64_t group_count(const Recipe& recipe) {
-  return (recipe.global_batch / recipe.micro_batch + recipe.presum - 1) / recipe.presum;
+  return (micro_batch_count(recipe) + recipe.presum - 1) / recipe.presum;
 }
 
 // One rank's steps, on a thread of its own.
 class RankRehearsal {
  public:
-  RankRehearsal(const Workload& workload, Layout layout, int rank, dist::Echo::Script& script)
-      : workload_(workload) {
-    auto echo = std::make_unique<dist::Echo>(rank, workload.ranks, script);
-    echo_ = echo.get();
-    dist::World::enter(std::move(echo));
+  RankRehearsal(const Workload& workload, Layout layout, int rank,
+                dist::PlanningTransport::Script& script)
+      : workload_(workload), recipe_(resolve(workload.recipe)) {
+    auto transport = std::make_unique<dist::PlanningTransport>(rank, workload.ranks, script);
+    transport_ = transport.get();
+    dist::World::enter(std::move(transport));
     set_default_device(layout.device = Device::meta);
     set_num_threads(1);
     stand_ins_.emplace(workload.model);
     engine_.emplace(workload.model, workload.optimizer, workload.recipe, layout);
 
-    Coordinator& coordinator = engine_->state().coordinator();
+    Coordinator& coordinator = *Coordinator::current();
     coordinator.reducer().end_rounds();
     idle_post_ = coordinator.post();
     coordinator.reducer().reset();
@@ -79,16 +78,11 @@ class RankRehearsal {
     step(1);
     const Traffic step_traffic = step(kRoundsNeeded);
     if (workload_.measure) {
-      const int64_t samples = 2 * engine_->state().recipe.micro_batch * workload_.ranks;
+      const int64_t samples = 2 * recipe_.micro_batch * workload_.ranks;
       engine_->evaluate(samples, workload_.measure);
     }
-    const EngineState& state = engine_->state();
-    int64_t disk_bytes = 0;
-    for (const Place* place :
-         {&state.weight_place, &state.gradient_place, &state.optimizer_place}) {
-      if (place->file) disk_bytes = place->file->size();
-    }
-    const MemoryStats host = Context::current().allocator(Device::meta, Arena::host)->stats();
+    const int64_t disk_bytes = Coordinator::current()->engines()[0]->model().places().disk_bytes();
+    const MemoryStats host = current_allocator(Device::meta, Arena::host)->stats();
     return {memory_stats(), host, disk_bytes, step_traffic};
   }
 
@@ -98,33 +92,33 @@ class RankRehearsal {
 
   // Runs the first rounds and the last. Returns the traffic that all of them would have had.
   Traffic step(int64_t first_rounds) {
-    const Recipe& recipe = engine_->state().recipe;
-    const int64_t round_size = recipe.presum * workload_.ranks;
-    const int64_t rounds = (group_count(recipe) + workload_.ranks - 1) / workload_.ranks;
+    const int64_t round_size = recipe_.presum * workload_.ranks;
+    const int64_t rounds = (group_count(recipe_) + workload_.ranks - 1) / workload_.ranks;
     const int busy_in_last_round =
-        static_cast<int>((group_count(recipe) - 1) % workload_.ranks) + 1;
-    const Traffic at_start = traffic;
-    Traffic at_round = traffic;
+        static_cast<int>((group_count(recipe_) - 1) % workload_.ranks) + 1;
+    const Traffic at_start = traffic();
+    Traffic at_round = traffic();
     Traffic repeated_round;
     int64_t previous = 0;
     for (const MicroBatch micro : engine_->micro_batches()) {
       const int64_t round = micro.index / round_size;
       if (std::exchange(previous, round) != round) {
-        if (round == first_rounds) repeated_round = traffic - at_round;
-        at_round = traffic;
+        if (round == first_rounds) repeated_round = traffic() - at_round;
+        at_round = traffic();
       }
       const bool is_last = round == rounds - 1;
-      if (is_last) echo_->set_busy(busy_in_last_round, idle_post_);
+      if (is_last) transport_->set_busy(busy_in_last_round, idle_post_);
       if (round < first_rounds || (is_last && first_rounds > 1)) workload_.train(micro);
     }
-    echo_->set_busy(workload_.ranks, "");
+    transport_->set_busy(workload_.ranks, "");
     engine_->step();
     const int64_t left_out = std::max<int64_t>(rounds - first_rounds - 1, 0);
-    return traffic - at_start + repeated_round * left_out;
+    return traffic() - at_start + repeated_round * left_out;
   }
 
   const Workload& workload_;
-  dist::Echo* echo_;
+  const Recipe recipe_;
+  dist::PlanningTransport* transport_;
   std::string idle_post_;
   std::optional<StandIns> stand_ins_;
   std::optional<Engine> engine_;
@@ -134,7 +128,7 @@ class RankRehearsal {
 
 std::vector<Rehearsal> rehearse(const Workload& workload, const Layout& layout, int count) {
   try {
-    dist::Echo::Script script;
+    dist::PlanningTransport::Script script;
     std::vector<Rehearsal> rehearsals;
     for (int rank = 0; rank < count; ++rank) {
       const auto run = [&] { return RankRehearsal(workload, layout, rank, script).run(); };

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "lockstep/zero/plan.hpp"
-#include "zero/traffic.hpp"
+#include "zero/storage/traffic.hpp"
 
 namespace lockstep::zero {
 

@@ -7,6 +7,9 @@
 #include "lockstep/apps/keys.hpp"
 
 namespace lockstep {
+namespace apps {
+class Blame;
+}
 
 /// The value of every key, and where it came from. Later layers win over earlier ones. Bad input
 /// throws InputError with the file, the line and the remedy.
@@ -60,8 +63,10 @@ class Config {
     mutable bool was_read = false;
   };
   class Layer;
+  friend class apps::Blame;
 
   const Setting& setting(const std::string& key) const;
+  std::string start_of_rejection(const std::string& key) const;
 
   std::map<std::string, Setting> settings_;
   std::string file_;  // the last one read

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "lockstep/apps/trainer.hpp"
-#include "lockstep/nn/models/language_model.hpp"
-#include "lockstep/nn/tokenizer.hpp"
+#include "lockstep/models/language_model.hpp"
+#include "lockstep/models/tokenizer_folder.hpp"
 
 namespace lockstep {
 

@@ -8,8 +8,8 @@
 
 #include "lockstep/apps/config.hpp"
 #include "lockstep/dist/job.hpp"
-#include "lockstep/nn/micro_batch.hpp"
 #include "lockstep/nn/module.hpp"
+#include "lockstep/runtime/micro_batch.hpp"
 
 namespace lockstep {
 

@@ -43,8 +43,12 @@ class Tensor {
   Device device() const;
   bool is_contiguous() const;
 
-  /// For kernels. An undefined tensor gives an absent view.
+  /// For kernels. An undefined tensor gives an absent view, and a sharded parameter is gathered.
+#ifdef LOCKSTEP_EXPLICIT_VIEWS  // the library's own code must name each such place
+  explicit operator View() const;
+#else
   operator View() const;
+#endif
 
   /// The one element, or all in row-major order, converted to T.
   template <class T = float>

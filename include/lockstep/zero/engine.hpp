@@ -3,9 +3,9 @@
 #include <memory>
 #include <string>
 
-#include "lockstep/nn/micro_batch.hpp"
 #include "lockstep/nn/module.hpp"
 #include "lockstep/nn/optimizer.hpp"
+#include "lockstep/runtime/micro_batch.hpp"
 #include "lockstep/zero/options.hpp"
 
 namespace lockstep {

@@ -1,6 +1,6 @@
-// A double of cuDNN's fused attention. It stands in for kernels/cuda/attention_graph.cpp as well,
-// so that file is compiled but never run without a GPU.
-#include "kernels/cuda/attention_graph.hpp"
+// A double of cuDNN's fused attention. It stands in for kernels/attention/cuda/attention_graph.cpp
+// as well, so that file is compiled but never run without a GPU.
+#include "kernels/attention/cuda/attention_graph.hpp"
 
 #include <cmath>
 

@@ -1,10 +1,10 @@
-// A double of kernels/cuda/product_pipeline.cuh: plain sums, handed to the real epilogue.
+// A double of kernels/matmul/cuda/product_pipeline.cuh: plain sums, handed to the real epilogue.
 #pragma once
 
 #include <type_traits>
 
 #include "lockstep/runtime/view.hpp"
-#include "runtime/cuda/stream.hpp"
+#include "runtime/device/cuda/stream.hpp"
 #include "tests/cuda/emulation/fibers.hpp"
 
 namespace lockstep::cuda {

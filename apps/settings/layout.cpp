@@ -1,0 +1,133 @@
+#include <filesystem>
+
+#include "apps/settings/settings.hpp"
+#include "lockstep/apps/trainer.hpp"
+#include "lockstep/runtime/device_info.hpp"
+#include "runtime/fail.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr int64_t kMaxThreads = 1024;
+constexpr int64_t kMaxTimeout = 10'000'000;
+
+const ValueType offload_places = ValueType::one_of({"none", "cpu", "disk"});
+
+const RegisterKeys layout_keys{
+    {"device", KeyKind::layout, ValueType::one_of({"auto", "cpu", "cuda"}), "auto",
+     "Where to compute; auto takes a GPU if one is usable. It is the one layout key that can "
+     "change the result."},
+    {"threads", KeyKind::layout, ValueType::one_of({"auto"}) | ValueType::integer(1, kMaxThreads),
+     "auto", "CPU threads for each rank; auto shares the host's cores among its ranks."},
+    {"timeout", KeyKind::layout, ValueType::integer(1, kMaxTimeout), "600",
+     "Seconds that a rank waits for another before the job ends."},
+    {"recompute", KeyKind::layout,
+     ValueType::one_of({"none", "blocks"}) | ValueType::integer(0) |
+         ValueType::text("a module name").list(),
+     "none",
+     "What backward computes again instead of keeping: all blocks, the first so many, or the "
+     "modules named, where * stands for any text."},
+    {"zero.stage", KeyKind::layout, ValueType::integer(0, 3), "0",
+     "1 and 2 shard gradients and optimizer state over the ranks; 3 shards the parameters too."},
+    {"zero.offload_optimizer", KeyKind::layout, offload_places, "none",
+     "Where optimizer state waits between updates."},
+    {"zero.offload_params", KeyKind::layout, offload_places, "none",
+     "Where parameters wait until an op needs them. It needs stage 3."},
+    {"zero.offload_gradients", KeyKind::layout, offload_places, "none",
+     "Where the sums of gradients wait."},
+    {"zero.offload_dir", KeyKind::layout, ValueType::path(), "",
+     "The folder for what is offloaded to disk; by default the working directory."},
+};
+
+Recompute read_recompute(const Config& config) {
+  if (config.is("recompute", "none")) return {};
+  if (config.is("recompute", "blocks")) return {.blocks = Recompute::kAllBlocks};
+  if (!config.is_number("recompute")) return {.modules = config.items("recompute")};
+  const int64_t blocks = config.integer("recompute");
+  if (blocks < 0) config.reject("recompute", "a count cannot be negative. For all, write blocks.");
+  return {.blocks = blocks};
+}
+
+Device read_device(Config& config) {
+  if (config.is("device", "cpu")) return Device::cpu;
+  const std::string problem = device_info(Device::cuda).problem;
+  if (!problem.empty() && config.is("device", "cuda")) {
+    config.reject("device", fmt::format("cuda cannot be used: {}. Set it to cpu.", problem));
+  }
+  const Device device = problem.empty() ? Device::cuda : Device::cpu;
+  config.resolve("device", to_string(device));
+  return device;
+}
+
+Offload read_offload(const Config& config, const std::string& key) {
+  if (config.is(key, "none")) return Offload::none;
+  return config.is(key, "cpu") ? Offload::cpu : Offload::disk;
+}
+
+std::string read_offload_dir(const Config& config) {
+  if (!config.is_set("zero.offload_dir")) return "";
+  std::error_code error;
+  if (!std::filesystem::is_directory(config.text("zero.offload_dir"), error)) {
+    config.reject("zero.offload_dir", "there is no such folder. Create it, or name another.");
+  }
+  return config.text("zero.offload_dir");
+}
+
+}  // namespace
+
+JobOptions job_options(const Config& config, int ranks) {
+  return {.ranks = ranks, .timeout_seconds = config.number("timeout")};
+}
+
+namespace apps {
+
+const char* spell(Offload place) {
+  return place == Offload::none ? "none" : place == Offload::cpu ? "cpu" : "disk";
+}
+
+Layout read_layout(Config& config) {
+  const bool budget_sets_stage =
+      !config.is("memory_budget", "none") && !config.is_set("zero.stage");
+  if (!config.is("zero.offload_params", "none") && config.integer("zero.stage") < 3 &&
+      !budget_sets_stage) {
+    config.reject(
+        "zero.offload_params",
+        fmt::format("that needs stage 3, and {}. Set zero.stage to 3, or this key to none.",
+                    config.describe("zero.stage")));
+  }
+  return {.stage = static_cast<int>(config.integer("zero.stage")),
+          .offload_optimizer = read_offload(config, "zero.offload_optimizer"),
+          .offload_params = read_offload(config, "zero.offload_params"),
+          .offload_gradients = read_offload(config, "zero.offload_gradients"),
+          .offload_dir = read_offload_dir(config),
+          .recompute = read_recompute(config),
+          .device = read_device(config)};
+}
+
+Layout read_planned_layout(Config& config) {
+  const bool names_gpu = config.is("device", "cuda");
+  if (names_gpu) config.resolve("device", "cpu");
+  Layout layout = read_layout(config);
+  if (names_gpu) config.resolve("device", to_string(layout.device = Device::cuda));
+  return layout;
+}
+
+std::string explain_device(const Config& config) {
+  if (!config.is("device", "auto")) return "";
+  const DeviceInfo gpu = device_info(Device::cuda);
+  return gpu.problem.empty() ? fmt::format("device: cuda, {}\n", gpu.name)
+                             : fmt::format("device: cpu, since {}\n", gpu.problem);
+}
+
+void check_recompute(const Config& config, const Layout& layout, ModuleBase& model) {
+  try {
+    apply_recompute(model, layout.recompute);
+  } catch (const InputError& error) {
+    config.reject("recompute", fmt::format("must be none, blocks, a number of blocks or names of "
+                                           "the model's modules: {}",
+                                           error.what()));
+  }
+}
+
+}  // namespace apps
+}  // namespace lockstep

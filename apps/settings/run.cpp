@@ -1,0 +1,66 @@
+// When a run validates, saves and logs.
+#include "apps/settings/settings.hpp"
+
+namespace lockstep::apps {
+namespace {
+
+const RegisterKeys run_keys{
+    {"eval.every", KeyKind::layout, ValueType::integer(0), "0",
+     "Steps between validations. There is always one after the last step; 0 asks for no others."},
+    {.name = "checkpoint.every",
+     .kind = KeyKind::layout,
+     .type = ValueType::one_of({"none"}) | ValueType::integer(0),
+     .default_value = "500",
+     .help = "Steps between checkpoints. There is one after the last step too; 0 asks for no "
+             "others, and none for none at all.",
+     .stands_for_section = true},
+    {"checkpoint.keep", KeyKind::layout, ValueType::integer(0), "2",
+     "How many of the newest checkpoints stay; 0 for all."},
+    {"log.gradient_hashes", KeyKind::layout, ValueType::boolean(), "false",
+     "Records a hash of each parameter's gradient at each step, so that compare can name the first "
+     "tensor that differs."},
+    {"log.gradient_norms", KeyKind::layout, ValueType::boolean(), "false",
+     "Records the norm of each parameter's gradient at each step."},
+    {"log.tensorboard", KeyKind::layout, ValueType::boolean(), "false",
+     "Writes event files for TensorBoard into the run folder."},
+};
+
+std::optional<int64_t> integer_or_word(const Config& config, const std::string& key) {
+  return config.is_number(key) ? std::optional(config.integer(key)) : std::nullopt;
+}
+
+}  // namespace
+
+bool CheckpointSettings::is_due(int64_t step, bool is_last_step) const {
+  return every && (is_last_step || (*every > 0 && step % *every == 0));
+}
+
+bool CheckpointSettings::may_precede_first(int64_t steps) const {
+  if (!every) return steps == 0;
+  // The first save may be on its way to the disk until the second begins.
+  return *every == 0 || steps - *every <= *every;
+}
+
+CheckpointSettings read_checkpoint_settings(const Config& config) {
+  return {.every = integer_or_word(config, "checkpoint.every"),
+          .keep = config.integer("checkpoint.keep")};
+}
+
+StartSettings read_start_settings(const Config& config) {
+  return {.seed = static_cast<uint64_t>(config.integer("seed")),
+          .threads = integer_or_word(config, "threads")};
+}
+
+RunSettings read_run_settings(const Config& config) {
+  return {.steps = config.integer("steps"),
+          .steps_key = {config, "steps"},
+          .eval_every = config.integer("eval.every"),
+          .optimizer = read_optimizer(config),
+          .checkpoints = read_checkpoint_settings(config),
+          .logs = {.gradient_hashes = config.boolean("log.gradient_hashes"),
+                   .gradient_norms = config.boolean("log.gradient_norms"),
+                   .tensorboard = config.boolean("log.tensorboard")},
+          .budget = read_budget(config)};
+}
+
+}  // namespace lockstep::apps

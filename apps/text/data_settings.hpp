@@ -1,0 +1,36 @@
+// The `data` section of a config.
+#pragma once
+
+#include "apps/config/blame.hpp"
+#include "lockstep/data/corpus.hpp"
+
+namespace lockstep::apps {
+
+/// Files and folders, or the name of a model.
+struct DataSource {
+  std::vector<std::string> paths;
+  Blame key;
+};
+
+struct DataSettings {
+  enum class Tokens { bytes, chars, named, of_base_model, ready_made };
+
+  DataSource training;
+  DataSource validation;  // without paths, the fraction below is held out instead
+  double held_out_fraction = 0;
+
+  Tokens tokens = Tokens::bytes;
+  DataSource tokenizer;
+  std::optional<DataSource> base_model;
+
+  CorpusOptions corpus;
+  int64_t context = 0;
+  uint64_t seed = 0;
+  bool shuffle = true;
+  bool pack = true;
+};
+
+/// Call it once the model's keys are resolved as far as they can be.
+DataSettings read_data_settings(Config& config);
+
+}  // namespace lockstep::apps

@@ -1,0 +1,21 @@
+// The `model` section of a config. Its keys are resolved as the model and the data become known.
+#pragma once
+
+#include "apps/text/saved_model.hpp"
+#include "lockstep/data/tokenizer.hpp"
+
+namespace lockstep::apps {
+
+/// For a key that names a MODEL: a folder, which becomes absolute, or else a Hugging Face name.
+ValueType model_name_or_folder();
+
+/// The model that `model.from` names, if any. It resolves the shape's keys as far as that can be
+/// done before the data is read.
+std::optional<SavedModel> read_base_model(Config& config);
+void fit_vocabulary(Config& config, const Tokenizer& tokenizer);
+/// With the config's own dropout, unless one is given.
+std::shared_ptr<LanguageModel> make_new_model(Config& config, std::optional<double> dropout = {});
+
+std::string describe_model(const Config& config, const LanguageModel& model);
+
+}  // namespace lockstep::apps

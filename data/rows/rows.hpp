@@ -1,0 +1,19 @@
+// JSON Lines.
+#pragma once
+
+#include <functional>
+
+#include "lockstep/data/chat.hpp"
+
+namespace lockstep {
+
+struct Row {
+  std::string prompt;
+  std::string answer;  // the completion, or the whole text
+  std::optional<std::vector<ChatMessage>> messages;
+};
+
+/// An InputError, also one from `visit`, gets the file and the line.
+void for_each_row(const std::string& path, const std::function<void(const Row&)>& visit);
+
+}  // namespace lockstep

@@ -1,0 +1,153 @@
+#include "lockstep/dist/job.hpp"
+
+#include <algorithm>
+#include <cstdio>
+#include <future>
+#include <thread>
+
+#include "dist/launch/cores.hpp"
+#include "dist/launch/launcher.hpp"
+#include "dist/launch/line.hpp"
+#include "dist/launch/starter.hpp"
+#include "dist/transports/mpi/transport.hpp"
+#include "dist/world.hpp"
+
+namespace lockstep {
+namespace dist {
+namespace {
+
+// Calls `expire` on another thread if it lives for too long.
+class Watchdog {
+ public:
+  Watchdog(double seconds, std::function<void()> expire) {
+    constexpr double kForever = 1e9;
+    const std::chrono::duration<double> limit(std::min(seconds, kForever));
+    thread_ = std::thread([limit, expire = std::move(expire), ended = ended_.get_future()] {
+      if (ended.wait_for(limit) == std::future_status::timeout) expire();
+    });
+  }
+  ~Watchdog() {
+    ended_.set_value();
+    thread_.join();
+  }
+
+ private:
+  std::promise<void> ended_;
+  std::thread thread_;
+};
+
+void check_size(const JobOptions& options, const Launch& launch) {
+  if (options.ranks == 0 || options.ranks == launch.size) return;
+  fail<InputError>(
+      "{} ranks were asked for, but the launcher started {}. Under mpirun or srun, give the count "
+      "to the launcher alone",
+      options.ranks, launch.size);
+}
+
+// One process of a job of several.
+class RankProcess {
+ public:
+  RankProcess(const JobOptions& options, const Launch& launch)
+      : options_(options), launch_(launch), starter_(StarterLine::connect(launch.rank)) {}
+
+  int run(const std::function<int()>& body) {
+    try {
+      join();
+      const int status = body();
+      leave(status);
+      return status;
+    } catch (...) {
+      const Failure failure = describe(std::current_exception(), launch_.rank);
+      end_job(failure);
+      return failure.status;
+    }
+  }
+
+ private:
+  // MPI's first and last calls block with no timeout, and cannot be cancelled.
+  Watchdog guard(const char* doing) const {
+    const double seconds = std::max(options_.timeout_seconds, kLeastStartSeconds);
+    return {seconds, [this, doing, seconds] {
+              report({kRunFailed, fmt::format("a rank stalled while the job was {}: rank {} has "
+                                              "waited {:g} s for the others",
+                                              doing, launch_.rank, seconds)});
+              std::_Exit(kRunFailed);
+            }};
+  }
+
+  void join() {
+    {
+      const Watchdog watchdog = guard("starting");
+      session_ = std::make_shared<MpiSession>(join_mpi(), options_.timeout_seconds);
+    }
+    if (session_->size() != launch_.size) {
+      fail<InputError>(
+          "the launcher started {} ranks, but MPI sees {}. Use the launcher of the MPI that "
+          "Lockstep was built with, or srun --mpi=pmix",
+          launch_.size, session_->size());
+    }
+    if (starter_) starter_->tell(Report::Kind::joined);
+    World::enter(make_mpi_transport(session_));
+    World::current()->timeout_seconds = options_.timeout_seconds;
+    session_->set_crowded(share_cores().crowded);
+    if (!starter_) check_size(options_, launch_);
+  }
+
+  void leave(int status) {
+    World::leave(false);
+    std::fflush(nullptr);
+    // Before MPI's last barrier: after it, one rank's status can make the launcher end the rest.
+    if (starter_) starter_->tell(Report::Kind::done, {status});
+    const Watchdog watchdog = guard("ending");
+    session_->finalize();
+  }
+
+  void report(const Failure& failure) const {
+    if (!starter_) return print(failure);
+    std::fflush(nullptr);
+    starter_->tell(Report::Kind::failed, failure);
+  }
+
+  // Peers may still touch the memory of dropped transfers, so the session is held until the end.
+  void end_job(const Failure& failure) const {
+    if (session_ && !starter_) return session_->abort(failure);
+    report(failure);
+    if (starter_) std::this_thread::sleep_for(std::chrono::duration<double>(kLeastStartSeconds));
+  }
+
+  JobOptions options_;
+  Launch launch_;
+  std::optional<StarterLine> starter_;
+  std::shared_ptr<MpiSession> session_;
+};
+
+}  // namespace
+}  // namespace dist
+
+bool can_start_ranks() { return dist::built_with_mpi(); }
+
+int run_job(int argc, char** argv, const JobOptions& options, const std::function<int()>& body) {
+  using namespace dist;
+  const std::optional<Launch> launch = find_launch();
+  try {
+    check_options(options);
+    const int ranks = launch ? launch->size : std::max(options.ranks, 1);
+    if (ranks == 1) {
+      if (launch) check_size(options, *launch);
+      return body();
+    }
+    if (!built_with_mpi()) {
+      fail<InputError>(
+          "{} ranks need MPI, and this build has none. Install it (libopenmpi-dev on Debian) and "
+          "build again with -DLOCKSTEP_MPI=ON, or run one rank",
+          ranks);
+    }
+    return launch ? RankProcess(options, *launch).run(body) : start_ranks(argc, argv, options);
+  } catch (...) {
+    const Failure failure = describe(std::current_exception());
+    if (!launch || launch->rank == 0 || failure.status != kBadInput) print(failure);
+    return failure.status;
+  }
+}
+
+}  // namespace lockstep

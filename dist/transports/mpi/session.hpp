@@ -1,0 +1,72 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "dist/failure.hpp"
+#include "dist/transports/mpi/library.hpp"
+
+namespace lockstep::dist {
+
+enum class Tag : int { gather, gather_rest, transfer, failure };
+
+/// Messages under way, and whatever keeps their memory in place.
+struct Batch {
+  struct Piece {
+    Mpi::Request request;
+    int peer;
+    int expected_bytes;  // negative where any count will do
+  };
+  std::vector<Piece> pieces;
+  size_t finished = 0;
+  std::shared_ptr<void> memory;
+};
+
+/// One rank's use of MPI: waits that end when a peer fails or stalls, and the way out of a job.
+class MpiSession {
+ public:
+  MpiSession(Mpi& mpi, double timeout_seconds);
+
+  int rank() const { return mpi_.rank(); }
+  int size() const { return mpi_.size(); }
+
+  /// With more ranks than cores, a wait gives its core away at once.
+  void set_crowded(bool crowded) { crowded_ = crowded; }
+
+  void send(Batch& batch, int peer, Tag tag, const void* from, int64_t bytes);
+  void receive(Batch& batch, int peer, Tag tag, void* to, int64_t bytes);
+  void receive_at_most(Batch& batch, int peer, Tag tag, void* to, int bytes);
+  void wait(Batch& batch);
+  /// Keeps an unfinished batch's memory for as long as a peer may touch it.
+  void abandon(Batch batch);
+
+  /// Leaves a job that went well.
+  void finalize();
+  /// Ends all processes of a job that failed. Of the ranks that call it, one prints the cause.
+  void abort(const Failure& failure);
+
+ private:
+  struct Notice {
+    int rank;
+    Failure failure;
+  };
+
+  bool advance(Batch& batch);
+  void wait_for_peers(Batch& batch);
+  std::vector<int> silent_peers(const Batch& batch);
+  void listen();
+  void read_notices();
+  void read_notices_for(double seconds);
+
+  Mpi& mpi_;
+  double timeout_seconds_;
+  bool crowded_ = true;
+  std::vector<Batch> abandoned_;
+  std::string inbox_;
+  Mpi::Request listening_ = 0;
+  std::optional<Notice> heard_;  // from the lowest rank that has told of a failure
+  std::string broken_;           // why no wait can succeed any more
+};
+
+}  // namespace lockstep::dist

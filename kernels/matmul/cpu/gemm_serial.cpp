@@ -1,0 +1,257 @@
+// One thread's matrix product. A block of `b` is packed to stay in the second-level cache, and
+// strips of `a` pass over it, so that `a` and `out` are walked once a block, in address order.
+#include "kernels/matmul/cpu/gemm_serial.hpp"
+
+#include <cstring>
+
+#include "kernels/simd/targets.hpp"
+#include "runtime/threads/parallel.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/matmul/cpu/gemm_serial.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/matmul/cpu/gemm_pack-inl.hpp"
+#include "kernels/matmul/cpu/gemm_tile-inl.hpp"
+#include "kernels/simd/math-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace lockstep::kernels::HWY_NAMESPACE {
+namespace {
+
+using cpu::even_piece;
+using cpu::Gemm;
+using cpu::Matrix;
+
+constexpr int64_t kMostColumns = 1024;
+constexpr int64_t kStripRows = 8 * kTileRows;
+constexpr int64_t kMostBufferedRows = 768;
+// Under half of the second-level cache that CPUs with such vectors usually have.
+constexpr int64_t kBlockFloats = (kLanes >= 16 ? 384 : 192) * 1024 / sizeof(float);
+
+constexpr int64_t round_up(int64_t size, int64_t unit) { return (size + unit - 1) / unit * unit; }
+
+bool is_float32(const Matrix& matrix) { return matrix.dtype == DType::float32; }
+
+struct Buffers {
+  float* a;
+  float* b;
+  float* bias;
+  float* row;
+};
+
+/// Turns one row of finished sums into outputs.
+void finish_row(const Gemm& g, int64_t row, float* sums, float* buffer) {
+  const Matrix out = g.out.from(row, 0);
+  const Matrix aux = g.aux.from(row, 0);
+  float* result = is_float32(out) ? out.floats() : sums;
+  if (g.epilogue == Epilogue::gelu) {
+    if (aux && aux.data != sums) from_floats(sums, aux.data, aux.dtype, g.n);
+    for_each_vector(g.n, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
+      store(gelu_tanh(load(sums + i, lanes)), result + i, lanes);
+    });
+  } else if (g.epilogue == Epilogue::gelu_grad) {
+    if (!is_float32(aux)) read_floats(aux, g.n, buffer);
+    const float* inputs = is_float32(aux) ? aux.floats() : buffer;
+    for_each_vector(g.n, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
+      store(load(sums + i, lanes) * gelu_tanh_derivative(load(inputs + i, lanes)), result + i,
+            lanes);
+    });
+  }
+  if (result != out.data) from_floats(result, out.data, out.dtype, g.n);
+}
+
+/// For an fp32 strip whose columns are dense.
+void add_row_sums(const Matrix strip, int64_t rows, int64_t depth, bool first, float* sums) {
+  constexpr int kVectors = kStripRows / kLanes;
+  Floats partial[kVectors];
+  for (Floats& sum : partial) sum = splat(0);
+  if (rows == kStripRows) {
+    for (int64_t step = 0; step < depth; ++step) {
+      const float* column = strip.floats() + step * strip.column_stride;
+#pragma GCC unroll 6
+      for (int v = 0; v < kVectors; ++v) partial[v] += load(column + v * kLanes);
+    }
+  }
+  for_each_vector(rows, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
+    Floats sum = partial[i / kLanes];
+    for (int64_t step = 0; rows < kStripRows && step < depth; ++step) {
+      sum += load(strip.floats() + step * strip.column_stride + i, lanes);
+    }
+    store(first ? sum : sum + load(sums + i, lanes), sums + i, lanes);
+  });
+}
+
+/// Up to kStripRows rows of `a` as fp32. The tile that starts at row i is at i × `row_offset`.
+struct Strip {
+  Matrix first_tile;
+  int64_t row_offset;
+};
+
+/// Gives each tile of a whole strip with dense columns its own run of memory.
+Strip pack_tiles(const Matrix& strip, int64_t depth, float* buffer) {
+  constexpr int64_t kTiles = kStripRows / kTileRows;
+  const float* column = strip.floats();
+  for (int64_t step = 0; step < depth; ++step, column += strip.column_stride) {
+    prefetch_lines<3>(column + 8 * strip.column_stride, 4);
+#pragma GCC unroll 8
+    for (int64_t tile = 0; tile < kTiles; ++tile) {
+      std::memcpy(buffer + (tile * depth + step) * kTileRows, column + tile * kTileRows,
+                  kTileRows * sizeof(float));
+    }
+  }
+  return {{buffer, 1, kTileRows}, depth};
+}
+
+/// The strip stays where it lies if the cache can hold it there.
+Strip prepare_strip(const Gemm& g, int64_t row, int64_t rows, int64_t start, int64_t depth,
+                    float* buffer) {
+  Matrix a = g.a.from(row, start);
+  if (a.column_stride == 1 && g.row_sums == nullptr) {
+    if (is_float32(a)) return {a, a.row_stride};
+    const Panels strip{buffer, rows, round_up(depth, kLanes)};
+    pack(a, depth, strip);
+    return {{buffer, strip.width, 1}, strip.width};
+  }
+  const bool packs_tiles = kIsTileNarrow && rows == kStripRows && g.n > 2 * kTileColumns;
+  constexpr int64_t kConflictingStride = 1024;  // its multiples reach few of the cache's sets
+  const bool conflicts = !packs_tiles && a.column_stride % kConflictingStride == 0;
+  if (!is_float32(a) || a.row_stride != 1 || conflicts) {
+    pack(a.t(), rows, {buffer, depth, kStripRows});
+    a = {buffer, 1, kStripRows};
+  }
+  if (g.row_sums != nullptr) add_row_sums(a, rows, depth, start == 0, g.row_sums + row);
+  return packs_tiles ? pack_tiles(a, depth, buffer + depth * kStripRows) : Strip{a, 1};
+}
+
+/// Packing does not pay for a block that is used once, or is small and dense already.
+bool reads_b_in_place(const Gemm& g, int64_t depth) {
+  constexpr int64_t kSmallFloats = 8192;
+  return is_float32(g.b) && g.b.column_stride == 1 && g.n % kLanes == 0 &&
+         (g.m <= kTileRows || depth * g.b.row_stride <= kSmallFloats);
+}
+
+/// Adds the terms [start, start + depth) to `sums`, and finishes the outputs after the last.
+void multiply_block(const Gemm& g, int64_t start, int64_t depth, const Matrix& sums,
+                    const Buffers& buffers, const Lookahead& next_b) {
+  const Matrix b = g.b.from(start, 0);
+  const bool in_place = reads_b_in_place(g, depth);
+  if (!in_place) pack(b, g.n, {buffers.b, depth, kTileColumns});
+  const Matrix& addend = start > 0 || (g.addend && !is_float32(g.addend)) ? sums : g.addend;
+  const float* bias = start == 0 && g.bias ? buffers.bias : nullptr;
+  const bool finishes =
+      start + depth == g.k && (g.epilogue != Epilogue::none || sums.data != g.out.data);
+
+  const Matrix& epilogue_operand = g.epilogue == Epilogue::gelu_grad ? g.aux : g.out;
+  const Matrix& other = finishes ? epilogue_operand : addend;
+  const Matrix used_after = is_float32(other) && other.data != sums.data ? other : Matrix();
+
+  Tile tile{.depth = depth,
+            .b_step = in_place ? b.row_stride : kTileColumns,
+            .out_stride = sums.row_stride,
+            .addend_stride = addend.row_stride,
+            .alpha = g.alpha,
+            .used_after_stride = used_after.row_stride};
+  const int64_t last_strips = std::max<int64_t>(g.m / kStripRows - 2, 0) * kStripRows;
+  for (int64_t first = 0; first < g.m; first += kStripRows) {
+    const int64_t end = std::min(g.m, first + kStripRows);
+    const auto [a, row_offset] = prepare_strip(g, first, end - first, start, depth, buffers.a);
+    tile.a_row_stride = a.row_stride;
+    tile.a_step = a.column_stride;
+    if (end < g.m) tile.next_a = {g.a.from(end, start), std::min(kStripRows, g.m - end), depth};
+    if (first == last_strips) tile.next_b = next_b;
+    for (int64_t row = first, rows = 0; row < end; row += rows) {
+      // A tile of one or two rows would wait on its own sums, so the last two share evenly.
+      const int64_t left = end - row;
+      rows = left <= kTileRows ? left : left <= kTileRows + 2 ? 4 : kTileRows;
+      tile.a = a.floats() + (row - first) * row_offset;
+      for (int64_t column = 0; column < g.n; column += kTileColumns) {
+        tile.b = in_place ? b.floats() + column : buffers.b + column * depth;
+        tile.out = sums.floats() + row * sums.row_stride + column;
+        tile.addend = addend ? addend.floats() + row * addend.row_stride + column : nullptr;
+        tile.bias = bias != nullptr ? bias + column : nullptr;
+        tile.used_after =
+            used_after ? used_after.floats() + row * used_after.row_stride + column : nullptr;
+        run_tile(tile, rows, std::min(kTileColumns, g.n - column));
+      }
+      for (int64_t i = row; finishes && i < row + rows; ++i) {
+        finish_row(g, i, sums.floats() + i * sums.row_stride, buffers.row);
+      }
+    }
+  }
+}
+
+/// A product of few enough columns for one block. `spare` holds the sums if no output can.
+void multiply_columns(const Gemm& g, int64_t depth, const Matrix& spare, const Buffers& buffers,
+                      const Lookahead& next_columns) {
+  const bool keeps_sums = g.epilogue == Epilogue::gelu && g.aux && is_float32(g.aux);
+  const Matrix& sums = !is_float32(g.out) ? spare : keeps_sums ? g.aux : g.out;
+  if (g.bias) pack(g.bias, g.n, {buffers.bias, 1, kMostColumns});
+  for (int64_t row = 0; g.addend && !is_float32(g.addend) && row < g.m; ++row) {
+    read_floats(g.addend.from(row, 0), g.n, sums.from(row, 0).floats());
+  }
+  int64_t start = 0;
+  do {
+    const int64_t next = start + depth;
+    const Lookahead next_b =
+        next < g.k ? Lookahead(g.b.from(next, 0), std::min(depth, g.k - next), g.n) : next_columns;
+    multiply_block(g, start, std::min(depth, g.k - start), sums, buffers, next_b);
+    start = next;
+  } while (start < g.k);
+}
+
+}  // namespace
+
+void add_to_floats(const float* from, float* to, int64_t count) {
+  for_each_vector(count, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
+    store(load(to + i, lanes) + load(from + i, lanes), to + i, lanes);
+  });
+}
+
+void multiply_serially(const Gemm& g) {
+  const int64_t depth = cpu::run_length(g.k);
+  const int64_t most_columns =
+      std::min(kMostColumns, kBlockFloats / depth / kTileColumns * kTileColumns);
+  const int64_t columns = even_piece(g.n, most_columns, kTileColumns);
+  const bool buffered = !is_float32(g.out);
+  const int64_t rows = buffered ? even_piece(g.m, kMostBufferedRows, kTileRows) : g.m;
+
+  const int64_t floats =
+      depth * (2 * kStripRows + columns) + 2 * kMostColumns + (buffered ? rows * columns : 0);
+  Buffers buffers{};
+  buffers.b =
+      reinterpret_cast<float*>(thread_scratch(cpu::kGemmScratchSlot, floats * sizeof(float)));
+  buffers.a = buffers.b + depth * columns;
+  buffers.bias = buffers.a + 2 * depth * kStripRows;
+  buffers.row = buffers.bias + kMostColumns;
+  const Matrix spare{buffers.row + kMostColumns, columns};
+
+  for (int64_t row = 0; row < g.m; row += rows) {
+    // Even without columns there may be row sums.
+    for (int64_t column = 0; column < std::max<int64_t>(g.n, 1); column += columns) {
+      const int64_t next = std::min(column + columns, g.n);
+      const Gemm part = cpu::part_of(g, row, std::min(rows, g.m - row), column, next - column);
+      const Lookahead next_columns(g.b.from(0, next), next < g.n ? std::min(depth, g.k) : 0,
+                                   std::min(columns, g.n - next));
+      multiply_columns(part, depth, spare, buffers, next_columns);
+    }
+  }
+}
+
+}  // namespace lockstep::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lockstep::kernels {
+
+HWY_EXPORT(add_to_floats);
+HWY_EXPORT(multiply_serially);
+
+void cpu::add_floats(const float* from, float* to, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(add_to_floats)(from, to, count);
+}
+
+void cpu::gemm_serial(const Gemm& product) { HWY_DYNAMIC_DISPATCH(multiply_serially)(product); }
+
+}  // namespace lockstep::kernels
+#endif

@@ -1,0 +1,16 @@
+// What the constructors of models share.
+#pragma once
+
+#include "nn/option_checks.hpp"
+
+namespace lockstep {
+
+inline constexpr double kWeightDeviation = 0.02;
+
+inline void check_heads(const char* model, int64_t heads, int64_t width) {
+  if (width % heads == 0) return;
+  fail("{}'s {} heads do not divide its width of {}; make the width a multiple of the heads", model,
+       heads, width);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,102 @@
+#include "models/families/family.hpp"
+
+#include <map>
+
+#include "runtime/fail.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr const char* kTied = "tie_word_embeddings";
+
+/// Written only while the program is loaded.
+std::map<std::string, Family>& families() {
+  static std::map<std::string, Family> by_type;
+  return by_type;
+}
+
+int64_t read_up_to(const ConfigFile& config, const std::string& key, int64_t most) {
+  const int64_t size = config.integer(key);
+  if (size < 1 || size > most) config.reject(key, fmt::format("must be from 1 to {}.", most));
+  return size;
+}
+
+}  // namespace
+
+RegisterFamily::RegisterFamily(const Family& family) { families()[family.type] = family; }
+
+bool is_model_type(const std::string& type) { return families().contains(type); }
+
+const Family& family_of(const ConfigFile& config) {
+  if (is_model_type(config.text("model_type"))) return families().at(config.text("model_type"));
+  std::string known;
+  for (const auto& [type, family] : families()) known += (known.empty() ? "" : ", ") + type;
+  config.reject("model_type", fmt::format("Lockstep knows only these families: {}.", known));
+}
+
+std::shared_ptr<LanguageModel> make_model(const ConfigFile& config, double dropout) {
+  const Family& family = family_of(config);
+  if (config.has("quantization_config")) {
+    config.reject("quantization_config", "quantized weights are not read. Use the original model.");
+  }
+  if (config.has("auto_map")) {
+    config.reject("auto_map", "a model's own code is not run. Remove it if the model needs none.");
+  }
+  try {
+    return family.make(config, dropout);
+  } catch (const InputError&) {
+    throw;
+  } catch (const Error& error) {
+    fail<InputError>("{}: {}.", config.source(), error.what());
+  }
+}
+
+ConfigFile config_of(const LanguageModel& model) {
+  for (const auto& [name, family] : families()) {
+    ConfigFile config;
+    if (!family.describe(model, config)) continue;
+    config.set("model_type", name);
+    config.set("architectures", std::vector{family.architecture});
+    // Left out, they would be those of the family's own tokenizer.
+    for (const char* key : {"bos_token_id", "eos_token_id"}) config.set(key, nullptr);
+    return config;
+  }
+  fail("no Hugging Face family has this model's class and options; save a checkpoint instead");
+}
+
+ModelShape shape_of(const LanguageModel& model) {
+  const ConfigFile config = config_of(model);
+  const Family& family = family_of(config);
+  ModelShape shape{.type = family.type, .tie_embeddings = config.flag(kTied, false)};
+  for (const auto& [size, key] : family.size_keys) shape.*size = config.integer(key);
+  return shape;
+}
+
+std::shared_ptr<LanguageModel> model_from_shape(const ModelShape& shape, double dropout) {
+  ConfigFile config("the model's shape");
+  config.set("model_type", shape.type);
+  config.set("pad_token_id", nullptr);
+  for (const auto& [size, key] : family_of(config).size_keys) {
+    if (shape.*size != 0) config.set(key, shape.*size);
+  }
+  if (shape.tie_embeddings) config.set(kTied, *shape.tie_embeddings);
+  auto model = make_model(config, dropout);
+  if (shape.kv_heads != 0 && shape.kv_heads != shape.heads && shape_of(*model).kv_heads == 0) {
+    fail<InputError>("{} has no grouped queries. Leave kv_heads out.", shape.type);
+  }
+  model->source_config = config_of(*model).dump();
+  return model;
+}
+
+int64_t read_size(const ConfigFile& config, const std::string& key,
+                  std::optional<int64_t> otherwise) {
+  constexpr int64_t kMaxSize = 100'000'000;
+  return !config.has(key) && otherwise ? *otherwise : read_up_to(config, key, kMaxSize);
+}
+
+int64_t read_layer_count(const ConfigFile& config, const std::string& key) {
+  constexpr int64_t kMaxLayers = 10'000;
+  return read_up_to(config, key, kMaxLayers);
+}
+
+}  // namespace lockstep

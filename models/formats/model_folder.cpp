@@ -1,0 +1,148 @@
+#include "models/formats/model_folder.hpp"
+
+#include <xxhash.h>
+
+#include <algorithm>
+
+#include "lockstep/data/tokenizer.hpp"
+#include "lockstep/models/hub.hpp"
+#include "models/file_names.hpp"
+#include "models/formats/stored_weights.hpp"
+#include "nn/lazy_parameter.hpp"
+#include "nn/lora.hpp"
+#include "runtime/fail.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr const char* kGeneration = "generation_config";
+constexpr const char* kHead = "lm_head.weight";
+
+std::map<std::string, Linear*> linears_by_weight(ModuleBase& model) {
+  std::map<std::string, Linear*> layers;
+  for (const auto& [name, layer] : linears_of(model)) layers[name + ".weight"] = layer;
+  return layers;
+}
+
+uint64_t hash_of(const Init& values, int64_t count, uint64_t hash) {
+  constexpr int64_t kPiece = 1 << 20;
+  std::vector<float> piece(std::min(kPiece, count));
+  for (int64_t first = 0; first < count; first += kPiece) {
+    const int64_t size = std::min(kPiece, count - first);
+    values.fill()(piece.data(), first, size, 0);
+    hash = XXH3_64bits_withSeed(piece.data(), size * sizeof(float), hash);
+  }
+  return hash;
+}
+
+/// A tied matrix may be stored under the embedding's name, the head's, or both.
+Init take_tied(StoredWeights& stored, const std::string& name, const Shape& shape,
+               const ConfigFile& config) {
+  if (!stored.has(kHead)) return stored.take(name, shape);
+  Init head = stored.take(kHead, shape);
+  if (stored.has(name) &&
+      hash_of(stored.take(name, shape), shape.numel(), 0) != hash_of(head, shape.numel(), 0)) {
+    config.reject("tie_word_embeddings",
+                  fmt::format("the stored {} and {} differ. Set it to false.", kHead, name));
+  }
+  return head;
+}
+
+std::shared_ptr<LanguageModel> make_with_source(const ConfigFile& config, double dropout) {
+  auto model = make_model(config, dropout);
+  model->source_config = config.dump();
+  return model;
+}
+
+void write_configs(ConfigFile config, const std::string& folder, const SaveOptions& options) {
+  if (config.has(kGeneration))
+    replace_file(folder + "/" + kGenerationFile, config.section(kGeneration).dump());
+  config.erase(kGeneration);
+  const char* type = options.dtype == DType::float32   ? "float32"
+                     : options.dtype == DType::float16 ? "float16"
+                                                       : "bfloat16";
+  for (const char* key : {"dtype", "torch_dtype"}) config.set(key, type);
+  if (const Tokenizer* tokenizer = options.tokenizer) {
+    tokenizer->save(folder);
+    // Without them, transformers would generate past the end of a text.
+    for (const auto& [key, token] : {std::pair("bos_token_id", tokenizer->start_token()),
+                                     std::pair("eos_token_id", tokenizer->end_token())}) {
+      if (token && !config.has(key)) config.set(key, int64_t{*token});
+    }
+  }
+  replace_file(folder + "/" + kConfigFile, config.dump());
+}
+
+}  // namespace
+
+std::shared_ptr<LanguageModel> read_model_folder(const std::string& folder, double dropout) {
+  if (!is_file(folder + "/" + kConfigFile)) {
+    fail<InputError>(
+        "{} is no run folder and no Hugging Face model: it has neither run.json nor {}.", folder,
+        kConfigFile);
+  }
+  ConfigFile config = ConfigFile::read(folder + "/" + kConfigFile);
+  if (const std::string file = folder + "/" + kGenerationFile; is_file(file))
+    config.set_section(kGeneration, ConfigFile::read(file));
+  const Family& family = family_of(config);
+  auto model = make_with_source(config, dropout);
+  StoredWeights stored(folder, weight_files(folder));
+  const auto linears = linears_by_weight(*model);
+  const std::vector<NamedTensor> parameters = model->named_parameters();
+  const bool is_tied = parameters.back().name != kHead;
+  for (const auto& [name, parameter] : parameters) {
+    const std::string key = stored.has(name) ? name : family.stored_name(name);
+    const bool is_embedding = parameter.is_same(parameters.front().tensor);
+    const bool is_transposed = family.stores_linears_transposed && linears.contains(name);
+    initialize(parameter, is_tied && is_embedding
+                              ? take_tied(stored, key, parameter.shape(), config)
+                              : stored.take(key, parameter.shape(), is_transposed));
+  }
+  stored.require_all_taken(family.constants);
+  return model;
+}
+
+std::shared_ptr<LanguageModel> load_pretrained(const std::string& model, double dropout) {
+  const std::string folder = find_model(model);
+  const bool is_adapter = is_file(folder + "/" + kAdapterConfigFile);
+  return is_adapter ? read_adapter_folder(folder, dropout) : read_model_folder(folder, dropout);
+}
+
+std::shared_ptr<LanguageModel> model_from_config(const std::string& file, double dropout) {
+  return make_with_source(ConfigFile::read(file), dropout);
+}
+
+void save_pretrained(LanguageModel& model, const std::string& folder, const SaveOptions& options) {
+  const ConfigFile config = model.source_config.empty()
+                                ? config_of(model)
+                                : ConfigFile::parse(model.source_config, "source_config");
+  const Family& family = family_of(config);
+  const auto linears = linears_by_weight(model);
+  std::vector<WeightToStore> weights;
+  for (const NamedTensor& named : model.named_parameters()) {
+    if (named.name.find(".lora_") != std::string::npos) continue;
+    const Linear* layer = linears.contains(named.name) ? linears.at(named.name) : nullptr;
+    weights.push_back(
+        {family.stored_name(named.name), named.tensor.shape(),
+         [=] { return layer != nullptr ? merged_weight(*layer) : present_values(named.tensor); },
+         layer != nullptr && family.stores_linears_transposed});
+  }
+  make_folders(folder);
+  store_weights(folder + "/" + kWeightsFile, weights, options.dtype);
+  write_configs(config, folder, options);
+}
+
+std::string content_hash(const LanguageModel& model) {
+  ConfigFile config = config_of(model);
+  for (const std::string& key : config.keys()) {
+    if (key.find("drop") != std::string::npos) config.set(key, nullptr);  // the run's choice
+  }
+  const std::string options = config.dump();
+  uint64_t hash = XXH3_64bits(options.data(), options.size());
+  for (const Tensor& parameter : model.parameters()) {
+    hash = hash_of(present_values(parameter), parameter.numel(), hash);
+  }
+  return fmt::format("{:016x}", hash);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,65 @@
+// Which tokenizer a folder brings.
+#include "lockstep/models/tokenizer_folder.hpp"
+#include "data/tokenizers/absent.hpp"
+#include "data/tokenizers/bpe.hpp"
+#include "data/tokenizers/checks.hpp"
+#include "data/tokenizers/vocabulary_file.hpp"
+#include "lockstep/models/hub.hpp"
+#include "models/file_names.hpp"
+#include "runtime/fail.hpp"
+#include "runtime/io/file.hpp"
+
+namespace lockstep {
+namespace {
+
+/// All that `transformers` may need for a tokenizer of any kind.
+TokenizerFiles tokenizer_files_in(const std::string& folder) {
+  TokenizerFiles files;
+  for (const char* name :
+       {kTokenizerFile, "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja",
+        "added_tokens.json", "tokenizer.model", "vocab.json", "merges.txt"}) {
+    const std::string path = folder + "/" + name;
+    if (is_file(path)) files[name] = File::open(path).read_all(kMaxTokenizerFileBytes);
+  }
+  return files;
+}
+
+bool holds_tokenizer(const std::string& folder) {
+  return is_file(VocabularyFile::path_in(folder)) || is_file(folder + "/" + kTokenizerFile);
+}
+
+/// PEFT saves an adapter without a tokenizer, and means that of its base.
+std::string home_of_tokenizer(const std::string& folder) {
+  if (holds_tokenizer(folder) || !is_file(folder + "/" + kAdapterConfigFile)) return folder;
+  return find_model(name_of_base(folder), ModelFiles::without_weights);
+}
+
+}  // namespace
+
+bool has_tokenizer(const std::string& folder) { return holds_tokenizer(home_of_tokenizer(folder)); }
+
+std::shared_ptr<Tokenizer> load_tokenizer(const std::string& folder) {
+  const std::string home = home_of_tokenizer(folder);
+  if (!holds_tokenizer(home)) {
+    fail<InputError>("{} holds no tokenizer. Put the model's tokenizer.json there.", home);
+  }
+  if (!is_file(VocabularyFile::path_in(home))) return bpe_tokenizer(read_bpe_definition(home));
+  const VocabularyFile file = VocabularyFile::read(home);
+  if (file.type == "bytes") return byte_tokenizer();
+  if (file.type == "chars") return char_tokenizer({file.characters});
+  fail<InputError>("{} holds a tokenizer of the type '{}'. This version reads bytes and chars.",
+                   home, file.type);
+}
+
+std::shared_ptr<Tokenizer> tokenizer_of_model(const std::string& folder, int64_t vocab_size) {
+  const std::string home = home_of_tokenizer(folder);
+  std::string reason = kNoTokenizer;
+  try {
+    if (holds_tokenizer(home)) return load_tokenizer(home);
+  } catch (const UnsupportedTokenizer& error) {
+    reason = error.what();
+  }
+  return std::make_shared<AbsentTokenizer>(vocab_size, reason, tokenizer_files_in(home));
+}
+
+}  // namespace lockstep

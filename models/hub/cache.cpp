@@ -1,0 +1,197 @@
+#include "models/hub/cache.hpp"
+
+#include <chrono>
+#include <filesystem>
+#include <fstream>
+#include <thread>
+
+#include "models/file_names.hpp"
+#include "models/hub/client.hpp"
+#include "runtime/fail.hpp"
+#include "runtime/io/file.hpp"
+
+namespace lockstep {
+namespace hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Name {
+  std::string repository;
+  std::string revision;
+};
+
+Name split_name(const std::string& text) {
+  const size_t at = text.find('@');
+  return {text.substr(0, at), at == std::string::npos ? "main" : text.substr(at + 1)};
+}
+
+/// Held until the file is closed.
+File wait_for_lock(const fs::path& path) {
+  make_folders(path.parent_path());
+  File file = File::open_log(path);
+  while (!file.try_lock()) std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  return file;
+}
+
+/// One revision of one model. The first commit found serves all its files, and stays in use.
+class Snapshot {
+ public:
+  Snapshot(Settings settings, const std::string& name)
+      : settings_(std::move(settings)), name_(split_name(name)) {
+    std::string folder = "models--" + name_.repository;
+    if (const size_t slash = folder.find('/'); slash != std::string::npos) {
+      folder.replace(slash, 1, "--");
+    }
+    root_ = fs::absolute(settings_.cache) / folder;
+    locks_ = root_.parent_path() / ".locks" / folder;
+    read_commit();
+    was_cached_ = !commit_.empty();
+  }
+
+  fs::path folder() const { return root_ / "snapshots" / commit_; }
+  bool holds(const std::string& file) const { return !commit_.empty() && is_file(folder() / file); }
+
+  /// Whether the model has the file, which is then in the folder.
+  bool fetch(const std::string& file) {
+    if (is_settled(file) || settings_.offline) return holds(file);
+    const File lock = wait_for_lock(locks_ / "lockstep.lock");
+    read_commit();  // another rank may have done the work meanwhile
+    if (!is_settled(file)) ask_hub(file);
+    return holds(file);
+  }
+
+  /// A model that another client has cached must work without a network.
+  void fetch_if_reachable(const std::string& file) {
+    try {
+      fetch(file);
+    } catch (const Unreachable& error) {
+      if (!was_cached_) throw;
+      fmt::print(stderr, "warning: using only what is cached in {}: {}\n", folder().string(),
+                 error.what());
+      settings_.offline = true;
+    }
+  }
+
+  [[noreturn]] void fail_missing(const std::string& file, const char* remedy) const {
+    if (settings_.offline) {
+      fail<InputError>(
+          "{} is no folder, and the cache {} lacks its {}. Check the path, or let it download: "
+          "that needs a network, and HF_HUB_OFFLINE unset.",
+          name_.repository, settings_.cache, file);
+    }
+    fail<InputError>("{} is no folder, and {} has no {} for that name at the revision {}. {}",
+                     name_.repository, settings_.endpoint, file, name_.revision, remedy);
+  }
+
+ private:
+  fs::path absence_mark(const std::string& file) const {
+    return root_ / ".no_exist" / commit_ / file;
+  }
+  bool is_settled(const std::string& file) const {
+    return holds(file) || (!commit_.empty() && is_file(absence_mark(file)));
+  }
+
+  void read_commit() {
+    if (!commit_.empty()) return;
+    std::string commit = name_.revision;
+    std::ifstream(root_ / "refs" / name_.revision) >> commit;
+    std::error_code error;
+    if (is_plain_name(commit) && fs::exists(root_ / "snapshots" / commit, error)) commit_ = commit;
+  }
+
+  void ask_hub(const std::string& file) {
+    const std::string& revision = commit_.empty() ? name_.revision : commit_;
+    const auto remote = look_up(settings_, fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint,
+                                                       name_.repository, revision, file));
+    if (!remote) {
+      if (!commit_.empty()) write(absence_mark(file), "");
+      return;
+    }
+    store_blob(*remote, file);
+    const bool is_first = commit_.empty();
+    if (is_first) commit_ = remote->commit;
+    link(file, remote->etag);
+    if (is_first && commit_ != name_.revision) write(root_ / "refs" / name_.revision, commit_);
+  }
+
+  void store_blob(const RemoteFile& remote, const std::string& file) const {
+    const File lock = wait_for_lock(locks_ / (remote.etag + ".lock"));  // other clients take it
+    const std::string blob = root_ / "blobs" / remote.etag;
+    if (is_file(blob)) return;
+    make_folders(root_ / "blobs");
+    download(settings_, remote, blob + ".incomplete", name_.repository + "/" + file);
+    rename_path(blob + ".incomplete", blob);
+  }
+
+  void link(const std::string& file, const std::string& etag) const {
+    make_folders(folder());
+    std::error_code error;
+    fs::remove(folder() / file, error);  // a link whose blob is gone
+    fs::create_symlink("../../blobs/" + etag, folder() / file, error);
+    if (error) rename_path(root_ / "blobs" / etag, folder() / file);  // a disk without links
+  }
+
+  static void write(const fs::path& path, const std::string& content) {
+    make_folders(path.parent_path());
+    replace_file(path, content);
+  }
+
+  Settings settings_;
+  Name name_;
+  fs::path root_;
+  fs::path locks_;
+  std::string commit_;  // empty until known
+  bool was_cached_ = false;
+};
+
+void fetch_weights(Snapshot& snapshot) {
+  if (snapshot.holds(kWeightsFile)) return;
+  if (!snapshot.holds(kWeightsIndexFile) && snapshot.fetch(kWeightsFile)) return;
+  if (!snapshot.fetch(kWeightsIndexFile)) {
+    snapshot.fail_missing(kWeightsFile, "Convert its weights to safetensors.");
+  }
+  for (const std::string& shard : weight_files(snapshot.folder())) {
+    if (!snapshot.fetch(shard)) snapshot.fail_missing(shard, "Its index names that file.");
+  }
+}
+
+}  // namespace
+
+std::string fetch_model(const Settings& settings, const std::string& name, ModelFiles files) {
+  Snapshot snapshot(settings, name);
+  // Another client may have cached a tokenizer alone.
+  const bool needs_config = files == ModelFiles::all || !snapshot.holds(kTokenizerFile);
+  if (needs_config && !snapshot.fetch(kConfigFile)) {
+    snapshot.fail_missing(kConfigFile, "Check the path or the name.");
+  }
+  if (files == ModelFiles::all) fetch_weights(snapshot);
+  for (const char* file : {kTokenizerFile, "tokenizer_config.json", "special_tokens_map.json",
+                           "chat_template.jinja", kGenerationFile}) {
+    snapshot.fetch_if_reachable(file);
+  }
+  return snapshot.folder();
+}
+
+}  // namespace hub
+
+bool is_model_name(const std::string& text) {
+  const auto [repository, revision] = hub::split_name(text);
+  const size_t slash = repository.find('/');
+  return is_plain_name(repository.substr(0, slash)) &&
+         is_plain_name(repository.substr(slash + 1)) && is_plain_name(revision);
+}
+
+std::string find_model(const std::string& model, ModelFiles files) {
+  std::error_code error;
+  if (std::filesystem::is_directory(model, error)) return model;
+  if (is_file(model) || !is_model_name(model)) {
+    fail<InputError>(
+        "'{}' is no folder. Give a run folder, a Hugging Face folder, or a name such as "
+        "openai-community/gpt2.",
+        model);
+  }
+  return hub::fetch_model(hub::Settings::from_environment(), model, files);
+}
+
+}  // namespace lockstep

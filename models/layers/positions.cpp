@@ -1,0 +1,48 @@
+#include "lockstep/models/positions.hpp"
+
+#include "lockstep/autograd/ops/attention.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr int kTime = 2;
+
+/// Writes `more` behind the first `length` tokens of `store`, and returns them all.
+Tensor append(Tensor& store, int64_t length, const Tensor& more) {
+  const int64_t total = length + more.size(kTime);
+  if (!store.defined() || store.size(kTime) < total) {
+    Shape shape = more.shape();
+    shape[kTime] = total + length;
+    Tensor larger = empty(shape, more.dtype(), more.device());
+    if (length > 0) larger.narrow(kTime, 0, length).copy_(store.narrow(kTime, 0, length));
+    store = std::move(larger);
+  }
+  store.narrow(kTime, length, more.size(kTime)).copy_(more);
+  return store.narrow(kTime, 0, total);
+}
+
+}  // namespace
+
+std::pair<Tensor, Tensor> KeyValueCache::extend(int64_t layer, const Tensor& key,
+                                                const Tensor& value) {
+  if (layer >= std::ssize(layers_)) layers_.resize(layer + 1);
+  Layer& held = layers_.at(layer);
+  std::pair all(append(held.keys, held.length, key), append(held.values, held.length, value));
+  held.length += key.size(kTime);
+  return all;
+}
+
+Tensor causal_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                        const Positions& positions, int64_t layer, double dropout_p) {
+  const auto [keys, values] = positions.cache != nullptr
+                                  ? positions.cache->extend(layer, key, value)
+                                  : std::pair(key, value);
+  const AttentionOptions options{.dropout_p = dropout_p,
+                                 .is_causal = true,
+                                 .enable_gqa = true,
+                                 .query_offset = keys.size(kTime) - query.size(kTime),
+                                 .document_starts = positions.document_starts};
+  return scaled_dot_product_attention(query, keys, values, options).transpose(1, 2).flatten(2);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,148 @@
+#include "lockstep/nn/optimizer.hpp"
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "autograd/tape/arrays.hpp"
+#include "autograd/tape/generations.hpp"
+#include "kernels/update/gradient_sums.hpp"
+#include "lockstep/autograd/grad.hpp"
+#include "nn/optimizers/settings.hpp"
+#include "runtime/context.hpp"
+#include "runtime/scoped_value.hpp"
+
+namespace lockstep {
+namespace {
+
+Tensor contiguous_floats(const Tensor& tensor) {
+  return tensor.detach().to(DType::float32).contiguous();
+}
+
+/// What the plain loop keeps for one parameter.
+struct ParameterState {
+  Tensor parameter;  // keeps the address that finds this entry from being reused
+  std::vector<Tensor> tensors;
+  int64_t step = 0;
+};
+
+void update_parameter(const ParamGroup& group, const Tensor& parameter, ParameterState& state) {
+  const Shape shape =
+      group.rule->needs_whole_parameters() ? parameter.shape() : Shape{parameter.numel()};
+  if (state.step == 0) {
+    const ScopedValue category(Context::current().label.category, Category::optimizer);
+    state.parameter = parameter;
+    state.tensors.resize(group.rule->state_names().size());
+    for (Tensor& tensor : state.tensors) tensor = zeros(shape, DType::float32, parameter.device());
+  }
+  const Tensor weights = contiguous_floats(parameter);
+  group.rule->apply({.weights = weights.view(shape),
+                     .state = state.tensors,
+                     .step = state.step + 1,
+                     .lr = group.lr,
+                     .unscaled_gradient = contiguous_floats(parameter.grad()).view(shape)});
+  ++state.step;
+  if (array_of(weights).storage != array_of(parameter).storage) parameter.detach().copy_(weights);
+}
+
+}  // namespace
+
+Tensor Update::gradient() const {
+  Tensor result = empty_like(unscaled_gradient);
+  Tensor values = unscaled_gradient;
+  for (const float factor : gradient_factors) {
+    if (factor == 1 && values.is_same(result)) continue;
+    kernels::launch(
+        result.device(),
+        kernels::Fold{.result = acquire(result), .values = acquire(values), .factor = factor});
+    values = result;
+  }
+  return result;
+}
+
+struct Optimizer::State {
+  std::unordered_map<const TensorImpl*, ParameterState> by_parameter;
+};
+
+Optimizer::Optimizer(std::shared_ptr<const UpdateRule> rule, double lr)
+    : Optimizer(ParamGroup{{}, std::move(rule), lr}) {
+  takes_remaining_ = true;
+}
+
+Optimizer::Optimizer(ParamGroup group) : state_(std::make_shared<State>()) {
+  add_param_group(std::move(group));
+}
+
+void Optimizer::add_param_group(ParamGroup group) {
+  if (group.rule == nullptr) fail("optimizer: a parameter group has no update rule; give it one");
+  check_setting("optimizer", "lr", group.lr);
+  std::unordered_set<const TensorImpl*> held;
+  for (const ParamGroup& other : groups_) {
+    for (const Tensor& parameter : other.parameters) held.insert(parameter.impl().get());
+  }
+  for (size_t i = 0; i < group.parameters.size(); ++i) {
+    const Tensor& parameter = group.parameters[i];
+    if (!parameter.defined() || !parameter.is_leaf() || !is_floating(parameter.dtype())) {
+      fail(
+          "optimizer: parameter {} of group {} is not a floating-point leaf; pass a module's "
+          "parameters, or tensors made with detach().requires_grad_()",
+          i, groups_.size());
+    }
+    if (!held.insert(parameter.impl().get()).second) {
+      fail(
+          "optimizer: parameter {} of group {}, of shape {}, is listed twice and would be updated "
+          "twice; list it once",
+          i, groups_.size(), parameter.shape());
+    }
+  }
+  groups_.push_back(std::move(group));
+}
+
+void Optimizer::step() {
+  if (takes_remaining_) {
+    fail(
+        "optimizer: step() has no parameters to update; give this optimizer to an Engine, or make "
+        "it with parameters, as in AdamW(model.parameters(), options)");
+  }
+  const NoGrad no_grad;
+  for (const ParamGroup& group : groups_) {
+    for (const Tensor& parameter : group.parameters) {
+      if (!parameter.grad().defined()) continue;
+      update_parameter(group, parameter, state_->by_parameter[parameter.impl().get()]);
+    }
+  }
+  end_generation();
+}
+
+void Optimizer::zero_grad() {
+  if (takes_remaining_) {
+    fail("optimizer: zero_grad() has no parameters to clear; call it on the model or the Engine");
+  }
+  for (const ParamGroup& group : groups_) {
+    for (const Tensor& parameter : group.parameters) parameter.zero_grad();
+  }
+}
+
+double clip_grad_norm_(const std::vector<Tensor>& parameters, double max_norm) {
+  if (!(max_norm >= 0)) fail("clip_grad_norm_: max_norm is {}; use 0 or more", max_norm);
+  const NoGrad no_grad;
+  std::vector<Tensor> gradients;
+  for (const Tensor& parameter : parameters) {
+    if (const Tensor gradient = parameter.grad(); gradient.defined()) gradients.push_back(gradient);
+  }
+  if (gradients.empty()) return 0;
+
+  const Tensor bins = zeros({kernels::kNormBins}, DType::int64, gradients[0].device());
+  for (const Tensor& gradient : gradients) {
+    const Tensor values = contiguous_floats(gradient).to(bins.device());
+    kernels::launch(bins.device(),
+                    kernels::SumSquares{.values = acquire(values), .bins = acquire(bins)});
+  }
+  const double norm = kernels::norm_of_bins(bins.to_vector<int64_t>().data());
+  const double factor = max_norm / (norm + 1e-6);  // as in PyTorch
+  if (factor < 1) {
+    for (const Tensor& gradient : gradients) gradient.mul_(factor);
+  }
+  return norm;
+}
+
+}  // namespace lockstep
