@@ -1,40 +1,80 @@
 #include "zero/agreement.hpp"
 
+#include <cstdlib>
+
 #include "dist/wire.hpp"
+#include "lockstep/zero/environment.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/philox.hpp"
 
 namespace lockstep::zero {
+namespace {
 
-void require_same_on_all_ranks(dist::World& world, const ModuleBase& module, const Recipe& recipe,
-                               const Layout& layout, uint64_t random_key) {
+struct Fact {
+  const char* what;
+  std::string value;
+  const char* remedy = "make the engine alike on all ranks";
+  bool may_be_mixed = false;
+};
+
+std::vector<Fact> facts_of(const ModuleBase& module, const Recipe& recipe, const Layout& layout,
+                           uint64_t random_key) {
   uint64_t model = 0;
   for (const auto& [name, tensor] : module.named_parameters()) {
     model = mix(model, std::hash<std::string>()(name + to_string(tensor.shape())));
     model = mix(model, tensor.requires_grad());
   }
-  const std::vector<std::pair<const char*, std::string>> facts = {
-      {"model", fmt::format("{:x}", model)},
-      {"seed, or in the random numbers drawn so far", fmt::format("{:x}", random_key)},
-      {"batch sizes",
-       fmt::format("{}, {}, {}", recipe.global_batch, recipe.micro_batch, recipe.presum)},
-      {"precision", fmt::format("{}, {}", recipe.precision, recipe.reduce_dtype)},
-      {"clipping", fmt::format("{}", recipe.clip)},
-      {"stage and device", fmt::format("{}, {}", layout.stage, layout.device)}};
+  const ComputeEnvironment environment = environment_of(layout.device);
+  return {{"model", fmt::format("{:x}", model)},
+          {"seed, or in the random numbers drawn so far", fmt::format("{:x}", random_key)},
+          {"batch sizes",
+           fmt::format("{}, {}, {}", recipe.global_batch, recipe.micro_batch, recipe.presum)},
+          {"precision", fmt::format("{}, {}", recipe.precision, recipe.reduce_dtype)},
+          {"clipping", fmt::format("{}", recipe.clip)},
+          {"stage and device", fmt::format("{}, {}", layout.stage, layout.device)},
+          {"build", environment.build, "install one build of Lockstep on all hosts", true},
+          {"instruction set", environment.instruction_set,
+           layout.device == Device::cpu ? "set LOCKSTEP_INSTRUCTION_SET to one that all hosts have"
+                                        : "use GPUs of one kind",
+           true},
+          {"libraries", environment.libraries, "install the same versions on all hosts", true}};
+}
+
+bool allows_mixed_ranks() {
+  const char* value = std::getenv("LOCKSTEP_MIXED_RANKS");
+  return value != nullptr && value == std::string_view("1");
+}
+
+}  // namespace
+
+void require_same_on_all_ranks(dist::World& world, const ModuleBase& module, const Recipe& recipe,
+                               const Layout& layout, uint64_t random_key) {
+  const std::vector<Fact> facts = facts_of(module, recipe, layout, random_key);
   dist::Writer mine;
-  for (const auto& [what, value] : facts) mine.put(value);
+  mine.put(allows_mixed_ranks());
+  for (const Fact& fact : facts) mine.put(fact.value);
   const std::vector<std::string> all = world.all_gather("making an engine", mine.bytes());
-  for (int rank = 1; rank < world.size(); ++rank) {
-    dist::Reader first(all[0]);
-    dist::Reader other(all[rank]);
-    for (const auto& [what, value] : facts) {
-      const auto expected = first.get<std::string>();
-      const auto found = other.get<std::string>();
-      if (expected == found) continue;
-      fail<InputError>(
-          "ranks 0 and {} differ in their {} ({} against {}); make the engine alike on all ranks",
-          rank, what, expected, found);
+
+  std::vector<dist::Reader> readers(all.begin(), all.end());
+  bool is_mixing_allowed = false;
+  for (dist::Reader& reader : readers) is_mixing_allowed |= reader.get<bool>();
+  for (const Fact& fact : facts) {
+    const auto expected = readers[0].get<std::string>();
+    std::string difference;
+    for (int rank = 1; rank < world.size(); ++rank) {
+      const auto found = readers[rank].get<std::string>();
+      if (found == expected || !difference.empty()) continue;
+      difference = fmt::format("ranks 0 and {} differ in their {} ({} against {})", rank, fact.what,
+                               expected, found);
     }
+    if (difference.empty()) continue;
+    if (!fact.may_be_mixed) fail<InputError>("{}; {}", difference, fact.remedy);
+    difference += ", so the bits may depend on the layout";
+    if (!is_mixing_allowed) {
+      fail<InputError>("{}; {}, or accept that with LOCKSTEP_MIXED_RANKS=1", difference,
+                       fact.remedy);
+    }
+    if (world.rank() == 0) fmt::print(stderr, "warning: {}\n", difference);
   }
 }
 

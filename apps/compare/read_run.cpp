@@ -140,10 +140,13 @@ void add_provenance(const JsonField& file, Curve& curve) {
     const auto [place, is_new] = curve.settings.insert({key, {kind, value}});
     if (!is_new && place->second.value != value) place->second.value += ", then " + value;
   };
-  for (const char* key : {"version", "build", "compiler"}) {
+  for (const char* key : {"version", "build", "compiler", "libraries"}) {
     if (file.has(key)) add(Kind::build, key, file[key].text());
   }
   add(Kind::hardware, "hardware", file["hardware"].text());
+  if (file.has("instruction_set")) {
+    add(Kind::hardware, "instruction_set", file["instruction_set"].text());
+  }
   add(Kind::layout, "ranks", std::to_string(file["ranks"].count()));
 }
 

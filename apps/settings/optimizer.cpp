@@ -57,6 +57,7 @@ class CyclingAdam : public UpdateRule {
   std::vector<std::string> state_names() const override {
     return make_update_rule(options_)->state_names();
   }
+  bool has_same_bits_on_host() const override { return true; }
   void apply(const Update& update) const override {
     Options options = options_;
     options.betas[0] = momentum_(update.step);

@@ -52,6 +52,7 @@ Task language_modeling_task(Config& config) {
             .description = apps::describe_model(config, *model) + data.description,
             .save = save,
             .base_hash = base_hash};
+  if (base && base_hash.empty()) task.start_hash = [model] { return content_hash(*model); };
   if (data.validation) {
     task.validation_loss = next_token_loss(model, data.validation);
     task.validation_samples = data.validation->size();

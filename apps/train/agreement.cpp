@@ -21,9 +21,9 @@ std::string own_lines(const std::string& text, const std::string& other) {
 
 }  // namespace
 
-void require_same_recipe(const Config& config, const std::string& data_hash) {
-  std::string mine = fmt::format("\ndata hash: {}\n", data_hash);
-  for (const auto& [key, value] : config.recipe()) mine += fmt::format("{}: {}\n", key, value);
+void require_same_recipe(const std::map<std::string, std::string>& recipe) {
+  std::string mine = "\n";
+  for (const auto& [key, value] : recipe) mine += fmt::format("{}: {}\n", key, value);
   const std::vector<std::string> all = all_gather("compare recipes", mine);
   for (size_t other = 1; other < all.size(); ++other) {
     if (all[other] == all[0]) continue;

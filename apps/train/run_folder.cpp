@@ -7,6 +7,7 @@
 #include "apps/settings/settings.hpp"
 #include "lockstep/apps/version.hpp"
 #include "lockstep/runtime/device_info.hpp"
+#include "lockstep/zero/environment.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/io/json.hpp"
 
@@ -18,6 +19,7 @@ using Json = nlohmann::ordered_json;
 
 constexpr const char* kMetrics = "metrics.jsonl";
 constexpr const char* kBaseHash = "base model hash";
+constexpr const char* kStartHash = "starting model hash";
 constexpr const char* kRunFile = "run.json";
 constexpr const char* kSummary = "summary.json";
 
@@ -34,11 +36,14 @@ std::string dump(const Json& json, int indent = -1) {
 
 /// What it takes to repeat a run, beside its config.
 Json provenance(const std::string& data_hash) {
+  const ComputeEnvironment environment = environment_of(default_device());
   return {{"format_version", RunFolder::kFormatVersion},
           {"version", version()},
-          {"build", build_id()},
+          {"build", environment.build},
           {"compiler", __VERSION__},
           {"hardware", device_info(default_device()).name},
+          {"instruction_set", environment.instruction_set},
+          {"libraries", environment.libraries},
           {"ranks", world_size()},
           {"threads", num_threads()},
           {"data_hash", data_hash}};
@@ -85,11 +90,26 @@ void record_changes(const fs::path& folder, int64_t step, const std::string& dif
 }
 
 /// For a run of an older version: config.yaml is about to set the keys that it lacked.
-void record_new_keys(const fs::path& folder, const Config& config) {
+void record_new_keys(const fs::path& folder, const Config& config, const Task& task) {
   nlohmann::json json = read_run_file(folder);
   const size_t known = json["recipe"].size();
   for (const auto& [key, value] : config.recipe()) json["recipe"].emplace(key, value);
+  if (task.start_hash) json["recipe"].emplace(kStartHash, task.start_hash());
   if (json["recipe"].size() > known) replace_file(folder / kRunFile, dump(json, 2));
+}
+
+void note_other_environment(const JsonField& earlier) {
+  const Json now = provenance("");
+  for (const auto& [key, sentence] : {std::pair{"version", "version was {} and is {}"},
+                                      {"build", "build was {} and is {}"},
+                                      {"hardware", "hardware was {} and is {}"},
+                                      {"instruction_set", "instruction set was {} and is {}"},
+                                      {"libraries", "libraries were {} and are {}"}}) {
+    const std::string here = now[key];
+    if (!earlier.has(key) || earlier[key].text() == here) continue;
+    fmt::print(stderr, "note: the {}, so the bits may differ from an unbroken run\n",
+               fmt::format(fmt::runtime(sentence), earlier[key].text(), here));
+  }
 }
 
 /// The part of metrics.jsonl that ends with the last whole line of a step up to `most`.
@@ -169,6 +189,7 @@ std::map<std::string, std::string> recipe_with_data(const Config& config, const 
   std::map<std::string, std::string> recipe = config.recipe();
   recipe["data hash"] = task.data_hash;
   if (!task.base_hash.empty()) recipe[kBaseHash] = task.base_hash;
+  if (task.start_hash) recipe[kStartHash] = task.start_hash();
   return recipe;
 }
 
@@ -215,6 +236,7 @@ void RunFolder::compare_with_earlier(const TrainOptions& options, const Config& 
   for (const auto& [key, value] : config.recipe()) {
     if (!before.contains(key) && (!config.is_set(key) || config.is_default(key))) now.erase(key);
   }
+  if (!before.contains(kStartHash)) now.erase(kStartHash);
   if (before.contains(kBaseHash) && before[kBaseHash] != task.base_hash) {
     fail<InputError>(
         "the base model of the run in {} has changed: its hash was {} and is {}. The checkpoints "
@@ -228,13 +250,7 @@ void RunFolder::compare_with_earlier(const TrainOptions& options, const Config& 
         "go on with the new values.",
         path_.string(), accepted_changes_);
   }
-  for (const auto& [key, here] : {std::pair<std::string, std::string>{"version", version()},
-                                  {"hardware", device_info(default_device()).name}}) {
-    if (earlier[key].text() == here) continue;
-    fmt::print(stderr,
-               "note: the {} was {} and is {}, so the bits may differ from an unbroken run\n", key,
-               earlier[key].text(), here);
-  }
+  note_other_environment(earlier);
 }
 
 void RunFolder::continue_after(int64_t step, int64_t last_step, const Config& config,
@@ -264,7 +280,7 @@ void RunFolder::continue_after(int64_t step, int64_t last_step, const Config& co
   }
   if (step < last_step || kept.bytes < metrics_.size()) remove_path(path_ / kSummary);
   metrics_.truncate(kept.bytes);
-  record_new_keys(path_, config);
+  record_new_keys(path_, config, task);
   replace_file(path_ / "config.yaml", config.to_yaml());
 }
 

@@ -46,9 +46,8 @@ Task checked_task(Config& config, const Layout& layout, const TaskFactory& make_
         "samples");
   }
   check_recompute(config, layout, *task.model);
-  require_same_recipe(
-      config,
-      task.data_hash + (task.base_hash.empty() ? "" : ", base model hash: " + task.base_hash));
+  if (task.start_hash) task.start_hash = [hash = task.start_hash()] { return hash; };
+  require_same_recipe(recipe_with_data(config, task));
   return task;
 }
 

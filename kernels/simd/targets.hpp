@@ -9,8 +9,12 @@
 
 namespace lockstep::kernels {
 
-/// The compiled instruction sets that this CPU runs, best first. The first is used.
+/// The compiled instruction sets that this CPU runs, best first. The first is used, unless
+/// LOCKSTEP_INSTRUCTION_SET names another.
 std::vector<std::string> vector_targets();
+
+/// The one in use, as people call it. Throws InputError if that variable names none of them.
+std::string instruction_set();
 
 /// For tests: makes the whole process use one of vector_targets(). No kernel may be running.
 void force_vector_target(const std::string& name);

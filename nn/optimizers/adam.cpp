@@ -18,6 +18,7 @@ class AdamRule : public UpdateRule {
 
   std::vector<std::string> state_names() const override { return {"exp_avg", "exp_avg_sq"}; }
 
+  bool has_same_bits_on_host() const override { return true; }
   void apply(const Update& update) const override {
     const kernels::AdamUpdate kernel{acquire(update.unscaled_gradient), acquire(update.weights),
                                      acquire(update.state.at(0)), acquire(update.state.at(1)),

@@ -23,6 +23,7 @@ class SgdRule : public UpdateRule {
     return {"momentum_buffer"};
   }
 
+  bool has_same_bits_on_host() const override { return true; }
   void apply(const Update& update) const override {
     const auto momentum = static_cast<float>(options_.momentum);
     const kernels::SgdUpdate kernel{

@@ -22,15 +22,21 @@ Coordinator& Accumulation::coordinator() const {
   return *coordinator;
 }
 
+void Accumulation::add_pass_outside_loop(double loss, double scale) {
+  totals_.loss += loss;
+  totals_.applied_scale = std::max(totals_.applied_scale, scale);
+}
+
 // A loop that left nothing behind may simply be run again.
 void Accumulation::begin_own_loop() {
   if (loops_ == 0 && !model_.has_gradients()) totals_.is_interrupted = false;
 }
 
 void Accumulation::close_loop(const std::vector<MicroBatchRecord>& records,
-                              const FirstPasses& first_passes, double loss_scale) {
+                              const FirstPasses& first_passes, double owners_scale) {
   const double weight = total_weight(records);
   if (weight == 0) return;
+  const double loss_scale = scale_in_loop(owners_scale);
   int first_logged_pass = INT32_MAX;
   bool keeps_older = false;
   bool is_reached = false;
@@ -46,10 +52,11 @@ void Accumulation::close_loop(const std::vector<MicroBatchRecord>& records,
     }
     gradient.close_accumulators(first_pass, static_cast<float>(1 / (weight * loss_scale)));
   }
-  if (!keeps_older) totals_.loss = totals_.weight = 0;
+  if (!keeps_older) totals_ = {.is_interrupted = totals_.is_interrupted};
   if (!is_reached) return;
   totals_.loss += weighted_losses(records, engine_id_, first_logged_pass) / weight;
   totals_.weight += weight;
+  totals_.applied_scale = std::max(totals_.applied_scale, largest_scale(records, engine_id_));
 }
 
 void Accumulation::require_uninterrupted() const {

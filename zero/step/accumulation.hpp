@@ -39,13 +39,19 @@ class Accumulation {
   /// The engine's own loops since its last step.
   int64_t loops() const { return loops_; }
 
-  /// For a pass outside a loop.
-  void add_loss(double loss) { totals_.loss += loss; }
+  /// The largest loss scale of the passes that gave these gradients.
+  double applied_scale() const { return totals_.applied_scale; }
+  /// By which its sums are scaled in a loop whose owner has `owners_scale`.
+  double scale_in_loop(double owners_scale) const {
+    return scaler_.is_used() ? scaler_.scale() : owners_scale;
+  }
+
+  void add_pass_outside_loop(double loss, double scale);
   void begin_own_loop();
   void end_own_loop() { ++loops_; }
   /// Ends any engine's loop: normalises the sums, and adds them to the gradients.
   void close_loop(const std::vector<MicroBatchRecord>& records, const FirstPasses& first_passes,
-                  double loss_scale);
+                  double owners_scale);
   /// A backward pass threw, or a loop was left early.
   void interrupt() { totals_.is_interrupted = true; }
   void require_uninterrupted() const;
@@ -58,6 +64,7 @@ class Accumulation {
   struct Totals {
     double loss = 0;
     double weight = 0;
+    double applied_scale = 0;
     bool is_interrupted = false;
   };
 

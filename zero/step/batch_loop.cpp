@@ -170,14 +170,15 @@ void BatchLoop::leave_rank_as_it_was() {
   engine_.coordinator().world().collectives_forbidden = false;
 }
 
-int BatchLoop::begin_pass(const Tensor& loss, const std::vector<Accumulation*>& engines) {
+int BatchLoop::begin_pass(const Tensor& loss, double scale,
+                          const std::vector<Accumulation*>& engines) {
   if (!batch_.is_training && !engines.empty()) {
     fail("backward inside evaluate() would change the training; use grad() there");
   }
   if (!batch_.is_training) return 0;
   check_weight();
   auto& losses = records_.back().losses;
-  losses.push_back({keep(loss)});
+  losses.push_back({.pending = keep(loss), .scale = scale});
   for (const Accumulation* engine : engines) losses.back().engines.push_back(engine->engine_id());
   return static_cast<int>(losses.size()) - 1;
 }

@@ -28,7 +28,7 @@ class BatchLoop {
 
   // For the current micro-batch.
   /// Returns the number of the pass.
-  int begin_pass(const Tensor& loss, const std::vector<Accumulation*>& engines);
+  int begin_pass(const Tensor& loss, double scale, const std::vector<Accumulation*>& engines);
   void record_measure(const Tensor& value);
   void zero_grad(const Parameter& parameter);
   void defer_running_average(const Tensor& buffer, const Tensor& value, double momentum);

@@ -1,5 +1,6 @@
 #include "zero/step/gradient_router.hpp"
 
+#include <cmath>
 #include <utility>
 
 #include "zero/step/batch_loop.hpp"
@@ -29,6 +30,22 @@ std::vector<Accumulation*> engines_of(const std::vector<GradientSink*>& sinks) {
   return engines;
 }
 
+// A pass has one scale, which must suit every engine that it reaches.
+double scale_for(const std::vector<Accumulation*>& engines, double otherwise) {
+  double scale = INFINITY;
+  for (const Accumulation* engine : engines) {
+    if (engine->scaler().is_used()) scale = std::min(scale, engine->scaler().scale());
+  }
+  return std::isinf(scale) ? otherwise : scale;
+}
+
+float power_of_two_above(double value) {
+  constexpr int kLargestExponent = 126;
+  int exponent = 0;
+  std::frexp(value, &exponent);
+  return std::ldexp(1.F, std::clamp(exponent, -kLargestExponent, kLargestExponent));
+}
+
 double value_of(const Tensor& loss) {
   float value = 0;
   if (loss.defined()) array_of(loss.to(DType::float32).contiguous()).download_if_any(&value);
@@ -44,12 +61,13 @@ double GradientRouter::begin_pass(const Tensor& loss, bool has_seed,
 
   if (loop_ == nullptr) {
     route_ = Route::own_shard;
-    loss_scale_ = reached_.empty() ? 1 : reached_[0]->scaler().scale();
-    for (Accumulation* engine : reached_) engine->add_loss(value_of(logged));
+    loss_scale_ = scale_for(reached_, 1);
+    for (Accumulation* engine : reached_)
+      engine->add_pass_outside_loop(value_of(logged), loss_scale_);
   } else {
-    pass_ = loop_->begin_pass(logged, reached_);
+    loss_scale_ = scale_for(reached_, loop_->loss_scale());
+    pass_ = loop_->begin_pass(logged, loss_scale_, reached_);
     weight_ = static_cast<float>(loop_->weight());
-    loss_scale_ = loop_->loss_scale();
     route_ = weight_ == 0 ? Route::discard : loop_->presum() > 1 ? Route::presum : Route::reducer;
   }
   if (route_ == Route::reducer) {
@@ -66,7 +84,12 @@ double GradientRouter::begin_pass(const Tensor& loss, bool has_seed,
   return loss_scale_;
 }
 
-void GradientRouter::receive(Parameter& parameter, Array contribution) {
+float GradientRouter::factor_for(const Accumulation& engine) const {
+  return static_cast<float>(weight_ * (engine.scale_in_loop(loop_->loss_scale()) / loss_scale_));
+}
+
+void GradientRouter::receive(const ParameterSink& sink, Array contribution) {
+  Parameter& parameter = sink.parameter();
   if (contribution) contribution = contribution.flat();
   const int32_t unit = parameter.unit();
   if (route_ == Route::reducer) {
@@ -74,14 +97,17 @@ void GradientRouter::receive(Parameter& parameter, Array contribution) {
     if (contribution) collecting.contributions.push_back({&parameter, std::move(contribution)});
     // With nobody to send to, a gradient is folded while it is still in the cache.
     if (--collecting.missing == 0 || coordinator_.world().size() == 1) {
-      coordinator_.reducer().contribute(unit, std::exchange(collecting.contributions, {}), weight_);
+      coordinator_.reducer().contribute(unit, std::exchange(collecting.contributions, {}),
+                                        factor_for(sink.accumulation()));
     }
   } else if (contribution && route_ == Route::presum) {
     if (pass_ >= presums_.size()) presums_.resize(pass_ + 1);
     Presum& presum = presums_[pass_][unit][parameter.index_in_unit()];
     presum.parameter = &parameter;
     const Place place{contribution.device()};
-    presum.sum.add(Terms{std::move(contribution), {weight_}}, place, parameter.weights().name);
+    const float factor = factor_for(sink.accumulation());
+    presum.total_factor += factor;
+    presum.sum.add(Terms{std::move(contribution), {factor}}, place, parameter.weights().name);
   } else if (contribution && route_ == Route::own_shard) {
     std::vector<Terms> terms(1);
     terms[0].values = contribution.flat(parameter.shard().begin, parameter.shard().count);
@@ -98,14 +124,21 @@ void GradientRouter::send_presums() {
     for (const auto& [unit, presums] : presums_[pass]) units.insert(unit);
     reducer.begin_pass(pass, units);
     for (auto& [unit, presums] : presums_[pass]) {
+      // In fp16 a mean travels, which fits wherever its terms did. A power of two divides exactly.
+      double total = 0;
+      for (const auto& [index, presum] : presums) total = std::max(total, presum.total_factor);
+      const DType dtype = presums.begin()->second.parameter->gradient().reduce_dtype();
+      const float divisor = dtype == DType::float16 ? power_of_two_above(total) : 1;
+
       std::vector<Contribution> contributions;
       for (auto& [index, presum] : presums) {
+        presum.sum.scale(1 / divisor);
         presum.sum.apply_pending_factor();
         const StateBuffer& values = presum.sum.values();
         contributions.push_back({presum.parameter, values.borrow({0, values.count()})});
       }
       presums.clear();
-      reducer.contribute(unit, std::move(contributions), 1);
+      reducer.contribute(unit, std::move(contributions), divisor);
     }
   }
   presums_.clear();

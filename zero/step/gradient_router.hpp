@@ -20,7 +20,7 @@ class GradientRouter final : public TapeListener {
   /// The loop that is running; null for none.
   void follow(BatchLoop* loop) { loop_ = loop; }
 
-  void receive(Parameter& parameter, Array contribution);
+  void receive(const ParameterSink& sink, Array contribution);
   void zero_grad(const ParameterSink& sink);
   /// Sends what the micro-batches of one round have presummed.
   void send_presums();
@@ -41,8 +41,12 @@ class GradientRouter final : public TapeListener {
   struct Presum {
     Parameter* parameter;
     OrderedSum sum;
+    double total_factor = 0;
   };
   using PresumsByUnit = std::map<int32_t, std::map<int, Presum>>;
+
+  /// By which this pass's gradients enter the sums of `engine`.
+  float factor_for(const Accumulation& engine) const;
 
   Coordinator& coordinator_;
   BatchLoop* loop_ = nullptr;

@@ -15,10 +15,12 @@ class LossScaler {
 
   explicit LossScaler(const std::optional<LossScale>& settings);
 
+  bool is_used() const { return settings_.has_value(); }
   double scale() const { return state_.scale; }
   void after_clean_step();
-  /// A smaller scale cannot cure a forward pass that overflowed.
-  void after_overflow(bool is_curable);
+  /// A smaller scale cannot cure a forward pass that overflowed. `applied` is the scale that the
+  /// passes had, which another engine may have held lower than this one.
+  void after_overflow(bool is_curable, double applied);
 
   const State& state() const { return state_; }
   /// A scale that was found under other settings would be wrong, or stay for ever.

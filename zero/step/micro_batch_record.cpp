@@ -9,6 +9,10 @@ namespace {
 
 using Records = std::vector<MicroBatchRecord>;
 
+bool reaches(const MicroBatchRecord::Loss& loss, int32_t engine) {
+  return std::ranges::find(loss.engines, engine) != loss.engines.end();
+}
+
 bool has_finite_statistics(const MicroBatchRecord& record) {
   return std::ranges::all_of(record.running_averages, [](const auto& average) {
     return std::ranges::all_of(average.value, [](float value) { return std::isfinite(value); });
@@ -21,7 +25,7 @@ void MicroBatchRecord::write(dist::Writer& writer, PendingValues& values) const 
   writer.put(weight).put(cleared).put(losses.size()).put(running_averages.size());
   for (const Loss& loss : losses) {
     const std::vector<float> value = values.read(loss.pending);
-    writer.put(value.empty() ? 0.0 : value[0]).put(loss.engines);
+    writer.put(value.empty() ? 0.0 : value[0]).put(loss.engines).put(loss.scale);
   }
   for (const RunningAverage& average : running_averages) {
     writer.put(average.engine).put(average.buffer).put(average.momentum);
@@ -36,7 +40,7 @@ MicroBatchRecord MicroBatchRecord::read(dist::Reader& reader) {
   record.losses.resize(reader.get<size_t>());
   record.running_averages.resize(reader.get<size_t>());
   for (Loss& loss : record.losses) {
-    loss = {{}, reader.get<double>(), reader.get<std::vector<int32_t>>()};
+    loss = {{}, reader.get<double>(), reader.get<std::vector<int32_t>>(), reader.get<double>()};
   }
   for (RunningAverage& average : record.running_averages) {
     average = {reader.get<int32_t>(),
@@ -75,11 +79,21 @@ double weighted_losses(const Records& records, int32_t engine, size_t first_pass
   double sum = 0;
   for (const MicroBatchRecord& record : records) {
     for (size_t pass = first_pass; record.weight != 0 && pass < record.losses.size(); ++pass) {
-      const auto& [pending, value, engines] = record.losses[pass];
-      if (std::ranges::find(engines, engine) != engines.end()) sum += record.weight * value;
+      const MicroBatchRecord::Loss& loss = record.losses[pass];
+      if (reaches(loss, engine)) sum += record.weight * loss.value;
     }
   }
   return sum;
+}
+
+double largest_scale(const Records& records, int32_t engine) {
+  double largest = 0;
+  for (const MicroBatchRecord& record : records) {
+    for (const MicroBatchRecord::Loss& loss : record.losses) {
+      if (record.weight != 0 && reaches(loss, engine)) largest = std::max(largest, loss.scale);
+    }
+  }
+  return largest;
 }
 
 void apply_running_averages(const Records& records, const std::vector<Accumulation*>& engines) {

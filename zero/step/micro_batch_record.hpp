@@ -13,6 +13,7 @@ struct MicroBatchRecord {
     PendingValues::Handle pending;
     double value = 0;
     std::vector<int32_t> engines;
+    double scale = 1;
   };
   struct RunningAverage {
     int32_t engine = 0;
@@ -46,6 +47,9 @@ Accumulation::FirstPasses agreed_clearing(const std::vector<MicroBatchRecord>& r
 /// The weighted sum of the losses that reached an engine, from `first_pass` on.
 double weighted_losses(const std::vector<MicroBatchRecord>& records, int32_t engine,
                        size_t first_pass);
+
+/// Of the passes that reached an engine.
+double largest_scale(const std::vector<MicroBatchRecord>& records, int32_t engine);
 
 void apply_running_averages(const std::vector<MicroBatchRecord>& records,
                             const std::vector<Accumulation*>& engines);

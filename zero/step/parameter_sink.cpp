@@ -36,7 +36,7 @@ ParameterSink::ParameterSink(Parameter& parameter, Accumulation& accumulation)
 ParameterSink::~ParameterSink() { parameter_.tensor().impl()->sink = nullptr; }
 
 void ParameterSink::receive(Array contribution) {
-  accumulation_.coordinator().router().receive(parameter_, std::move(contribution));
+  accumulation_.coordinator().router().receive(*this, std::move(contribution));
 }
 
 Tensor ParameterSink::gradient() {

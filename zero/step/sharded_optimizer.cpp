@@ -62,8 +62,7 @@ void ShardedOptimizer::update(const Parameter& parameter, double schedule_factor
   const ShardedGradient& gradient = parameter.gradient();
   State& state = states_.at(&parameter);
   const bool is_whole = group.rule->needs_whole_parameters();
-  // A rule that mixes elements multiplies matrices, whose bits differ between host and device.
-  const Arena arena = is_whole ? Arena::compute : state_arena();
+  const Arena arena = group.rule->has_same_bits_on_host() ? state_arena() : Arena::compute;
 
   Update update{.step = ++state.updates, .lr = group.lr * schedule_factor};
   update.gradient_factors = {gradient.pending_factor(), gradient.normaliser(), clip_factor};

@@ -77,7 +77,7 @@ StepResult Stepper::step() {
     if (overflowed) {
       result.skipped = explain_non_finite(trained);
       for (Parameter* parameter : trained) parameter->gradient().clear();
-      scaler_.after_overflow(std::isfinite(result.loss));
+      scaler_.after_overflow(std::isfinite(result.loss), accumulation_.applied_scale());
     } else {
       update(trained, schedule_factor, result.grad_norm);
       scaler_.after_clean_step();

@@ -1,5 +1,6 @@
 #include "dist/transports/cuda/communicator.hpp"
 
+#include <map>
 #include "dist/wire.hpp"
 #include "lockstep/dist/job.hpp"
 #include "runtime/device/cuda/stream.hpp"
@@ -10,6 +11,37 @@ namespace {
 
 size_t bytes_of(const View& view) { return view.numel() * element_size(view.dtype); }
 bool is_error(ncclResult_t result) { return result != ncclSuccess && result != ncclInProgress; }
+
+using Round = std::vector<const Message*>;
+
+// Round k has the k-th message for each peer.
+std::vector<Round> in_rounds(const std::vector<Message>& messages) {
+  std::vector<Round> rounds;
+  std::map<int, size_t> counts;
+  for (const Message& message : messages) {
+    const size_t round = counts[message.peer]++;
+    if (round == rounds.size()) rounds.emplace_back();
+    rounds[round].push_back(&message);
+  }
+  return rounds;
+}
+
+ncclResult_t start_group(const Round& sends, const Round& receives, ncclComm_t communicator,
+                         cudaStream_t stream) {
+  ncclResult_t result = ncclGroupStart();
+  for (const Message* send : sends) {
+    if (is_error(result)) break;
+    result = ncclSend(send->bytes.address, bytes_of(send->bytes), ncclUint8, send->peer,
+                      communicator, stream);
+  }
+  for (const Message* receive : receives) {
+    if (is_error(result)) break;
+    result = ncclRecv(receive->bytes.address, bytes_of(receive->bytes), ncclUint8, receive->peer,
+                      communicator, stream);
+  }
+  const ncclResult_t ended = ncclGroupEnd();
+  return is_error(result) ? result : ended;
+}
 
 }  // namespace
 
@@ -40,20 +72,18 @@ Event Communicator::exchange(const std::vector<Message>& sends,
                              const std::vector<Message>& receives, Stream& stream) {
   const std::lock_guard lock(mutex_);
   if (!failure_.empty()) throw JobError(failure_);
-  ncclResult_t result = ncclGroupStart();
-  for (const auto& [peer, bytes] : sends) {
-    if (is_error(result)) break;
-    result = ncclSend(bytes.address, bytes_of(bytes), ncclUint8, peer, communicator_,
-                      cuda::native(stream));
+  // NCCL before 2.30 cuts a large group into kernels at places that differ from rank to rank, and
+  // can then deadlock. So a group has at most one message for each peer and direction.
+  std::vector<Round> outgoing = in_rounds(sends);
+  std::vector<Round> incoming = in_rounds(receives);
+  const size_t rounds = std::max(outgoing.size(), incoming.size());
+  outgoing.resize(rounds);
+  incoming.resize(rounds);
+  for (size_t round = 0; round < rounds; ++round) {
+    // The kernels are on the stream only once the group is no longer in progress.
+    complete(start_group(outgoing[round], incoming[round], communicator_, cuda::native(stream)),
+             "starting messages");
   }
-  for (const auto& [peer, bytes] : receives) {
-    if (is_error(result)) break;
-    result = ncclRecv(bytes.address, bytes_of(bytes), ncclUint8, peer, communicator_,
-                      cuda::native(stream));
-  }
-  const ncclResult_t ended = ncclGroupEnd();
-  // The kernels are on the stream only once the group is no longer in progress.
-  complete(is_error(result) ? result : ended, "starting messages");
   return under_way_.emplace_back(stream.record());
 }
 

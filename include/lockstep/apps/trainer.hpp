@@ -33,6 +33,9 @@ struct Task {
   /// Optional: a hash of the files that the frozen parameters come from. Checkpoints then leave
   /// those parameters out, and a run whose hash has changed is not resumed.
   std::string base_hash;
+  /// Optional: hashes the stored model from which all parameters start. That counts as recipe. It
+  /// is called once, before training, and not for a plan.
+  std::function<std::string()> start_hash;
 };
 
 /// Called on every rank, once the seed and the device are set. It resolves the keys it owns.

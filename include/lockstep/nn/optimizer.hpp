@@ -31,6 +31,9 @@ class UpdateRule {
   virtual std::vector<std::string> state_names() const = 0;
   /// Whether the rule mixes the elements of a parameter, and so must see it whole and in shape.
   virtual bool needs_whole_parameters() const { return false; }
+  /// Whether it gives the same bits on the CPU as on a GPU. Only then is offloaded state updated
+  /// on the host; otherwise it visits the GPU piece by piece.
+  virtual bool has_same_bits_on_host() const { return false; }
   virtual void apply(const Update& update) const = 0;
 };
 

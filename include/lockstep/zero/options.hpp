@@ -42,7 +42,7 @@ struct Layout {
   /// 0: every rank holds everything. 1 and 2: gradients and optimizer state are sharded.
   /// 3: the parameters are too.
   int stage = 0;
-  Offload offload_optimizer = Offload::none;  // the update then runs on the host
+  Offload offload_optimizer = Offload::none;  // Adam and SGD then update on the host
   Offload offload_params = Offload::none;     // needs stage 3
   Offload offload_gradients = Offload::none;
   std::string offload_dir;  // for Offload::disk; by default the working directory

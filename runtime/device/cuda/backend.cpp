@@ -98,13 +98,21 @@ class CudaGpu final : public Gpu {
     return {properties_.uuid.bytes, sizeof properties_.uuid.bytes};
   }
 
+  std::string architecture() const override {
+    return fmt::format("sm_{}{} with {} multiprocessors", properties_.major, properties_.minor,
+                       properties_.multiProcessorCount);
+  }
+
+  std::string math_libraries() const override {
+    return fmt::format("CUDA {}, cuBLASLt {}, cuDNN {}", cuda_version(CUDART_VERSION),
+                       library_version(cublasLtGetVersion()), library_version(cudnnGetVersion()));
+  }
+
   std::string libraries() const override {
     int nccl = 0;
     ncclGetVersion(&nccl);
-    return fmt::format("{} visible; CUDA {} on a driver for {}, cuBLASLt {}, cuDNN {}, NCCL {}",
-                       count_, cuda_version(CUDART_VERSION), cuda_version(driver_),
-                       library_version(cublasLtGetVersion()), library_version(cudnnGetVersion()),
-                       library_version(nccl));
+    return fmt::format("{} visible; a driver for CUDA {}; {}, NCCL {}", count_,
+                       cuda_version(driver_), math_libraries(), library_version(nccl));
   }
 
   std::unique_ptr<MemorySource> make_memory_source(Arena arena) override {

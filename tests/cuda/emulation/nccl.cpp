@@ -31,6 +31,7 @@ struct Call {
   size_t bytes;
   fs::path file;
   bool sends;
+  int peer;
   ncclComm_t communicator;
   cudaStream_t stream;
 };
@@ -45,11 +46,15 @@ ncclResult_t add(const void* address, size_t count, ncclDataType_t type, int pee
   require(type == ncclUint8 && peer >= 0 && peer < comm->size && peer != comm->rank,
           "a wrong peer");
   require_device_memory(address, count, 1, "a message");
+  for (const Call& call : group) {
+    require(call.peer != peer || call.sends != sends,
+            "a group with two messages for one peer and direction can deadlock");
+  }
   const auto route = sends ? std::pair(comm->rank, peer) : std::pair(peer, comm->rank);
   const std::string name =
       fmt::format("{}-{}-{}", route.first, route.second, comm->messages[route]++);
   group.push_back({static_cast<char*>(const_cast<void*>(address)), count, comm->folder / name,
-                   sends, comm, stream});
+                   sends, peer, comm, stream});
   return ncclSuccess;
 }
 

@@ -1,10 +1,10 @@
+#include "runtime/build_id.hpp"
+
 #include <fmt/core.h>
 #include <link.h>
 
 #include <span>
 #include <string_view>
-
-#include "lockstep/apps/version.hpp"
 
 namespace lockstep {
 namespace {
@@ -38,7 +38,7 @@ int visit(dl_phdr_info* object, size_t, void* result) {
 
 }  // namespace
 
-std::string build_id() {
+std::string linker_build_id() {
   constexpr size_t kBytesShown = 8;
   std::string_view id;
   dl_iterate_phdr(visit, &id);

@@ -1,0 +1,32 @@
+#include "lockstep/zero/environment.hpp"
+
+#include <unistd.h>
+
+#include <array>
+
+#include "kernels/simd/targets.hpp"
+#include "runtime/build_id.hpp"
+#include "runtime/device/gpu.hpp"
+
+namespace lockstep {
+namespace {
+
+// Its exp, log and pow make initial weights, rotary tables and schedules.
+std::string c_library() {
+  std::array<char, 64> name{};
+  return confstr(_CS_GNU_LIBC_VERSION, name.data(), name.size()) > 0 ? name.data() : "unknown";
+}
+
+}  // namespace
+
+ComputeEnvironment environment_of(Device device) {
+  ComputeEnvironment environment{.build = linker_build_id(), .libraries = c_library()};
+  if (device == Device::cpu) environment.instruction_set = kernels::instruction_set();
+  if (device == Device::cuda) {
+    environment.instruction_set = gpu().architecture();
+    environment.libraries += ", " + gpu().math_libraries();
+  }
+  return environment;
+}
+
+}  // namespace lockstep
