@@ -1,2 +1,10 @@
 lockstep_folder(kernels USES runtime ROOMS . simd cuda copy elementwise matmul * ONE_UNIT
                 LINKS PkgConfig::highway)
+
+# A sanitizer finds nothing in code that this host cannot run, and threads race alike in all sets.
+if(LOCKSTEP_SANITIZE)
+  file(STRINGS /proc/cpuinfo has_avx512 REGEX avx512f LIMIT_COUNT 1)
+  if(NOT has_avx512 OR LOCKSTEP_SANITIZE MATCHES thread)
+    target_compile_definitions(lockstep_kernels PRIVATE LOCKSTEP_WITHOUT_AVX512)
+  endif()
+endif()

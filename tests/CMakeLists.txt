@@ -53,8 +53,11 @@ foreach(source ${sources})
 endforeach()
 if(LOCKSTEP_SANITIZE)
   # These repeat long runs of what other tests cover, and would take minutes.
-  set_tests_properties(apps_kill_test apps_memory_test examples_examples_test
+  set_tests_properties(apps_kill_test apps_memory_test examples_examples_test zero_pinned_test
     PROPERTIES DISABLED ON)
+  if(TEST cuda_pinned_test)
+    set_tests_properties(cuda_pinned_test PROPERTIES DISABLED ON)
+  endif()
 endif()
 add_dependencies(apps_tests lockstep_command)
 if(TARGET cuda_tests)

@@ -2,7 +2,11 @@
 // NEON on Arm. Each further one would lengthen the build. Include this before any Highway header.
 #pragma once
 
+#ifdef LOCKSTEP_WITHOUT_AVX512
+#define HWY_DISABLED_TARGETS (~(HWY_AVX2 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))
+#else
 #define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))
+#endif
 
 #include <string>
 #include <vector>
