@@ -22,7 +22,7 @@ lockstep_unite(lockstep_cuda_host ONE_UNIT ${host_sources})
 add_library(lockstep_cuda MODULE ${LOCKSTEP_CUDA_KERNELS} ${graph_source})
 target_link_libraries(lockstep_cuda PRIVATE lockstep lockstep_cuda_host lockstep_cuda_settings
                                             lockstep_cuda_libraries ${CMAKE_DL_LIBS})
-target_link_options(lockstep_cuda PRIVATE LINKER:--no-undefined)
+target_link_options(lockstep_cuda PRIVATE LINKER:--no-undefined,--build-id=sha1)
 # As on the CPU, a contracted multiply-add would round differently.
 target_compile_options(lockstep_cuda PRIVATE
   "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--expt-relaxed-constexpr;-Xcompiler=-ffp-contract=off>"

@@ -21,29 +21,35 @@ std::string_view find_id_note(std::string_view notes) {
   return {};
 }
 
-/// Stops the walk at the loaded object that holds this very function.
-int visit(dl_phdr_info* object, size_t, void* result) {
-  const auto here = reinterpret_cast<uintptr_t>(&visit);
+struct Search {
+  uintptr_t address;
+  std::string_view id;
+};
+
+/// Stops the walk at the loaded object that holds the address.
+int visit(dl_phdr_info* object, size_t, void* data) {
+  Search& search = *static_cast<Search*>(data);
   bool is_own = false;
   std::string_view id;
   for (const auto& segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
     const uintptr_t start = object->dlpi_addr + segment.p_vaddr;
-    is_own |= segment.p_type == PT_LOAD && here - start < segment.p_memsz;
+    is_own |= segment.p_type == PT_LOAD && search.address - start < segment.p_memsz;
     if (segment.p_type != PT_NOTE || !id.empty()) continue;
     id = find_id_note({reinterpret_cast<const char*>(start), segment.p_memsz});
   }
-  if (is_own) *static_cast<std::string_view*>(result) = id;
+  if (is_own) search.id = id;
   return is_own ? 1 : 0;
 }
 
 }  // namespace
 
-std::string linker_build_id() {
+std::string linker_build_id(const void* address) {
   constexpr size_t kBytesShown = 8;
-  std::string_view id;
-  dl_iterate_phdr(visit, &id);
+  Search search{reinterpret_cast<uintptr_t>(address)};
+  dl_iterate_phdr(visit, &search);
   std::string text;
-  for (const unsigned char byte : id.substr(0, kBytesShown)) text += fmt::format("{:02x}", byte);
+  for (const unsigned char byte : search.id.substr(0, kBytesShown))
+    text += fmt::format("{:02x}", byte);
   return text.empty() ? "unknown" : text;
 }
 

@@ -4,7 +4,7 @@
 
 namespace lockstep {
 
-/// The linker's hash of the library's code, or "unknown".
-std::string linker_build_id();
+/// The linker's hash of the library or module that holds `address`, or "unknown".
+std::string linker_build_id(const void* address);
 
 }  // namespace lockstep

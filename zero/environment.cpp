@@ -20,9 +20,12 @@ std::string c_library() {
 }  // namespace
 
 ComputeEnvironment environment_of(Device device) {
-  ComputeEnvironment environment{.build = linker_build_id(), .libraries = c_library()};
+  ComputeEnvironment environment{
+      .build = linker_build_id(reinterpret_cast<const void*>(&c_library)),
+      .libraries = c_library()};
   if (device == Device::cpu) environment.instruction_set = kernels::instruction_set();
   if (device == Device::cuda) {
+    environment.build += "+" + gpu().build();
     environment.instruction_set = gpu().architecture();
     environment.libraries += ", " + gpu().math_libraries();
   }

@@ -11,6 +11,7 @@
 #include "lockstep/apps/command.hpp"
 #include "lockstep/apps/language_modeling.hpp"
 #include "lockstep/apps/version.hpp"
+#include "lockstep/zero/environment.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep::command {
@@ -115,6 +116,7 @@ int run(const Program& program, int argc, char** argv) {
   for (const Option& option : command.options) {
     arguments.values[option.name] = values_of(subparser, option);
   }
+  environment_of(Device::cpu);  // refuses an instruction set that this CPU lacks
   return command.run(arguments);
 }
 

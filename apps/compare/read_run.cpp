@@ -138,7 +138,8 @@ void add_config(const YamlNode& node, const std::string& key, Curve& curve) {
 void add_provenance(const JsonField& file, Curve& curve) {
   const auto add = [&](Kind kind, const char* key, const std::string& value) {
     const auto [place, is_new] = curve.settings.insert({key, {kind, value}});
-    if (!is_new && place->second.value != value) place->second.value += ", then " + value;
+    std::string& all = place->second.value;
+    if (!is_new && all != value && !all.ends_with(", then " + value)) all += ", then " + value;
   };
   for (const char* key : {"version", "build", "compiler", "libraries"}) {
     if (file.has(key)) add(Kind::build, key, file[key].text());
@@ -147,7 +148,9 @@ void add_provenance(const JsonField& file, Curve& curve) {
   if (file.has("instruction_set")) {
     add(Kind::hardware, "instruction_set", file["instruction_set"].text());
   }
-  add(Kind::layout, "ranks", std::to_string(file["ranks"].count()));
+  if (file.has("ranks")) add(Kind::layout, "ranks", std::to_string(file["ranks"].count()));
+  if (!file.has(kLaterEnvironments)) return;
+  for (const JsonField& later : file[kLaterEnvironments].items()) add_provenance(later, curve);
 }
 
 void add_recipe(const JsonField& run, Curve& curve) {

@@ -1,4 +1,4 @@
-// The `scheduler` block. The formulas are in apps/train/deepspeed_schedules.cpp.
+// The `scheduler` block. The formulas are in apps/settings/deepspeed_schedules.cpp.
 #include "apps/deepspeed/translation.hpp"
 #include "runtime/fail.hpp"
 

@@ -74,7 +74,8 @@ void write_run_file(const fs::path& folder, const Config& config, const Task& ta
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     if (entry.is_regular_file()) sync_path(entry.path());
   }
-  Json json = provenance(task.data_hash);
+  Json json = holds_run(folder) ? Json(read_run_file(folder)) : provenance(task.data_hash);
+  json["data_hash"] = task.data_hash;
   json["recipe"] = recipe_with_data(config, task);
   json["changes"] = std::move(changes);
   replace_file(folder / kRunFile, dump(json, 2));
@@ -98,18 +99,33 @@ void record_new_keys(const fs::path& folder, const Config& config, const Task& t
   if (json["recipe"].size() > known) replace_file(folder / kRunFile, dump(json, 2));
 }
 
-void note_other_environment(const JsonField& earlier) {
+constexpr std::pair<const char*, const char*> kEnvironment[] = {
+    {"version", "version was {} and is {}"},
+    {"build", "build was {} and is {}"},
+    {"hardware", "hardware was {} and is {}"},
+    {"instruction_set", "instruction set was {} and is {}"},
+    {"libraries", "libraries were {} and are {}"}};
+
+/// Says how the environment differs from that of the run's last steps, and records the new one.
+void record_environment(const fs::path& folder, int64_t step) {
+  nlohmann::json run = read_run_file(folder);
+  const JsonField root(run, folder / kRunFile);
+  const bool has_moved = root.has(kLaterEnvironments) && !run[kLaterEnvironments].empty();
+  const JsonField last = has_moved ? root[kLaterEnvironments].items().back() : root;
   const Json now = provenance("");
-  for (const auto& [key, sentence] : {std::pair{"version", "version was {} and is {}"},
-                                      {"build", "build was {} and is {}"},
-                                      {"hardware", "hardware was {} and is {}"},
-                                      {"instruction_set", "instruction set was {} and is {}"},
-                                      {"libraries", "libraries were {} and are {}"}}) {
+  nlohmann::json entry = {{"after_step", step}};
+  bool differs = false;
+  for (const auto& [key, sentence] : kEnvironment) {
     const std::string here = now[key];
-    if (!earlier.has(key) || earlier[key].text() == here) continue;
+    entry[key] = here;
+    if (!last.has(key) || last[key].text() == here) continue;
+    differs = true;
     fmt::print(stderr, "note: the {}, so the bits may differ from an unbroken run\n",
-               fmt::format(fmt::runtime(sentence), earlier[key].text(), here));
+               fmt::format(fmt::runtime(sentence), last[key].text(), here));
   }
+  if (!differs) return;
+  run[kLaterEnvironments].push_back(entry);
+  replace_file(folder / kRunFile, dump(run, 2));
 }
 
 /// The part of metrics.jsonl that ends with the last whole line of a step up to `most`.
@@ -250,7 +266,6 @@ void RunFolder::compare_with_earlier(const TrainOptions& options, const Config& 
         "go on with the new values.",
         path_.string(), accepted_changes_);
   }
-  note_other_environment(earlier);
 }
 
 void RunFolder::continue_after(int64_t step, int64_t last_step, const Config& config,
@@ -274,6 +289,7 @@ void RunFolder::continue_after(int64_t step, int64_t last_step, const Config& co
   }
   // First, since the task may still refuse the changes.
   if (!accepted_changes_.empty()) record_changes(path_, step, accepted_changes_, config, task);
+  record_environment(path_, step);
   const MetricsPrefix kept(metrics_.path(), step);
   if (kept.step < step) {
     fmt::print(stderr, "warning: {} lacks steps {} to {}\n", metrics_.path(), kept.step + 1, step);

@@ -8,6 +8,9 @@
 
 namespace lockstep::apps {
 
+/// In run.json: where a resumed run went on with another build or hardware.
+constexpr const char* kLaterEnvironments = "later_environments";
+
 /// The files of a run, as docs/command.md describes them. Only rank 0 has one.
 class RunFolder {
  public:

@@ -15,8 +15,9 @@ class Gpu : public Backend {
   virtual std::string name() const = 0;
   /// Equal in two processes only if they use the same card.
   virtual std::string identity() const = 0;
-  /// These two decide the bits of results. Libraries choose algorithms by the count of
+  /// These three decide the bits of results. Libraries choose algorithms by the count of
   /// multiprocessors too.
+  virtual std::string build() const = 0;
   virtual std::string architecture() const = 0;
   virtual std::string math_libraries() const = 0;
   /// The versions of the driver and the libraries.

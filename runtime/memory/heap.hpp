@@ -41,7 +41,6 @@ class Heap {
     int64_t bytes;
     int segment_number;
     std::byte* address;
-    // NOLINTNEXTLINE(modernize-use-nullptr): clang 14 sees a 0 in the generated comparison
     auto operator<=>(const FreeBlock&) const = default;
   };
   using Segments = std::map<std::byte*, Segment>;

@@ -45,9 +45,20 @@ TEST_CASE("compare explains runs that differ only by their instruction set") {
   CHECK_THAT(outcome.out, mentions("likely cause: instruction_set (hardware)"));
 }
 
+TEST_CASE("a run remembers an instruction set that took only some of its steps") {
+  SKIP_UNLESS(has_choice(), "this CPU has one instruction set");
+  const Workspace space;
+  train(space, "--out whole");
+  train(space, "--out run --stop-after 2");
+  run_in(space, training({kScalar}, {"--out", "run", "--resume", "--stop-after", "4"}));
+  CHECK_THAT(train(space, "--out run --resume").err, mentions("instruction set was scalar"));
+  CHECK_THAT(space.run("compare whole run --no-plot").out, mentions("then scalar, then"));
+}
+
 TEST_CASE("an instruction set that this CPU lacks is refused, with those that it has") {
   const Workspace space;
-  const Outcome outcome = run_in(space, training({"LOCKSTEP_INSTRUCTION_SET=MMX"}, {}));
+  const Outcome outcome =
+      run_in(space, {"LOCKSTEP_INSTRUCTION_SET=MMX", binary_dir() / "bin/lockstep", "doctor"});
   CHECK(outcome.status == 2);
   CHECK_THAT(outcome.err, mentions("MMX") && mentions("Use one of"));
 }

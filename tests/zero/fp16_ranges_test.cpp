@@ -27,6 +27,33 @@ TEST_CASE("a presum that travels in fp16 overflows no sooner than its terms") {
   check_numbers(outcome, {-3});
 }
 
+TEST_CASE("nor does it lose the smallest gradient that fp16 holds") {
+  Bag model;
+  const Tensor w = model.add("w", {0});
+  Engine engine(model, SGD({.lr = 0x1p24}),
+                {.global_batch = 2, .micro_batch = 1, .presum = 2, .reduce_dtype = DType::float16});
+  step_along(engine, w, {0x1p-24F});
+  CHECK(w.item() == -1);
+}
+
+TEST_CASE("an engine without a loss scale lowers the one that made it overflow") {
+  Bag models[2];
+  const Tensor a = models[0].add("a", {1});
+  const Tensor b = models[1].add("b", {1});
+  Engine generator(models[0], SGD({.lr = 0}), micro_batches(1));
+  Engine critic(models[1], SGD({.lr = 0}),
+                {.precision = DType::float16, .loss_scale = LossScale{1024}});
+  std::string marks;
+  for (int step = 0; step < 3; ++step) {
+    for ([[maybe_unused]] const MicroBatch micro : generator.micro_batches()) {
+      ((a.to(DType::float16) * b).to(DType::float32) * 128).backward();
+    }
+    marks += generator.step().skipped.empty() ? '.' : 'x';
+    critic.zero_grad();
+  }
+  CHECK(marks == "xx.");
+}
+
 // The owner of the loop has gradients of 1, and its guest of `slope`. Returns a mark for each of
 // the guest's steps, x for one that overflowed, and both weights.
 Observed train_two(std::optional<LossScale> owners, LossScale guests, double slope,

@@ -5,7 +5,7 @@
 
 namespace lockstep::zero {
 
-Accumulation::Accumulation(const ShardedModel& model, const LossScaler& scaler,
+Accumulation::Accumulation(const ShardedModel& model, LossScaler& scaler,
                            const std::shared_ptr<Coordinator>& coordinator)
     : model_(model), scaler_(scaler), coordinator_(coordinator) {
   for (Parameter* parameter : model.parameters()) sinks_.emplace_back(*parameter, *this);

@@ -20,7 +20,7 @@ class Accumulation {
   using FirstPasses = std::map<Parameter::Id, int>;
 
   /// While it lives, the model's gradients come here.
-  Accumulation(const ShardedModel& model, const LossScaler& scaler,
+  Accumulation(const ShardedModel& model, LossScaler& scaler,
                const std::shared_ptr<Coordinator>& coordinator);
   ~Accumulation();
   Accumulation(const Accumulation&) = delete;
@@ -29,7 +29,7 @@ class Accumulation {
   /// The same on all ranks.
   int32_t engine_id() const { return engine_id_; }
   const ShardedModel& model() const { return model_; }
-  const LossScaler& scaler() const { return scaler_; }
+  LossScaler& scaler() const { return scaler_; }
   bool job_has_ended() const { return coordinator_.expired(); }
   /// Throws if the job has ended.
   Coordinator& coordinator() const;
@@ -69,7 +69,7 @@ class Accumulation {
   };
 
   const ShardedModel& model_;
-  const LossScaler& scaler_;
+  LossScaler& scaler_;
   std::weak_ptr<Coordinator> coordinator_;
   std::deque<ParameterSink> sinks_;
   int32_t engine_id_;

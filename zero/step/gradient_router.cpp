@@ -39,10 +39,10 @@ double scale_for(const std::vector<Accumulation*>& engines, double otherwise) {
   return std::isinf(scale) ? otherwise : scale;
 }
 
-float power_of_two_above(double value) {
+float power_of_two_from(double value) {
   constexpr int kLargestExponent = 126;
   int exponent = 0;
-  std::frexp(value, &exponent);
+  if (std::frexp(value, &exponent) == 0.5) --exponent;
   return std::ldexp(1.F, std::clamp(exponent, -kLargestExponent, kLargestExponent));
 }
 
@@ -128,7 +128,7 @@ void GradientRouter::send_presums() {
       double total = 0;
       for (const auto& [index, presum] : presums) total = std::max(total, presum.total_factor);
       const DType dtype = presums.begin()->second.parameter->gradient().reduce_dtype();
-      const float divisor = dtype == DType::float16 ? power_of_two_above(total) : 1;
+      const float divisor = dtype == DType::float16 ? power_of_two_from(total) : 1;
 
       std::vector<Contribution> contributions;
       for (auto& [index, presum] : presums) {

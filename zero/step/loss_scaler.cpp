@@ -23,7 +23,7 @@ void LossScaler::after_overflow(bool is_curable, double applied) {
   if (is_curable && state_.tolerated_overflows + 1 < settings_->hysteresis) {
     ++state_.tolerated_overflows;
   } else if (is_curable) {
-    state_.scale = std::max(settings_->minimum, std::min(state_.scale, applied) / 2);
+    state_.scale = std::max(settings_->minimum, std::min(state_.scale, applied / 2));
   }
   state_.clean_steps = 0;
 }

@@ -44,6 +44,15 @@ std::string Stepper::explain_non_finite(const std::vector<Parameter*>& trained) 
          ", because the forward pass overflowed fp16, which no loss scale can cure; use bf16";
 }
 
+// An engine that has no scale of its own borrowed one.
+void Stepper::lower_loss_scale(bool is_curable) {
+  const double applied = accumulation_.applied_scale();
+  if (scaler_.is_used()) return scaler_.after_overflow(is_curable, applied);
+  for (const Accumulation* engine : accumulation_.coordinator().engines()) {
+    if (engine->scaler().scale() == applied) engine->scaler().after_overflow(is_curable, applied);
+  }
+}
+
 void Stepper::update(const std::vector<Parameter*>& trained, double schedule_factor, double norm) {
   const double clip = recipe_.clip;
   const auto clip_factor = static_cast<float>(clip > 0 ? std::min(1.0, clip / (norm + 1e-6)) : 1);
@@ -77,7 +86,7 @@ StepResult Stepper::step() {
     if (overflowed) {
       result.skipped = explain_non_finite(trained);
       for (Parameter* parameter : trained) parameter->gradient().clear();
-      scaler_.after_overflow(std::isfinite(result.loss), accumulation_.applied_scale());
+      lower_loss_scale(std::isfinite(result.loss));
     } else {
       update(trained, schedule_factor, result.grad_norm);
       scaler_.after_clean_step();

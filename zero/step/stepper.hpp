@@ -29,6 +29,7 @@ class Stepper {
   dist::World& world() const;
   void require_agreement(const std::vector<Parameter*>& trained) const;
   std::string explain_non_finite(const std::vector<Parameter*>& trained) const;
+  void lower_loss_scale(bool is_curable);
   void update(const std::vector<Parameter*>& trained, double schedule_factor, double norm);
 
   const Recipe& recipe_;

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "lockstep/runtime/memory.hpp"
+#include "runtime/build_id.hpp"
 #include "runtime/device/cuda/stream.hpp"
 #include "runtime/device/gpu.hpp"
 #include "runtime/fail.hpp"
@@ -96,6 +97,10 @@ class CudaGpu final : public Gpu {
 
   std::string identity() const override {
     return {properties_.uuid.bytes, sizeof properties_.uuid.bytes};
+  }
+
+  std::string build() const override {
+    return linker_build_id(reinterpret_cast<const void*>(&library_version));
   }
 
   std::string architecture() const override {
