@@ -8,3 +8,8 @@ if(LOCKSTEP_SANITIZE)
     target_compile_definitions(lockstep_kernels PRIVATE LOCKSTEP_WITHOUT_AVX512)
   endif()
 endif()
+
+# Its loops are plain C++, shared with the GPU. Vectors change no bit of them.
+if(NOT LOCKSTEP_SANITIZE)
+  set_property(SOURCE recurrence/cpu/delta_rule.cpp PROPERTY COMPILE_OPTIONS -O3)
+endif()

@@ -1,8 +1,11 @@
 #include "lockstep/autograd/ops/attention.hpp"
 
+#include <cmath>
 #include "autograd/ops/composite_attention.hpp"
 #include "autograd/ops/dense_view.hpp"
 #include "kernels/attention/attention.hpp"
+#include "lockstep/autograd/ops/compare.hpp"
+#include "lockstep/autograd/ops/create.hpp"
 #include "runtime/context.hpp"
 #include "runtime/scoped_value.hpp"
 
@@ -58,9 +61,15 @@ void check_options(const Op& op, const Shape& query, int64_t keys,
   if (options.query_offset < 0) {
     fail_op(op, "query_offset is {}; use 0 or more", options.query_offset);
   }
+  if (options.window < 0 || !(options.softcap >= 0 && options.softcap < INFINITY)) {
+    fail_op(op, "window is {} and softcap {}; use 0 for none, or more", options.window,
+            options.softcap);
+  }
   const Tensor& starts = options.document_starts;
-  if (!options.is_causal && (options.query_offset != 0 || starts.defined())) {
-    fail_op(op, "query_offset and document_starts describe a causal mask; set is_causal too");
+  if (!options.is_causal &&
+      (options.query_offset != 0 || options.window != 0 || starts.defined())) {
+    fail_op(op,
+            "query_offset, window and document_starts describe a causal mask; set is_causal too");
   }
   if (starts.defined() && (query.size() != 4 || !is_integer(starts.dtype()) ||
                            starts.shape() != Shape{query[0], query[2]})) {
@@ -86,7 +95,10 @@ void check(const Qkv& operands, const AttentionOptions& options) {
 }
 
 bool can_tile(const Qkv& operands, const AttentionOptions& options) {
-  return !options.attn_mask.defined() && operands[0].numel() > 0 && operands[1].numel() > 0 &&
+  return !options.attn_mask.defined() &&
+         (options.window == 0 ||
+          options.query_offset + operands[0].size(-2) <= operands[1].size(-2)) &&
+         operands[0].numel() > 0 && operands[1].numel() > 0 &&
          operands[1].shape() == operands[2].shape();
 }
 
@@ -98,6 +110,20 @@ Tensor as_heads(const Tensor& x, int64_t heads) {
 Qkv split_packed(const Tensor& qkv, int64_t heads) {
   const Tensor all = as_heads(qkv, 3 * heads);
   return {all.narrow(1, 0, heads), all.narrow(1, heads, heads), all.narrow(1, 2 * heads, heads)};
+}
+
+/// The first key that each query sees, or undefined where all see the first. To the kernels, a
+/// window is a document that starts anew for each query, so they skip the keys outside it.
+Tensor first_keys(const Tensor& document_starts, const Shape& query,
+                  const AttentionOptions& options, Device device) {
+  Tensor first = document_starts;
+  const int64_t of_first_query = options.query_offset + 1 - options.window;
+  if (options.window > 0 && of_first_query + query[2] > 1) {
+    const Tensor edges = arange(of_first_query, of_first_query + query[2], 1, DType::int64, device);
+    first =
+        maximum(edges, first.defined() ? Operand(first) : Operand(0)).expand({query[0], query[2]});
+  }
+  return first.defined() ? first.to(DType::int32).contiguous() : Tensor();
 }
 
 /// One call of the tiled kernels, on three inputs or on one that packs them.
@@ -112,11 +138,11 @@ class TiledAttention {
   Tensor forward(const Qkv& inputs, const Tensor& document_starts) {
     Op op(kName, inputs);
     for (const Tensor& input : inputs) op.save(input);
-    const Tensor starts =
-        document_starts.defined() ? document_starts.to(DType::int32).contiguous() : Tensor();
-    op.save(starts);
     const Qkv operands = unpack(inputs);
     const Shape& shape = operands[0].shape();
+    const Tensor starts = first_keys(document_starts, shape, options_, op.device());
+    op.save(starts);
+
     if (options_.dropout_p > 0) draw_ = Context::current().random.next_draw(shape);
     const DType dtype = operands[0].dtype();
     Tensor output = is_packed()
@@ -156,7 +182,8 @@ class TiledAttention {
             .query_offset = options_.query_offset,
             .document_starts = acquire(starts),
             .dropout = static_cast<float>(options_.dropout_p),
-            .draw = draw_};
+            .draw = draw_,
+            .softcap = static_cast<float>(options_.softcap)};
   }
 
   Qkv fused_backward(Backward& b) const {

@@ -1,6 +1,7 @@
 #include "lockstep/autograd/ops/embedding.hpp"
 
 #include "autograd/ops/dense_view.hpp"
+#include "autograd/ops/experts.hpp"
 #include "kernels/indexing/embedding.hpp"
 
 namespace lockstep {
@@ -27,6 +28,10 @@ void embedding_backward(Backward& b) {
 }
 
 }  // namespace
+
+Tensor sum_rows_by_id(const Tensor& ids, const Tensor& values, int64_t count) {
+  return add_rows(ids, values, zeros({count, values.size(-1)}, DType::float32, values.device()));
+}
 
 Tensor embedding(const Tensor& ids, const Tensor& weight) {
   Op op("embedding", {ids, weight});

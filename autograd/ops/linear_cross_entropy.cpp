@@ -9,6 +9,7 @@
 #include "lockstep/autograd/ops/compare.hpp"
 #include "lockstep/autograd/ops/create.hpp"
 #include "lockstep/autograd/ops/linear.hpp"
+#include "lockstep/autograd/ops/math.hpp"
 #include "lockstep/autograd/ops/softmax.hpp"
 
 namespace lockstep {
@@ -51,6 +52,7 @@ struct OutputLayer {
   Tensor losses;
   Tensor grad_hidden;  // either gradient may be undefined
   Tensor grad_weight;
+  float softcap;
 
   void run() const {
     const Device device = weight.device();
@@ -88,7 +90,8 @@ struct OutputLayer {
             .grad_hidden =
                 acquire(grad_hidden.defined() ? part(grad_hidden.view(hidden.shape())) : Tensor()),
             .grad_weight = acquire(grad_weight),
-            .adds_to_grad_weight = first > 0});
+            .adds_to_grad_weight = first > 0,
+            .softcap = softcap});
   }
 };
 
@@ -106,13 +109,16 @@ void scale_saved_grads(Backward& b, bool boosted) {
   }
 }
 
-void recorded_backward(Backward& b, int64_t ignore_index) {
+void recorded_backward(Backward& b, int64_t ignore_index, float softcap) {
   const Tensor weight = b.saved(kHeadWeight).to(DType::float32);
   const Tensor targets = b.saved(kTargets).unsqueeze(1);
   const Tensor hidden =
       b.saved(kHeadInput).to(DType::float32).reshape({targets.size(0), weight.size(1)});
   const Tensor is_target = arange(weight.size(0), DType::int64, weight.device()) == targets;
-  const Tensor errors = softmax(linear(hidden, weight), 1) - is_target.to(DType::float32);
+  Tensor logits = linear(hidden, weight);
+  if (softcap > 0) logits = tanh(logits / softcap) * softcap;
+  Tensor errors = softmax(logits, 1) - is_target.to(DType::float32);
+  if (softcap > 0) errors = errors * (1 - square(logits / softcap));
   const Tensor grad =
       masked_fill(errors, targets == ignore_index, 0) * (b.grad() * b.saved(kShare));
   if (b.needs_grad(kHeadInput))
@@ -140,8 +146,15 @@ void check_head(const Op& op, const Tensor& hidden, const Tensor& weight, const 
 }  // namespace
 
 Tensor linear_cross_entropy(const Tensor& hidden, const Tensor& weight, const Tensor& targets,
-                            int64_t ignore_index) {
+                            int64_t ignore_index, const LogitOptions& options) {
+  if (options.scale != 1) {
+    return linear_cross_entropy(hidden * options.scale, weight, targets, ignore_index,
+                                {.softcap = options.softcap});
+  }
   Op op("linear_cross_entropy", {hidden, weight, targets});
+  const auto softcap = static_cast<float>(options.softcap);
+  if (!(softcap >= 0 && softcap < INFINITY))
+    fail_op(op, "softcap is {}; use 0 for none, or more", softcap);
   check_head(op, hidden, weight, targets);
   const Device device = op.device();
   const int64_t rows = targets.numel();
@@ -163,12 +176,13 @@ Tensor linear_cross_entropy(const Tensor& hidden, const Tensor& weight, const Te
       .grad_factor = boosted ? full({}, kFloat16Boost, DType::float32, device) : share,
       .losses = empty({rows}, DType::float32, device),
       .grad_hidden = new_grad(kHeadInput, hidden),
-      .grad_weight = new_grad(kHeadWeight, weight)};
+      .grad_weight = new_grad(kHeadWeight, weight),
+      .softcap = softcap};
   layer.run();
   op.save(layer.grad_hidden);
   op.save(layer.grad_weight);
-  return op.finish(layer.losses.sum() * share, [ignore_index, boosted](Backward& b) {
-    b.create_graph() ? recorded_backward(b, ignore_index) : scale_saved_grads(b, boosted);
+  return op.finish(layer.losses.sum() * share, [=](Backward& b) {
+    b.create_graph() ? recorded_backward(b, ignore_index, softcap) : scale_saved_grads(b, boosted);
   });
 }
 

@@ -24,6 +24,8 @@ struct AttentionProblem {
   /// `draw` are, and the others divided by 1 - dropout.
   float dropout = 0;
   RandomDraw draw;
+  /// Above 0, a scaled score s becomes softcap × tanh(s / softcap).
+  float softcap = 0;
 
   /// Of one product of queries and keys.
   double score_operations() const {

@@ -13,6 +13,7 @@ struct Rotate {
   View frequencies;  // contiguous fp32 [width / 2]
   View positions;    // int64 [batch, time] with any strides; where absent, the time index
   bool backwards;    // negates the angle
+  float factor = 1;  // on cos and sin
 };
 
 }  // namespace lockstep::kernels

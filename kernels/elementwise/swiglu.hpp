@@ -5,12 +5,13 @@
 
 namespace lockstep::kernels {
 
-/// output = gate × sigmoid(gate) × up
+/// output = gate × sigmoid(gate) × up, or else GELU(gate) × up by the tanh formula
 struct SwiGlu {
   static constexpr const char* kName = "swiglu";
   View gate;
   View up;
   View output;
+  bool uses_gelu = false;
 };
 
 struct SwiGluGrad {
@@ -20,6 +21,7 @@ struct SwiGluGrad {
   View grad_output;
   View grad_gate;
   View grad_up;
+  bool uses_gelu = false;
 };
 
 }  // namespace lockstep::kernels

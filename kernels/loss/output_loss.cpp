@@ -19,8 +19,8 @@ void multiply_out_gradients(Device device, const OutputLoss& k, const View& hidd
 
 void output_loss_by_steps(Device device, const OutputLoss& k) {
   launch<Matmul>(device, {.a = k.hidden, .b = transposed(k.weight), .out = k.logits});
-  launch(device,
-         RowCrossEntropy{k.logits, k.targets, k.ignore_index, k.losses, k.grad_logits, k.factor});
+  launch(device, RowCrossEntropy{k.logits, k.targets, k.ignore_index, k.losses, k.grad_logits,
+                                 k.factor, k.softcap});
   multiply_out_gradients(device, k, k.hidden);
 }
 

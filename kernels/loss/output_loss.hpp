@@ -27,6 +27,8 @@ struct RowCrossEntropy {
   View losses;       // contiguous fp32 [rows]
   View grad_logits;  // optional; `logits` itself, or a 16-bit array of that shape
   View factor;       // a scalar
+  /// Above 0, each logit x first becomes softcap × tanh(x / softcap). The gradient is that of x.
+  float softcap = 0;
 };
 
 /// RowCrossEntropy of hidden · weightᵀ, and that gradient carried on to the two operands.
@@ -43,6 +45,7 @@ struct OutputLoss {
   View grad_hidden;  // optional, contiguous fp32
   View grad_weight;  // likewise
   bool adds_to_grad_weight;
+  float softcap = 0;
 
   double operations() const {
     const double products = 1 + (grad_hidden ? 1 : 0) + (grad_weight ? 1 : 0);

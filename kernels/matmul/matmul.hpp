@@ -1,6 +1,7 @@
 #pragma once
 
 #include <utility>
+#include <vector>
 
 #include "kernels/launch.hpp"
 
@@ -32,6 +33,19 @@ struct Matmul {
 
   double operations() const {
     return 2 * static_cast<double>(out.numel()) * static_cast<double>(a.shape[-1]);
+  }
+};
+
+/// Independent products without a batch, such as those of a layer's experts. Each gives the bits
+/// that it would give alone.
+struct GroupedMatmul {
+  static constexpr const char* kName = "grouped_matmul";
+  std::vector<Matmul> products;
+
+  double operations() const {
+    double total = 0;
+    for (const Matmul& product : products) total += product.operations();
+    return total;
   }
 };
 

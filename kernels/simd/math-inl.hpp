@@ -70,6 +70,11 @@ HWY_INLINE Floats tanh(Floats x) {
   return hn::CopySign(hn::IfThenElse(size < splat(0.625F), near_zero, beyond), x);
 }
 
+/// The derivative of tanh from its result. It is 0 for the minus infinity of a hidden score.
+HWY_INLINE Floats slope_of_cap(Floats result) {
+  return hn::Max(hn::NegMulAdd(result, result, splat(1)), splat(0));
+}
+
 HWY_INLINE Floats erf(Floats x) {
   const Floats size = hn::IfThenElse(hn::Abs(x) > splat(4), splat(4), hn::Abs(x));
   const Floats near_zero =

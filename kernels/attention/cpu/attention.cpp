@@ -109,6 +109,7 @@ void attend_block(const Attention& k, const Sizes& n, const Task& task, Prefetch
         const int64_t offset = (tile - block) * n.padded;
         dot_products(keys + offset, seen[s], tile, transposed + s * strip_size, n.width, n.padded,
                      scores, soon);
+        if (p.softcap > 0) cap_scores(scores, seen[s], tile, p.softcap);
         seen[s].hide(scores, tile);
         softmax[s].add(scores, seen[s], tile);
         if (p.dropout > 0) {

@@ -125,17 +125,23 @@ class KeyBlockGrad {
     float* weights = weights_;
     float* grad_scores = grad_scores_;
     dot_products(keys_ + offset, seen, tile, queries_t_, n_.width, n_.padded, weights, soon_);
+    if (p_.softcap > 0) cap_scores(weights, seen, tile, p_.softcap);
     seen.hide(weights, tile);
     dot_products(values_ + offset, seen, tile, grads_t_, n_.width, n_.padded, grad_scores, soon_);
     if (p_.dropout > 0) multiply_tiles(grad_scores, factors_, range, grad_scores);
+    const bool is_capped = p_.softcap > 0;
+    const Floats inverse_cap = splat(is_capped ? 1 / p_.softcap : 0);
     for (int64_t q = 0; q < kQueries; q += kLanes) {
       const Floats log_sum_exp = load(log_sum_exp_ + q);
       const Floats expected = load(expected_ + q);
       const Range keys = seen.keys_for_lanes(q, tile);
       for (int64_t i = keys.begin * kQueries + q; i < keys.end * kQueries; i += kQueries) {
-        const Floats weight = exp_bounded(load(weights + i) - log_sum_exp);
+        const Floats score = load(weights + i);
+        const Floats weight = exp_bounded(score - log_sum_exp);
+        Floats grad = weight * (load(grad_scores + i) - expected);
+        if (is_capped) grad = grad * slope_of_cap(score * inverse_cap);
         store(weight, weights + i);
-        store(weight * (load(grad_scores + i) - expected), grad_scores + i);
+        store(grad, grad_scores + i);
       }
     }
     if (p_.dropout > 0) multiply_tiles(weights, factors_, range, weights);

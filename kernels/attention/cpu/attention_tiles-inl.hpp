@@ -10,6 +10,7 @@
 
 #include "kernels/attention/attention.hpp"
 #include "kernels/attention/cpu/prefetch_queue.hpp"
+#include "kernels/simd/math-inl.hpp"
 #include "kernels/simd/random-inl.hpp"
 #include "runtime/fail.hpp"
 
@@ -171,6 +172,17 @@ HWY_NOINLINE inline void add_over_queries(const float* weights, const Visibility
       multiply(weights + key * kQueries, kQueries, 1, rows + column, sums + key * padded + column,
                padded, seen.queries_from(key, tile),
                [](int, const float* sum) LOCKSTEP_INLINE { return load(sum); });
+    }
+  }
+}
+
+HWY_NOINLINE inline void cap_scores(float* scores, const Visibility& seen, int64_t tile,
+                                    float cap) {
+  const Floats inverse = splat(1 / cap);
+  for (int64_t q = 0; q < kQueries; q += kLanes) {
+    const Range keys = seen.keys_for_lanes(q, tile);
+    for (int64_t i = keys.begin * kQueries + q; i < keys.end * kQueries; i += kQueries) {
+      store(tanh(load(scores + i) * inverse) * splat(cap), scores + i);
     }
   }
 }

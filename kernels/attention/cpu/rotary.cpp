@@ -33,8 +33,8 @@ void rotate_tokens(const Rotate& k, int64_t begin, int64_t end) {
         k.positions ? k.positions.data<int64_t>()[b * steps[0] + t * steps[1]] : t);
     for_each_vector(half, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
       const Floats angle = load(frequencies + i, lanes) * splat(position);
-      store(shifted_sin(angle, 1), cosines + i, lanes);
-      store(shifted_sin(angle, k.backwards ? 2 : 0), sines + i, lanes);
+      store(shifted_sin(angle, 1) * splat(k.factor), cosines + i, lanes);
+      store(shifted_sin(angle, k.backwards ? 2 : 0) * splat(k.factor), sines + i, lanes);
     });
     for (int64_t head = 0; head < k.input.shape[1]; ++head) {
       const auto offset = [&](const View& view) {

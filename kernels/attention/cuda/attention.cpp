@@ -34,15 +34,15 @@ bool has_16_bit_words(const AttentionProblem& p, const std::vector<View>& operan
 
 // cuDNN's dropout would draw other masks than the CPU's.
 bool suits_cudnn(const AttentionProblem& p, const std::vector<View>& operands) {
-  return p.dropout == 0 && !p.document_starts && p.query_offset == 0 && p.query.shape[2] > 1 &&
-         p.key.shape[2] > 1 && has_16_bit_words(p, operands);
+  return p.dropout == 0 && p.softcap == 0 && !p.document_starts && p.query_offset == 0 &&
+         p.query.shape[2] > 1 && p.key.shape[2] > 1 && has_16_bit_words(p, operands);
 }
 
 bool suits_tensor_kernels(const AttentionProblem& p, const std::vector<View>& operands) {
   const auto counts_in_32_bits = [](const View& view) {
     return view.shape[2] < (1 << 29) && view.strides[2] < (1 << 29);
   };
-  return p.query.shape[3] <= kWidestTensorHead && p.scale > 0 && p.dropout < 1 &&
+  return p.query.shape[3] <= kWidestTensorHead && p.scale > 0 && p.softcap == 0 && p.dropout < 1 &&
          has_16_bit_words(p, operands) && std::ranges::all_of(operands, counts_in_32_bits);
 }
 

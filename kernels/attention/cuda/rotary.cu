@@ -36,7 +36,7 @@ struct Sizes {
 };
 
 __global__ void rotate_kernel(Heads input, Heads output, Floats frequencies, Elements positions,
-                              bool backwards, Sizes n) {
+                              bool backwards, float factor, Sizes n) {
   for (int64_t item = thread_in_grid(); item < n.items; item += threads_in_grid()) {
     const int64_t i = item % n.packs * kPack;
     const int64_t first_head = item / n.packs % n.groups * kHeadsTogether;
@@ -52,8 +52,8 @@ __global__ void rotate_kernel(Heads input, Heads output, Floats frequencies, Ele
       float sine = 0;
       float cosine = 0;
       sincosf(cosines[0] * position, &sine, &cosine);
-      cosines.shift(cosine);
-      sines.shift(backwards ? -sine : sine);
+      cosines.shift(cosine * factor);
+      sines.shift((backwards ? -sine : sine) * factor);
     }
     for (int64_t head = first_head; head < smaller(first_head + kHeadsTogether, n.heads); ++head) {
       const int64_t from = input.offset(b, head, t) + i;
@@ -82,7 +82,7 @@ void rotate(const Rotate& k, Stream& stream) {
   View positions = k.positions;
   if (positions) positions.shape = {shape[0], shape[2]};
   run(rotate_kernel, grid_for(sizes.items), stream, k.input, k.output, k.frequencies, positions,
-      k.backwards, sizes);
+      k.backwards, k.factor, sizes);
 }
 
 const Register<Rotate> registered(Device::cuda, rotate);

@@ -63,6 +63,7 @@ struct Problem {
   const int32_t* starts;
   float dropout;
   RandomDraw draw;
+  float softcap;
 
   Problem(const AttentionProblem& p)
       : query(p.query),
@@ -72,7 +73,8 @@ struct Problem {
         reach(p.causal ? std::min(p.query_offset, key.rows) : key.rows),
         starts(p.document_starts.data<int32_t>()),
         dropout(p.dropout),
-        draw(p.draw) {}
+        draw(p.draw),
+        softcap(p.softcap) {}
 
   __device__ int64_t group() const { return query.heads / key.heads; }
   __device__ int64_t first_key(int64_t batch, int64_t row) const {
@@ -82,16 +84,22 @@ struct Problem {
     return row + reach < key.rows ? row + reach : key.rows - 1;
   }
 
-  // Calls visit(keys) for the tiles of keys that some of these queries see.
-  template <class Visit>
-  __device__ __forceinline__ void for_each_key_tile(const Place& queries, Visit visit) const {
+  // The first key that any of these queries sees.
+  __device__ int64_t earliest_key(const Place& queries) const {
     const int count = query.tile(queries).count;
     int64_t first = first_key(queries.batch, queries.row);
     for (int i = 1; i < count && first > 0; ++i) {
       const int64_t other = first_key(queries.batch, queries.row + i);
       if (other < first) first = other;
     }
-    const int64_t last = last_key(queries.row + count - 1);
+    return first;
+  }
+
+  // Calls visit(keys) for the tiles of keys that some of these queries see.
+  template <class Visit>
+  __device__ __forceinline__ void for_each_key_tile(const Place& queries, Visit visit) const {
+    const int64_t first = earliest_key(queries);
+    const int64_t last = last_key(queries.row + query.tile(queries).count - 1);
     for (int64_t row = first > 0 ? first / kTile * kTile : 0; row <= last; row += kTile) {
       visit(Place{queries.batch, queries.head / group(), row});
     }
@@ -106,7 +114,8 @@ struct Problem {
       const int64_t column = keys.row + held_column(j);
       const bool seen =
           row < query.rows && column <= last_key(row) && column >= first_key(queries.batch, row);
-      scores[i][j] = seen ? scores[i][j] * scale : -INFINITY;
+      const float scaled = scores[i][j] * scale;
+      scores[i][j] = !seen ? -INFINITY : softcap > 0 ? tanhf(scaled / softcap) * softcap : scaled;
     });
   }
 
@@ -209,8 +218,10 @@ struct Gradients {
       }
       const int64_t row = p.query.row_number(queries) + held_row(i);
       const float probability = expf(weights[i][j] - log_sum_exp[row]);
+      const float share_of_cap = p.softcap > 0 ? weights[i][j] / p.softcap : 0;
       weights[i][j] = probability * factors[i][j];
       grads[i][j] = probability * (grads[i][j] * factors[i][j] - deltas[row]) * p.scale;
+      if (p.softcap > 0) grads[i][j] *= fmaf(-share_of_cap, share_of_cap, 1);
     });
   }
 };
@@ -237,6 +248,7 @@ __global__ void __launch_bounds__(kThreads)
   for (int64_t head = keys.head * p.group(); head < (keys.head + 1) * p.group(); ++head) {
     for (int64_t row = first_row; row < p.query.rows; row += kTile) {
       const Place queries{keys.batch, head, row};
+      if (p.earliest_key(queries) >= keys.row + kTile) continue;
       Held weights = {};
       Held grads = {};
       g.of_tile(weights, grads, queries, keys);

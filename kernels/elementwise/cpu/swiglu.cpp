@@ -27,7 +27,8 @@ void swiglu(const SwiGlu& k) {
       float* output = row_to_write(k.output, first, buffers[0]);
       for_each_vector(count, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
         const Floats x = load(gate + i, lanes);
-        store(x * sigmoid(x) * load(up + i, lanes), output + i, lanes);
+        store((k.uses_gelu ? gelu_tanh(x) : x * sigmoid(x)) * load(up + i, lanes), output + i,
+              lanes);
       });
       write_row(k.output, first, count, output);
     }
@@ -47,6 +48,10 @@ void swiglu_backward(const SwiGluGrad& k) {
       for_each_vector(count, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
         const Floats x = load(gate + i, lanes);
         const Floats grad = load(grads + i, lanes);
+        if (k.uses_gelu) {
+          store(grad * load(up + i, lanes) * gelu_tanh_derivative(x), grad_gate + i, lanes);
+          return store(grad * gelu_tanh(x), grad_up + i, lanes);
+        }
         const Floats s = sigmoid(x);
         const Floats silu = x * s;
         const Floats slope = hn::MulAdd(silu, splat(1) - s, s);

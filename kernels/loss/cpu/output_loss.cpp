@@ -46,6 +46,7 @@ float row_max(const float* row, int64_t count) {
 
 /// Replaces each value by exp(value - top), and returns their sum. Summing in runs keeps the
 /// rounding error small over a large vocabulary.
+template <bool kReplaces = true>
 float exponentiate(float* row, int64_t count, float top) {
   Floats total = splat(0);
   for (int64_t first = 0; first < count; first += kRun) {
@@ -53,7 +54,7 @@ float exponentiate(float* row, int64_t count, float top) {
     Floats sum = splat(0);
     for_each_vector(std::min(kRun, count - first), [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
       const Floats weight = exp_bounded(load(run + i, lanes) - splat(top));
-      store(weight, run + i, lanes);
+      if (kReplaces) store(weight, run + i, lanes);
       sum = sum + (lanes == kLanes ? weight : hn::IfThenElseZero(first_lanes(lanes), weight));
     });
     total = total + sum;
@@ -67,6 +68,30 @@ HWY_INLINE void scale(const float* from, float factor, float* to, int64_t count)
   });
 }
 
+/// Returns the loss. With a `factor`, it leaves the gradient in `row`.
+float capped_cross_entropy(float* row, int64_t classes, int64_t target, float cap,
+                           const float* factor) {
+  const Floats inverse = splat(1 / cap);
+  for_each_vector(classes, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
+    store(tanh(load(row + i, lanes) * inverse) * splat(cap), row + i, lanes);
+  });
+  const float top = row_max(row, classes);
+  const float sum = exponentiate<false>(row, classes, top);
+  const float loss = std::log(sum) + (top - row[target]);
+  if (factor == nullptr) return loss;
+
+  const auto gradient = [&](Floats logit, float wanted) LOCKSTEP_INLINE {
+    const Floats error = hn::MulSub(exp_bounded(logit - splat(top)), splat(1 / sum), splat(wanted));
+    return error * slope_of_cap(logit * inverse) * splat(*factor);
+  };
+  const float at_target = hn::GetLane(gradient(splat(row[target]), 1));
+  for_each_vector(classes, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
+    store(gradient(load(row + i, lanes), 0), row + i, lanes);
+  });
+  row[target] = at_target;
+  return loss;
+}
+
 void row_cross_entropy(const RowCrossEntropy& k) {
   const int64_t classes = k.logits.shape[1];
   parallel_for(k.logits.shape[0], kGrain / (classes + 1), [&](int64_t begin, int64_t end) {
@@ -77,6 +102,9 @@ void row_cross_entropy(const RowCrossEntropy& k) {
       if (target == k.ignore_index) {
         loss = 0;
         if (k.grad_logits) std::fill_n(row, classes, 0.0F);
+      } else if (k.softcap > 0) {
+        loss = capped_cross_entropy(row, classes, target, k.softcap,
+                                    k.grad_logits ? k.factor.data<float>() : nullptr);
       } else {
         const float top = row_max(row, classes);
         const float gap = top - row[target];

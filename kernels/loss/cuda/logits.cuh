@@ -16,6 +16,17 @@ struct Logits {
   Floats values;
   int64_t start;
   int64_t columns;
+  float softcap = 0;  // that apply_cap() has applied, for the gradient
+
+  __device__ void apply_cap() const {
+    for_each_pack_in_row(columns, [&](int64_t i, int64_t left) {
+      Pack x = values.load(start + i, left);
+#pragma unroll
+      for (int j = 0; j < kPack; ++j) x[j] = tanhf(x[j] / softcap) * softcap;
+      values.store(start + i, left, x);
+    });
+    row_barrier();
+  }
 
   /// In one reading: a thread rescales its sum as its maximum grows. That starts finite, so that
   /// logits of -inf add 0 and not NaN.
@@ -46,7 +57,9 @@ struct Logits {
 #pragma unroll
       for (int j = 0; j < kPack; ++j) {
         const float wanted = j == target_in_pack ? at_target : floor;
+        const float share_of_cap = softcap > 0 ? x[j] / softcap : 0;
         x[j] = fmaf(__expf(x[j] - normalizer.largest), scale, -wanted) * factor;
+        if (softcap > 0) x[j] *= fmaf(-share_of_cap, share_of_cap, 1);
       }
       grad.store(grad_start + i, columns - i, x);
     }

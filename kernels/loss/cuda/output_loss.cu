@@ -41,8 +41,8 @@ struct Matrix {
 // vocabulary (196 KiB) can stay in an H100's caches between the readings.
 __global__ void __launch_bounds__(kMostThreads, 1)
     row_cross_entropy_kernel(Matrix logits, int64_t rows, int64_t classes, const int64_t* targets,
-                             int64_t ignore_index, float* losses, Matrix grad,
-                             const float* factor) {
+                             int64_t ignore_index, float* losses, Matrix grad, const float* factor,
+                             float softcap) {
   for_each_row(rows, [&](int64_t r) {
     const int64_t target = targets[r];
     // The host has not yet seen whether TargetShare refused a target.
@@ -51,7 +51,8 @@ __global__ void __launch_bounds__(kMostThreads, 1)
       if (grad.values) write_zeros(grad.values, r * grad.stride, classes);
       return;
     }
-    const Logits row{logits.values, r * logits.stride, classes};
+    const Logits row{logits.values, r * logits.stride, classes, softcap};
+    if (softcap > 0) row.apply_cap();
     const Normalizer normalizer = row.normalizer();
     if (threadIdx.x == 0) {
       losses[r] = logf(normalizer.sum) + (normalizer.largest - row.values[row.start + target]);
@@ -68,7 +69,7 @@ void row_cross_entropy(const RowCrossEntropy& k, Stream& stream) {
   run(row_cross_entropy_kernel, grid_for_rows(rows, classes), stream,
       {k.logits, k.logits.strides[0]}, rows, classes, k.targets.data<int64_t>(), k.ignore_index,
       k.losses.data<float>(), {k.grad_logits, k.grad_logits ? k.grad_logits.strides[0] : 0},
-      k.factor.data<float>());
+      k.factor.data<float>(), k.softcap);
 }
 
 __global__ void scale_by_kernel(Floats from, const float* scalar, Floats to, bool in_place,
@@ -91,7 +92,7 @@ void scale_by(const ScaleBy& k, Stream& stream) {
 }
 
 void output_loss(const OutputLoss& k, Stream& stream) {
-  if (!try_fused_output_loss(k, stream)) output_loss_by_steps(Device::cuda, k);
+  if (k.softcap > 0 || !try_fused_output_loss(k, stream)) output_loss_by_steps(Device::cuda, k);
 }
 
 const Register<OutputLoss> registered_output_loss(Device::cuda, output_loss);

@@ -2,6 +2,7 @@
 #include "kernels/matmul/cpu/gemm.hpp"
 
 #include <algorithm>
+#include <atomic>
 
 #include "kernels/matmul/cpu/gemm_serial.hpp"
 #include "runtime/threads/parallel.hpp"
@@ -141,7 +142,27 @@ void matmul(const Matmul& kernel, Stream& /*stream*/) {
   run_items(dealt, batch);
 }
 
+// All threads share a product that is a large part of the work. They take the others whole, the
+// largest first.
+void grouped_matmul(const GroupedMatmul& kernel, Stream& /*stream*/) {
+  const double large = kernel.operations() / (4.0 * num_threads());
+  std::vector<Gemm> small;
+  for (const Matmul& product : kernel.products) {
+    if (product.operations() > large) {
+      gemm(batch_item(product, 0));
+    } else {
+      small.push_back(batch_item(product, 0));
+    }
+  }
+  std::ranges::sort(small, std::greater(), [](const Gemm& each) { return each.m * each.k; });
+  std::atomic<size_t> next = 0;
+  parallel_parts(num_threads(), [&](int /*part*/) {
+    for (size_t index = next++; index < small.size(); index = next++) gemm(small[index]);
+  });
+}
+
 const Register<Matmul> registered_matmul(Device::cpu, matmul);
+const Register<GroupedMatmul> registered_grouped_matmul(Device::cpu, grouped_matmul);
 
 }  // namespace
 

@@ -24,6 +24,10 @@ struct AttentionOptions {
   /// With `is_causal`, for packed documents: integers [batch, queries] that give the first key
   /// that each query sees.
   Tensor document_starts;
+  /// With `is_causal`: a query sees only so many keys, its own and those just before. 0 for all.
+  int64_t window = 0;
+  /// Above 0, each scaled score s becomes softcap × tanh(s / softcap), before any mask.
+  double softcap = 0;
 };
 
 /// query [..., heads, queries, width], key [..., heads, keys, width] and
