@@ -50,10 +50,11 @@ ConfigFile ConfigFile::parse(const std::string& text, const std::string& source)
 }
 
 bool ConfigFile::has(const std::string& key) const {
-  return json_->object.contains(key) && !is_null(key);
+  return !is_null(key) && json_->object.contains(key);
 }
 
 bool ConfigFile::is_null(const std::string& key) const {
+  if (asked_) asked_->insert(key);
   return json_->object.contains(key) && json_->object.at(key).is_null();
 }
 
@@ -89,6 +90,15 @@ std::vector<std::string> ConfigFile::texts(const std::string& key) const {
   return all;
 }
 
+std::vector<double> ConfigFile::numbers(const std::string& key) const {
+  if (!has(key)) return {};
+  const nlohmann::json& list = json_->object.at(key);
+  if (!list.is_array() || !std::ranges::all_of(list, &nlohmann::json::is_number)) {
+    reject(key, "must be a list of numbers.");
+  }
+  return list.get<std::vector<double>>();
+}
+
 ConfigFile ConfigFile::section(const std::string& key) const {
   ConfigFile inner(source_ + ": " + key);
   if (!has(key)) return inner;
@@ -122,6 +132,26 @@ void ConfigFile::erase(const std::string& key) { own_json().object.erase(key); }
 
 void ConfigFile::set_section(const std::string& key, const ConfigFile& section) {
   own_json().object[key] = section.json_->object;
+}
+
+void ConfigFile::fill_from(const ConfigFile& more) {
+  for (const auto& [key, value] : more.json_->object.items()) own_json().object.emplace(key, value);
+}
+
+ConfigFile ConfigFile::read_part() const {
+  ConfigFile part(source_);
+  for (const auto& [key, value] : json_->object.items()) {
+    if (asked_->contains(key)) part.json_->object[key] = value;
+  }
+  return part;
+}
+
+std::vector<std::string> ConfigFile::unread_keys() const {
+  std::vector<std::string> unread;
+  for (const auto& [key, value] : json_->object.items()) {
+    if (!asked_->contains(key) && !value.empty() && value != false) unread.push_back(key);
+  }
+  return unread;
 }
 
 ConfigFile::Json& ConfigFile::own_json() {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -32,6 +33,7 @@ class ConfigFile {
   std::string text(const std::string& key, const std::optional<std::string>& otherwise = {}) const;
   /// These are empty if the key is missing.
   std::vector<std::string> texts(const std::string& key) const;
+  std::vector<double> numbers(const std::string& key) const;
   ConfigFile section(const std::string& key) const;
 
   /// Refuses an option that would be computed wrongly: a key that has none of these values.
@@ -42,6 +44,16 @@ class ConfigFile {
   void set(const std::string& key, const Value& value);
   void erase(const std::string& key);
   void set_section(const std::string& key, const ConfigFile& section);
+
+  /// Adds the keys of `more` that are not there at all.
+  void fill_from(const ConfigFile& more);
+
+  /// From now on this file and its copies remember which keys are asked for.
+  void track_reading() { asked_ = std::make_shared<std::set<std::string>>(); }
+  /// Only the keys that were asked for.
+  ConfigFile read_part() const;
+  /// The others, but for those that are null, false or empty.
+  std::vector<std::string> unread_keys() const;
 
   const std::string& source() const { return source_; }
   /// With sorted keys.
@@ -55,6 +67,7 @@ class ConfigFile {
 
   std::shared_ptr<Json> json_;
   std::string source_;
+  std::shared_ptr<std::set<std::string>> asked_;
 };
 
 }  // namespace lockstep

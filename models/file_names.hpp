@@ -14,6 +14,12 @@ constexpr const char* kWeightsIndexFile = "model.safetensors.index.json";
 constexpr const char* kAdapterConfigFile = "adapter_config.json";
 constexpr const char* kAdapterWeightsFile = "adapter_model.safetensors";
 
+/// All that `transformers` may need for a tokenizer of any kind.
+constexpr const char* kAllTokenizerFiles[] = {
+    kTokenizerFile,      "tokenizer_config.json", "special_tokens_map.json",
+    "added_tokens.json", "tokenizer.model",       "vocab.json",
+    "merges.txt",        "chat_template.jinja",   "additional_chat_templates/tool_use.jinja"};
+
 /// Whether `path` is a file, or a link to one.
 bool is_file(const std::string& path);
 

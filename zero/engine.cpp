@@ -40,6 +40,8 @@ void Engine::zero_grad() {
     parameter->tensor().zero_grad();
 }
 
+std::map<std::string, double> Engine::metrics() const { return state_->accumulation.metrics(); }
+
 double Engine::evaluate(int64_t samples, const std::function<Tensor(const MicroBatch&)>& measure) {
   if (samples < 1) fail("evaluate needs at least one sample, not {}", samples);
   const EvalMode eval_mode(state_->model.module());

@@ -40,6 +40,7 @@ Task language_modeling_task(Config& config) {
   const apps::Adaptation adaptation = apps::read_adaptation(config);
   const std::string base_hash = base && adaptation.trains_part() ? content_hash(*model) : "";
   adaptation.apply_to(*model);
+  apps::weigh_balancing_loss(config, *model);
   const auto save = [tokenizer = data.tokenizer,
                      source = base ? model->source_config : ""](const std::string& folder) {
     if (apps::holds_run(folder)) require_same_tokens(folder, *tokenizer);

@@ -49,9 +49,14 @@ const RegisterKeys model_keys{
      "Rows of the embedding: auto for the tokenizer's size, or more."},
     {"model.tie_embeddings", KeyKind::recipe, ValueType::one_of({"auto"}) | ValueType::boolean(),
      "auto",
-     "Whether the output layer is the embedding; auto is true in gpt2 alone, which has no choice."},
+     "Whether the output layer is the embedding; auto is the family's habit. gpt2 has no choice."},
     {"model.dropout", KeyKind::recipe, ValueType::number(0, 1), "0",
      "The probability of dropping an attention weight in training, and in gpt2 an activation too."},
+    {"model.balancing_loss", KeyKind::recipe, ValueType::one_of({"auto"}) | ValueType::number(0, 1),
+     "auto",
+     "In a mixture of experts, the weight of the loss that evens out their use. auto is the "
+     "model's router_aux_loss_coef if it is new or its config sets output_router_logits, and else "
+     "0."},
 };
 
 /// But for the context, which may be shorter than the model's.
@@ -158,6 +163,12 @@ std::shared_ptr<LanguageModel> make_new_model(Config& config, std::optional<doub
   return model;
 }
 
+void weigh_balancing_loss(const Config& config, LanguageModel& model) {
+  const char* const key = "model.balancing_loss";
+  if (!config.is_number(key)) return;
+  Blame(config, key).during([&] { set_balancing_weight(model, config.number(key)); });
+}
+
 std::string describe_model(const Config& config, const LanguageModel& model) {
   int64_t all = 0;
   int64_t trained = 0;
@@ -165,11 +176,13 @@ std::string describe_model(const Config& config, const LanguageModel& model) {
     all += parameter.numel();
     trained += parameter.requires_grad() ? parameter.numel() : 0;
   }
-  return fmt::format("model: {}{} with {} parameters{}, context {}, vocabulary {}\n",
+  const std::optional<double> balancing = balancing_weight(model);
+  return fmt::format("model: {}{} with {} parameters{}, context {}, vocabulary {}{}\n",
                      config.text("model.type"),
                      config.is("model.from", "none") ? "" : " from " + config.text("model.from"),
                      all, trained == all ? "" : fmt::format(" of which {} are trained", trained),
-                     config.integer("model.context"), model.vocab());
+                     config.integer("model.context"), model.vocab(),
+                     balancing ? fmt::format(", balancing loss × {}", *balancing) : "");
 }
 
 }  // namespace lockstep::apps

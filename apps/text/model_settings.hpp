@@ -16,6 +16,8 @@ void fit_vocabulary(Config& config, const Tokenizer& tokenizer);
 /// With the config's own dropout, unless one is given.
 std::shared_ptr<LanguageModel> make_new_model(Config& config, std::optional<double> dropout = {});
 
+void weigh_balancing_loss(const Config& config, LanguageModel& model);
+
 std::string describe_model(const Config& config, const LanguageModel& model);
 
 }  // namespace lockstep::apps

@@ -28,9 +28,9 @@ TrainedAs read_trained_as(const Config& config, const Adaptation& adaptation) {
 SavedModel read(const std::string& model, double dropout, int depth) {
   constexpr int kMaxDepth = 64;
   SavedModel saved;
-  saved.folder = find_model(model);
+  saved.folder = find_model(model, ModelFiles::without_weights);
   if (!holds_run(saved.folder)) {
-    saved.model = load_pretrained(saved.folder, dropout);
+    saved.model = load_pretrained(model, dropout);
     return saved;
   }
   Config config = read_run_config(saved.folder);

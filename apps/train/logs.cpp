@@ -51,6 +51,7 @@ void RunLogs::append(const StepRecord& record) const {
                              {"system/peak_tensor_bytes", static_cast<double>(tensors)},
                              {"system/resident_bytes", static_cast<double>(resident)}};
   if (record.validation_loss) scalars.emplace_back("validation/loss", *record.validation_loss);
+  for (const auto& [name, value] : record.metrics) scalars.emplace_back("train/" + name, value);
   for (const auto& [name, norm] : record.gradients.norms) {
     scalars.emplace_back("grad_norm/" + name, norm);
   }

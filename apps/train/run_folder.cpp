@@ -308,6 +308,7 @@ void RunFolder::append(const StepRecord& record) {
             {"tokens_per_s", json_number(record.weight / record.seconds)}};
   if (record.validation_loss) json["validation_loss"] = json_number(*record.validation_loss);
   if (!record.skipped.empty()) json["skipped"] = record.skipped;
+  for (const auto& [name, value] : record.metrics) json.emplace(name, json_number(value));
   for (const auto& [name, norm] : record.gradients.norms)
     json["grad_norms"][name] = json_number(norm);
   for (const auto& [name, hash] : record.gradients.hashes) json["grad_hashes"][name] = hash;

@@ -18,6 +18,7 @@ struct StepRecord : StepResult {
   double seconds = 0;  // without validation and saving
   std::optional<double> validation_loss;
   GradientRecord gradients;
+  std::map<std::string, double> metrics;  // those of record_metric()
 };
 
 }  // namespace lockstep::apps

@@ -169,6 +169,7 @@ class Trainer {
     record.seconds =
         std::chrono::duration<double>(Clock::now() - start).count() - gradients.seconds;
     record.gradients = std::move(gradients);
+    record.metrics = engine_.metrics();
     return record;
   }
 

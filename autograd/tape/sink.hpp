@@ -29,6 +29,7 @@ class TapeListener {
   /// Whether the listener will apply this update_running_average() itself, later.
   virtual bool defer_running_average(const Tensor& buffer, const Tensor& value,
                                      double momentum) = 0;
+  virtual void record_metric(const std::string& name, const Tensor& value) = 0;
 };
 
 }  // namespace lockstep

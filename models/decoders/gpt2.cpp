@@ -10,7 +10,7 @@
 #include "lockstep/nn/modules/embedding.hpp"
 #include "lockstep/nn/modules/linear.hpp"
 #include "lockstep/nn/modules/normalization.hpp"
-#include "models/decoders/construction.hpp"
+#include "models/layers/construction.hpp"
 
 namespace lockstep {
 namespace {

@@ -4,28 +4,51 @@
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "lockstep/autograd/ops/create.hpp"
 #include "lockstep/autograd/ops/linear.hpp"
-#include "lockstep/autograd/ops/linear_cross_entropy.hpp"
+#include "lockstep/autograd/ops/math.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep {
 
 Tensor LanguageModel::forward(const Tensor& tokens) {
-  return linear(checked_features(tokens, {}), head_weight());
+  return logits_of(features(tokens, checked_positions(tokens, {})));
 }
 
 Tensor LanguageModel::forward(const Tensor& tokens, const Tensor& targets,
                               const Tensor& document_starts) {
-  return linear_cross_entropy(checked_features(tokens, {.document_starts = document_starts}),
-                              head_weight(), targets);
+  return loss_at(tokens, targets, checked_positions(tokens, {.document_starts = document_starts}));
 }
 
 Tensor LanguageModel::next_logits(const Tensor& tokens, KeyValueCache& cache) {
   const NoGrad no_grad;
-  const Tensor all = checked_features(tokens, {.cache = &cache});
-  return linear(all.select(1, tokens.size(1) - 1), head_weight());
+  const Positions positions = checked_positions(tokens, {.cache = &cache});
+  const int64_t held = cache.length();
+  if (held > 0 && !keeps_cache(held, held + tokens.size(1))) {
+    fail(
+        "this model turns its keys otherwise for {} tokens than for the {} in the cache; clear the "
+        "cache and give all tokens",
+        held + tokens.size(1), held);
+  }
+  return logits_of(features(tokens, positions).select(1, tokens.size(1) - 1));
 }
 
-Tensor LanguageModel::checked_features(const Tensor& tokens, Positions positions) {
+Tensor LanguageModel::loss_at(const Tensor& tokens, const Tensor& targets,
+                              const Positions& positions) {
+  return cross_entropy_of(features(tokens, positions), targets);
+}
+
+Tensor LanguageModel::cross_entropy_of(const Tensor& features, const Tensor& targets) const {
+  constexpr int64_t kNoTarget = -100;
+  return linear_cross_entropy(features, head_weight(), targets, kNoTarget, logit_options());
+}
+
+Tensor LanguageModel::logits_of(const Tensor& features) const {
+  const auto [scale, softcap] = logit_options();
+  Tensor logits = linear(features, head_weight());
+  if (softcap > 0) return tanh(logits * (scale / softcap)) * softcap;
+  return scale == 1 ? logits : logits * scale;
+}
+
+Positions LanguageModel::checked_positions(const Tensor& tokens, Positions positions) const {
   if (tokens.dim() != 2) {
     fail("the tokens have shape {}; a language model takes [batch, time]", tokens.shape());
   }
@@ -42,7 +65,7 @@ Tensor LanguageModel::checked_features(const Tensor& tokens, Positions positions
     }
     positions.indices = positions.indices - starts;
   }
-  return features(tokens, positions);
+  return positions;
 }
 
 }  // namespace lockstep

@@ -1,7 +1,10 @@
 #include "models/families/family.hpp"
 
+#include <cmath>
 #include <map>
 
+#include "models/decoders/decoder.hpp"
+#include "models/families/common_keys.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep {
@@ -25,6 +28,22 @@ int64_t read_up_to(const ConfigFile& config, const std::string& key, int64_t mos
 
 RegisterFamily::RegisterFamily(const Family& family) { families()[family.type] = family; }
 
+const std::map<std::string, Family>& all_families() { return families(); }
+
+ConfigFile text_config_of(const ConfigFile& config) {
+  for (const auto& [type, family] : families()) {
+    if (!family.wrapper || family.wrapper->type != config.text("model_type")) continue;
+    refuse_other_computations(config);
+    ConfigFile text = config.section("text_config");
+    text.set("model_type", type);
+    text.set("architectures", std::vector{family.architecture});
+    text.set(kTakenFrom, family.wrapper->type);
+    text.set(kTied, config.flag(kTied, family.wrapper->ties_embeddings));
+    return text;
+  }
+  return config;
+}
+
 bool is_model_type(const std::string& type) { return families().contains(type); }
 
 const Family& family_of(const ConfigFile& config) {
@@ -35,15 +54,16 @@ const Family& family_of(const ConfigFile& config) {
 }
 
 std::shared_ptr<LanguageModel> make_model(const ConfigFile& config, double dropout) {
-  const Family& family = family_of(config);
-  if (config.has("quantization_config")) {
-    config.reject("quantization_config", "quantized weights are not read. Use the original model.");
-  }
-  if (config.has("auto_map")) {
-    config.reject("auto_map", "a model's own code is not run. Remove it if the model needs none.");
-  }
+  ConfigFile complete = config;
+  complete.track_reading();
+  const Family& family = family_of(complete);
+  refuse_other_computations(config);
+  const ConfigFile defaults = ConfigFile::parse(family.defaults, family.type);
+  complete.fill_from(defaults);
   try {
-    return family.make(config, dropout);
+    auto model = family.make(complete, dropout);
+    note_unknown_keys(complete, defaults);
+    return model;
   } catch (const InputError&) {
     throw;
   } catch (const Error& error) {
@@ -52,9 +72,13 @@ std::shared_ptr<LanguageModel> make_model(const ConfigFile& config, double dropo
 }
 
 ConfigFile config_of(const LanguageModel& model) {
+  const auto* decoder = dynamic_cast<const Decoder*>(&model);
   for (const auto& [name, family] : families()) {
-    ConfigFile config;
-    if (!family.describe(model, config)) continue;
+    ConfigFile config = decoder != nullptr ? decoder->description() : ConfigFile();
+    const bool is_its_family = decoder != nullptr
+                                   ? config.text("model_type") == name
+                                   : family.describe != nullptr && family.describe(model, config);
+    if (!is_its_family) continue;
     config.set("model_type", name);
     config.set("architectures", std::vector{family.architecture});
     // Left out, they would be those of the family's own tokenizer.
@@ -68,7 +92,7 @@ ModelShape shape_of(const LanguageModel& model) {
   const ConfigFile config = config_of(model);
   const Family& family = family_of(config);
   ModelShape shape{.type = family.type, .tie_embeddings = config.flag(kTied, false)};
-  for (const auto& [size, key] : family.size_keys) shape.*size = config.integer(key);
+  for (const auto& [size, key] : family.size_keys) shape.*size = config.integer(key, 0);
   return shape;
 }
 
@@ -80,6 +104,7 @@ std::shared_ptr<LanguageModel> model_from_shape(const ModelShape& shape, double 
     if (shape.*size != 0) config.set(key, shape.*size);
   }
   if (shape.tie_embeddings) config.set(kTied, *shape.tie_embeddings);
+  for (const auto fit : family_of(config).fit_new) fit(config);
   auto model = make_model(config, dropout);
   if (shape.kv_heads != 0 && shape.kv_heads != shape.heads && shape_of(*model).kv_heads == 0) {
     fail<InputError>("{} has no grouped queries. Leave kv_heads out.", shape.type);
@@ -92,6 +117,19 @@ int64_t read_size(const ConfigFile& config, const std::string& key,
                   std::optional<int64_t> otherwise) {
   constexpr int64_t kMaxSize = 100'000'000;
   return !config.has(key) && otherwise ? *otherwise : read_up_to(config, key, kMaxSize);
+}
+
+double read_positive(const ConfigFile& config, const std::string& key,
+                     std::optional<double> otherwise) {
+  const double number = config.number(key, otherwise);
+  if (!(number > 0) || !std::isfinite(number)) config.reject(key, "must be above 0.");
+  return number;
+}
+
+double read_bound(const ConfigFile& config, const std::string& key) {
+  if (!config.has(key)) return 0;
+  if (!(config.number(key) > 0)) config.reject(key, "must be above 0, or null.");
+  return config.number(key);
 }
 
 int64_t read_layer_count(const ConfigFile& config, const std::string& key) {

@@ -51,6 +51,8 @@ const RegisterFamily gpt2_family({
                   {&ModelShape::ff_width, "n_inner"},
                   {&ModelShape::context, "n_positions"},
                   {&ModelShape::vocab, "vocab_size"}},
+    .summary = "Learned positions, layer norms, tied embeddings",
+    .checked_on = "openai-community/gpt2",
     .make = make_gpt2,
     .describe = describe_gpt2,
 });

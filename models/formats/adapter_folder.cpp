@@ -13,8 +13,10 @@
 namespace lockstep {
 namespace {
 
+constexpr const char* kPeftPrefix = "base_model.model.";
+
 std::string stored_factor(const Family& family, const std::string& layer, char factor) {
-  return fmt::format("base_model.model.{}.lora_{}.weight", family.stored_name(layer), factor);
+  return fmt::format("{}{}.lora_{}.weight", kPeftPrefix, family.stored_name(layer), factor);
 }
 
 /// Variants with tensors of their own are refused for those.
@@ -50,8 +52,13 @@ std::shared_ptr<LanguageModel> read_adapter_folder(const std::string& folder, do
   const ConfigFile config = ConfigFile::read(folder + "/" + kAdapterConfigFile);
   LoraOptions options = read_options(config);
   StoredWeights stored(folder, {kAdapterWeightsFile});
-  auto base = read_model_folder(find_model(name_of_base(folder)), dropout);
+  auto base = read_whole_model(name_of_base(folder), dropout);
   const Family& family = family_of(config_of(*base));
+  if (family.wrapper) {
+    for (const char* start : {"model.language_model.", "language_model.model."}) {
+      stored.rename(std::string(kPeftPrefix) + start, kPeftPrefix + family.prefix);
+    }
+  }
   const std::vector<NamedLinear> layers = linears_of(*base);
   for (const auto& [name, layer] : layers) {
     if (stored.has(stored_factor(family, name, 'A'))) options.targets.push_back(name);
@@ -72,7 +79,11 @@ std::shared_ptr<LanguageModel> read_adapter_folder(const std::string& folder, do
 
 void save_adapter(LanguageModel& model, const std::string& folder, const std::string& base,
                   const SaveOptions& saving) {
-  const Family& family = family_of(config_of(model));
+  Family family = family_of(config_of(model));
+  if (family.wrapper && !model.source_config.empty() &&
+      ConfigFile::parse(model.source_config, "source_config").has(kTakenFrom)) {
+    family.prefix = family.wrapper->module_prefix;
+  }
   std::vector<WeightToStore> weights;
   std::vector<std::string> targets;
   LoraOptions options;

@@ -8,6 +8,7 @@
 #include "lockstep/models/hub.hpp"
 #include "models/file_names.hpp"
 #include "models/formats/stored_weights.hpp"
+#include "models/note.hpp"
 #include "nn/lazy_parameter.hpp"
 #include "nn/lora.hpp"
 #include "runtime/fail.hpp"
@@ -16,7 +17,6 @@ namespace lockstep {
 namespace {
 
 constexpr const char* kGeneration = "generation_config";
-constexpr const char* kHead = "lm_head.weight";
 
 std::map<std::string, Linear*> linears_by_weight(ModuleBase& model) {
   std::map<std::string, Linear*> layers;
@@ -38,12 +38,13 @@ uint64_t hash_of(const Init& values, int64_t count, uint64_t hash) {
 /// A tied matrix may be stored under the embedding's name, the head's, or both.
 Init take_tied(StoredWeights& stored, const std::string& name, const Shape& shape,
                const ConfigFile& config) {
-  if (!stored.has(kHead)) return stored.take(name, shape);
-  Init head = stored.take(kHead, shape);
+  const std::string head_name = family_of(config).head + ".weight";
+  if (!stored.has(head_name)) return stored.take(name, shape);
+  Init head = stored.take(head_name, shape);
   if (stored.has(name) &&
       hash_of(stored.take(name, shape), shape.numel(), 0) != hash_of(head, shape.numel(), 0)) {
     config.reject("tie_word_embeddings",
-                  fmt::format("the stored {} and {} differ. Set it to false.", kHead, name));
+                  fmt::format("the stored {} and {} differ. Set it to false.", head_name, name));
   }
   return head;
 }
@@ -54,10 +55,29 @@ std::shared_ptr<LanguageModel> make_with_source(const ConfigFile& config, double
   return model;
 }
 
+/// Leaves the text model's weights, under the names that it has alone.
+void keep_text_weights(StoredWeights& stored, const Wrapper& wrapper, const std::string& folder) {
+  stored.rename("language_model.", "");
+  stored.rename("model.language_model.", "model.");
+  int64_t others = 0;
+  for (const std::string& start : wrapper.other_weights) others += stored.drop(start);
+  if (others == 0) return;
+  note(
+      fmt::format("{}: only the text model is used. The {} tensors of the other parts are neither "
+                  "trained nor exported.",
+                  folder, others));
+}
+
 void write_configs(ConfigFile config, const std::string& folder, const SaveOptions& options) {
   if (config.has(kGeneration))
     replace_file(folder + "/" + kGenerationFile, config.section(kGeneration).dump());
   config.erase(kGeneration);
+  if (config.has(kTakenFrom)) {
+    note(fmt::format(
+        "{} holds the text model alone, as {}. An adapter export works with the whole {} model.",
+        folder, config.text("model_type"), config.text(kTakenFrom)));
+    config.erase(kTakenFrom);
+  }
   const char* type = options.dtype == DType::float32   ? "float32"
                      : options.dtype == DType::float16 ? "float16"
                                                        : "bfloat16";
@@ -75,21 +95,28 @@ void write_configs(ConfigFile config, const std::string& folder, const SaveOptio
 
 }  // namespace
 
-std::shared_ptr<LanguageModel> read_model_folder(const std::string& folder, double dropout) {
+std::shared_ptr<LanguageModel> read_whole_model(const std::string& name_or_folder, double dropout) {
+  const std::string folder = find_model(name_or_folder, ModelFiles::without_weights);
+  // Another client may have cached a tokenizer alone.
+  if (!is_file(folder + "/" + kConfigFile)) find_model(name_or_folder);
   if (!is_file(folder + "/" + kConfigFile)) {
     fail<InputError>(
         "{} is no run folder and no Hugging Face model: it has neither run.json nor {}.", folder,
         kConfigFile);
   }
-  ConfigFile config = ConfigFile::read(folder + "/" + kConfigFile);
+  ConfigFile config = text_config_of(ConfigFile::read(folder + "/" + kConfigFile));
   if (const std::string file = folder + "/" + kGenerationFile; is_file(file))
     config.set_section(kGeneration, ConfigFile::read(file));
   const Family& family = family_of(config);
   auto model = make_with_source(config, dropout);
+  find_model(name_or_folder);  // only now, so that a model that is refused is not downloaded
   StoredWeights stored(folder, weight_files(folder));
+  if (family.wrapper) keep_text_weights(stored, *family.wrapper, folder);
+  stored.rename("lm_head.", family.head + ".");
   const auto linears = linears_by_weight(*model);
   const std::vector<NamedTensor> parameters = model->named_parameters();
-  const bool is_tied = parameters.back().name != kHead;
+  const bool is_tied =
+      std::ranges::count(parameters, family.head + ".weight", &NamedTensor::name) == 0;
   for (const auto& [name, parameter] : parameters) {
     const std::string key = stored.has(name) ? name : family.stored_name(name);
     const bool is_embedding = parameter.is_same(parameters.front().tensor);
@@ -103,13 +130,13 @@ std::shared_ptr<LanguageModel> read_model_folder(const std::string& folder, doub
 }
 
 std::shared_ptr<LanguageModel> load_pretrained(const std::string& model, double dropout) {
-  const std::string folder = find_model(model);
+  const std::string folder = find_model(model, ModelFiles::without_weights);
   const bool is_adapter = is_file(folder + "/" + kAdapterConfigFile);
-  return is_adapter ? read_adapter_folder(folder, dropout) : read_model_folder(folder, dropout);
+  return is_adapter ? read_adapter_folder(folder, dropout) : read_whole_model(model, dropout);
 }
 
 std::shared_ptr<LanguageModel> model_from_config(const std::string& file, double dropout) {
-  return make_with_source(ConfigFile::read(file), dropout);
+  return make_with_source(text_config_of(ConfigFile::read(file)), dropout);
 }
 
 void save_pretrained(LanguageModel& model, const std::string& folder, const SaveOptions& options) {

@@ -59,7 +59,7 @@ StoredWeights::StoredWeights(std::string folder, const std::vector<std::string>&
   for (const std::string& file : files) {
     const auto reader = std::make_shared<const Reader>(folder_ + "/" + file);
     for (const Entry& entry : reader->entries()) {
-      if (readers_.emplace(entry.name, reader).second) continue;
+      if (tensors_.emplace(entry.name, Stored{reader, &entry}).second) continue;
       fail<InputError>("{}: two files hold the tensor {}. Fetch the model again.", folder_,
                        entry.name);
     }
@@ -68,7 +68,7 @@ StoredWeights::StoredWeights(std::string folder, const std::vector<std::string>&
 
 std::vector<std::string> StoredWeights::names() const {
   std::vector<std::string> all;
-  for (const auto& [name, reader] : readers_) all.push_back(name);
+  for (const auto& [name, stored] : tensors_) all.push_back(name);
   return all;
 }
 
@@ -78,8 +78,9 @@ Init StoredWeights::take(const std::string& name, const Shape& shape, bool is_tr
         "{} lacks the tensor {}, which its config calls for. Check that its files belong together.",
         folder_, name);
   }
-  const auto reader = readers_.extract(name).mapped();
-  const Entry& entry = reader->at(name);
+  const Stored stored = tensors_.extract(name).mapped();
+  const std::shared_ptr<const Reader>& reader = stored.reader;
+  const Entry& entry = *stored.entry;
   const std::string& path = reader->file().path();
   if (entry.shape != stored_shape(shape, is_transposed)) {
     fail<InputError>(
@@ -97,6 +98,19 @@ Init StoredWeights::take(const std::string& name, const Shape& shape, bool is_tr
         if (is_transposed) return read_transposed(*reader, entry, values, first, count);
         reader->read_floats(entry, first, count, values);
       });
+}
+
+void StoredWeights::rename(const std::string& from, const std::string& to) {
+  for (const std::string& name : names()) {
+    if (!name.starts_with(from)) continue;
+    const std::string other = to + name.substr(from.size());
+    if (!has(other)) tensors_.emplace(other, tensors_.extract(name).mapped());
+  }
+}
+
+int64_t StoredWeights::drop(const std::string& start) {
+  return static_cast<int64_t>(
+      std::erase_if(tensors_, [&](const auto& each) { return each.first.starts_with(start); }));
 }
 
 void StoredWeights::require_all_taken(const std::vector<std::string>& ends) const {

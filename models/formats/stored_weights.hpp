@@ -13,19 +13,28 @@ class StoredWeights {
   StoredWeights(std::string folder, const std::vector<std::string>& files);
 
   /// Of those that have not been taken.
-  bool has(const std::string& name) const { return readers_.contains(name); }
+  bool has(const std::string& name) const { return tensors_.contains(name); }
   std::vector<std::string> names() const;
 
   /// A tensor that must have `shape`, or is stored as the transpose of that. The result reads it
   /// by ranges, and keeps its file open.
   Init take(const std::string& name, const Shape& shape, bool is_transposed = false);
 
+  /// The names that start with `from` start with `to` instead.
+  void rename(const std::string& from, const std::string& to);
+  /// Leaves out the tensors whose names start so, and returns how many there were.
+  int64_t drop(const std::string& start);
   /// Refuses any tensor that is left, unless its name has one of these ends.
   void require_all_taken(const std::vector<std::string>& ends = {}) const;
 
  private:
+  struct Stored {
+    std::shared_ptr<const safetensors::Reader> reader;
+    const safetensors::Entry* entry;
+  };
+
   std::string folder_;
-  std::map<std::string, std::shared_ptr<const safetensors::Reader>> readers_;  // by tensor
+  std::map<std::string, Stored> tensors_;
 };
 
 struct WeightToStore {

@@ -12,12 +12,9 @@
 namespace lockstep {
 namespace {
 
-/// All that `transformers` may need for a tokenizer of any kind.
 TokenizerFiles tokenizer_files_in(const std::string& folder) {
   TokenizerFiles files;
-  for (const char* name :
-       {kTokenizerFile, "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja",
-        "added_tokens.json", "tokenizer.model", "vocab.json", "merges.txt"}) {
+  for (const char* name : kAllTokenizerFiles) {
     const std::string path = folder + "/" + name;
     if (is_file(path)) files[name] = File::open(path).read_all(kMaxTokenizerFileBytes);
   }

@@ -15,7 +15,9 @@ namespace {
 std::vector<float> next_logits(LanguageModel& model, const std::vector<Token>& text,
                                KeyValueCache& cache) {
   // Once the window slides, every token has another position and sees other tokens.
-  if (std::ssize(text) > model.context()) cache.clear();
+  if (std::ssize(text) > model.context() || !model.keeps_cache(cache.length(), std::ssize(text))) {
+    cache.clear();
+  }
   const int64_t length = std::min<int64_t>(std::ssize(text), model.context()) - cache.length();
   const Tensor window = index_tensor({text.end() - length, text.end()}, Shape{1, length});
   return model.next_logits(window, cache).to_vector<float>();

@@ -1,8 +1,11 @@
 #include "models/hub/cache.hpp"
 
+#include <algorithm>
 #include <chrono>
 #include <filesystem>
 #include <fstream>
+#include <mutex>
+#include <set>
 #include <thread>
 
 #include "models/file_names.hpp"
@@ -34,6 +37,42 @@ File wait_for_lock(const fs::path& path) {
   return file;
 }
 
+/// What this process has learned and no file may record, by the hub's address and a path in the
+/// cache.
+class Memory {
+ public:
+  bool has(const std::string& key) {
+    const std::scoped_lock lock(mutex_);
+    return keys_.contains(key);
+  }
+  void add(const std::string& key) {
+    const std::scoped_lock lock(mutex_);
+    keys_.insert(key);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::set<std::string> keys_;
+};
+
+Memory& asked_in_vain() {
+  static Memory memory;
+  return memory;
+}
+
+/// Such as "main" or "refs/pr/1".
+bool is_revision(const std::string& text) {
+  const size_t slash = text.find('/');
+  return is_plain_name(text.substr(0, slash)) && std::ranges::count(text, '/') < 16 &&
+         (slash == std::string::npos || is_revision(text.substr(slash + 1)));
+}
+
+std::string in_url(const std::string& revision) {
+  std::string encoded;
+  for (const char c : revision) encoded += c == '/' ? "%2F" : std::string(1, c);
+  return encoded;
+}
+
 /// One revision of one model. The first commit found serves all its files, and stays in use.
 class Snapshot {
  public:
@@ -53,23 +92,19 @@ class Snapshot {
   bool holds(const std::string& file) const { return !commit_.empty() && is_file(folder() / file); }
 
   /// Whether the model has the file, which is then in the folder.
-  bool fetch(const std::string& file) {
-    if (is_settled(file) || settings_.offline) return holds(file);
-    const File lock = wait_for_lock(locks_ / "lockstep.lock");
-    read_commit();  // another rank may have done the work meanwhile
-    if (!is_settled(file)) ask_hub(file);
-    return holds(file);
-  }
+  bool fetch(const std::string& file) { return fetch(file, settings_.attempts); }
 
-  /// A model that another client has cached must work without a network.
+  /// A model that another client has cached must work without the hub, and without waiting for it.
   void fetch_if_reachable(const std::string& file) {
+    const std::string key = settings_.endpoint + folder().string();
+    if (asked_in_vain().has(key)) return;
     try {
-      fetch(file);
+      fetch(file, was_cached_ ? 1 : settings_.attempts);
     } catch (const Unreachable& error) {
       if (!was_cached_) throw;
       fmt::print(stderr, "warning: using only what is cached in {}: {}\n", folder().string(),
                  error.what());
-      settings_.offline = true;
+      asked_in_vain().add(key);
     }
   }
 
@@ -85,11 +120,21 @@ class Snapshot {
   }
 
  private:
+  bool fetch(const std::string& file, int attempts) {
+    if (is_settled(file) || settings_.offline) return holds(file);
+    const File lock = wait_for_lock(locks_ / "lockstep.lock");
+    read_commit();  // another rank may have done the work meanwhile
+    if (!is_settled(file)) ask_hub(file, attempts);
+    return holds(file);
+  }
+
   fs::path absence_mark(const std::string& file) const {
     return root_ / ".no_exist" / commit_ / file;
   }
   bool is_settled(const std::string& file) const {
-    return holds(file) || (!commit_.empty() && is_file(absence_mark(file)));
+    return holds(file) || (!commit_.empty() &&
+                           (is_file(absence_mark(file)) ||
+                            asked_in_vain().has(settings_.endpoint + absence_mark(file).string())));
   }
 
   void read_commit() {
@@ -100,13 +145,18 @@ class Snapshot {
     if (is_plain_name(commit) && fs::exists(root_ / "snapshots" / commit, error)) commit_ = commit;
   }
 
-  void ask_hub(const std::string& file) {
-    const std::string& revision = commit_.empty() ? name_.revision : commit_;
-    const auto remote = look_up(settings_, fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint,
-                                                       name_.repository, revision, file));
+  void ask_hub(const std::string& file, int attempts) {
+    Settings asking = settings_;
+    asking.attempts = attempts;
+    const std::string revision = commit_.empty() ? in_url(name_.revision) : commit_;
+    const auto [remote, lacking_commit] = look_up(
+        asking,
+        fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, name_.repository, revision, file));
     if (!remote) {
-      if (!commit_.empty()) write(absence_mark(file), "");
-      return;
+      if (commit_.empty()) return;
+      // Other clients believe a mark for ever.
+      if (lacking_commit == commit_) return write(absence_mark(file), "");
+      return asked_in_vain().add(settings_.endpoint + absence_mark(file).string());
     }
     store_blob(*remote, file);
     const bool is_first = commit_.empty();
@@ -125,11 +175,13 @@ class Snapshot {
   }
 
   void link(const std::string& file, const std::string& etag) const {
-    make_folders(folder());
+    make_folders((folder() / file).parent_path());
+    const fs::path blob = root_ / "blobs" / etag;
     std::error_code error;
     fs::remove(folder() / file, error);  // a link whose blob is gone
-    fs::create_symlink("../../blobs/" + etag, folder() / file, error);
-    if (error) rename_path(root_ / "blobs" / etag, folder() / file);  // a disk without links
+    fs::create_symlink(blob.lexically_relative((folder() / file).parent_path()), folder() / file,
+                       error);
+    if (error) rename_path(blob, folder() / file);  // a disk without links
   }
 
   static void write(const fs::path& path, const std::string& content) {
@@ -166,10 +218,8 @@ std::string fetch_model(const Settings& settings, const std::string& name, Model
     snapshot.fail_missing(kConfigFile, "Check the path or the name.");
   }
   if (files == ModelFiles::all) fetch_weights(snapshot);
-  for (const char* file : {kTokenizerFile, "tokenizer_config.json", "special_tokens_map.json",
-                           "chat_template.jinja", kGenerationFile}) {
-    snapshot.fetch_if_reachable(file);
-  }
+  for (const char* file : kAllTokenizerFiles) snapshot.fetch_if_reachable(file);
+  snapshot.fetch_if_reachable(kGenerationFile);
   return snapshot.folder();
 }
 
@@ -179,7 +229,7 @@ bool is_model_name(const std::string& text) {
   const auto [repository, revision] = hub::split_name(text);
   const size_t slash = repository.find('/');
   return is_plain_name(repository.substr(0, slash)) &&
-         is_plain_name(repository.substr(slash + 1)) && is_plain_name(revision);
+         is_plain_name(repository.substr(slash + 1)) && hub::is_revision(revision);
 }
 
 std::string find_model(const std::string& model, ModelFiles files) {

@@ -41,6 +41,18 @@ Response send_and_follow(const Settings& settings, Request request) {
   fail<InputError>("{} redirects without end. Check HF_ENDPOINT.", settings.endpoint);
 }
 
+/// The hub states a spent limit as in `RateLimit: "api";r=0;t=55`.
+double seconds_asked_for(const Response& response) {
+  constexpr int kTooManyRequests = 429;
+  std::string limit = response.header("ratelimit");
+  std::erase(limit, ' ');
+  const size_t reset = limit.find(";r=0;t=");
+  if (response.status == kTooManyRequests && reset != std::string::npos) {
+    return std::strtod(&limit[limit.find("t=", reset) + 2], nullptr) + 1;
+  }
+  return std::strtod(response.header("retry-after").c_str(), nullptr);
+}
+
 /// Decides whether a request is sent again, and waits before it is.
 class Retries {
  public:
@@ -60,7 +72,7 @@ class Retries {
           url_, reason);
     }
     constexpr double kLongestPause = 300;
-    const double asked = std::strtod(response.header("retry-after").c_str(), nullptr);
+    const double asked = seconds_asked_for(response);
     const double pause = std::max(std::ldexp(settings_.first_pause_seconds, failures_ - 1),
                                   std::min(kLongestPause, asked > 0 ? asked : 0));
     fmt::print(stderr, "{}: {}; trying again in {:g} s\n", url_, reason, pause);
@@ -78,7 +90,7 @@ class Retries {
 
 [[noreturn]] void fail_refused(const Settings& settings, const std::string& url, int status) {
   const char* remedy = settings.token.empty() ? "set HF_TOKEN" : "check that HF_TOKEN has access";
-  fail<InputError>(
+  fail<Unreachable>(
       "{} was refused with HTTP status {}. Check the name or the folder's path; for a private or "
       "gated model, {}.",
       url, status, remedy);
@@ -135,13 +147,16 @@ Response append_rest(const Settings& settings, const RemoteFile& remote, const F
 
 }  // namespace
 
-std::optional<RemoteFile> look_up(const Settings& settings, const std::string& url) {
+Lookup look_up(const Settings& settings, const std::string& url) {
   Response response;
   Retries retries(settings, url);
   do {
     response = send_and_follow(settings, {.url = url});
   } while (!retries.accept(response));
-  if (response.status == kNotFound) return {};
+  if (response.status == kNotFound) {
+    const bool is_from_hub = response.header("x-error-code") == "EntryNotFound";
+    return {.lacking_commit = is_from_hub ? response.header("x-repo-commit") : ""};
+  }
   if (response.status >= 400) fail_refused(settings, url, response.status);
 
   const auto linked_or = [&](const std::string& linked, const std::string& plain) {
@@ -156,7 +171,7 @@ std::optional<RemoteFile> look_up(const Settings& settings, const std::string& u
   }
   const std::string bytes = linked_or("x-linked-size", "content-length");
   if (!bytes.empty()) remote.bytes = std::strtoll(bytes.c_str(), nullptr, 10);
-  return remote;
+  return {.file = remote};
 }
 
 void download(const Settings& settings, const RemoteFile& remote, const std::string& path,

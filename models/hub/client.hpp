@@ -8,7 +8,7 @@
 
 namespace lockstep::hub {
 
-/// The hub gave no answer, or none that lasted.
+/// The hub gave no answer, none that lasted, or a refusal.
 class Unreachable : public InputError {
  public:
   using InputError::InputError;
@@ -21,8 +21,13 @@ struct RemoteFile {
   int64_t bytes = -1;  // if known
 };
 
-/// Nothing if the hub has no such file.
-std::optional<RemoteFile> look_up(const Settings& settings, const std::string& url);
+struct Lookup {
+  std::optional<RemoteFile> file;
+  /// Without a file: the commit that lacks it, if the hub itself said so, and not a proxy, say.
+  std::string lacking_commit;
+};
+
+Lookup look_up(const Settings& settings, const std::string& url);
 
 /// Completes the file at `path`, which may hold the start already. `label` names it in the progress
 /// on standard error.

@@ -1,6 +1,6 @@
 #include "lockstep/models/positions.hpp"
 
-#include "lockstep/autograd/ops/attention.hpp"
+#include "models/layers/causal_attention.hpp"
 
 namespace lockstep {
 namespace {
@@ -32,17 +32,26 @@ std::pair<Tensor, Tensor> KeyValueCache::extend(int64_t layer, const Tensor& key
   return all;
 }
 
-Tensor causal_attention(const Tensor& query, const Tensor& key, const Tensor& value,
-                        const Positions& positions, int64_t layer, double dropout_p) {
+std::vector<Tensor>& KeyValueCache::recurrent_state(int64_t layer, int64_t tokens) {
+  if (layer >= std::ssize(layers_)) layers_.resize(layer + 1);
+  layers_.at(layer).length += tokens;
+  return layers_.at(layer).state;
+}
+
+Tensor layers::attend(const Tensor& query, const Tensor& key, const Tensor& value,
+                      const Positions& positions, int64_t layer, AttentionOptions options) {
   const auto [keys, values] = positions.cache != nullptr
                                   ? positions.cache->extend(layer, key, value)
                                   : std::pair(key, value);
-  const AttentionOptions options{.dropout_p = dropout_p,
-                                 .is_causal = true,
-                                 .enable_gqa = true,
-                                 .query_offset = keys.size(kTime) - query.size(kTime),
-                                 .document_starts = positions.document_starts};
+  options.is_causal = options.enable_gqa = true;
+  options.query_offset = keys.size(kTime) - query.size(kTime);
+  options.document_starts = positions.document_starts;
   return scaled_dot_product_attention(query, keys, values, options).transpose(1, 2).flatten(2);
+}
+
+Tensor causal_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                        const Positions& positions, int64_t layer, double dropout_p) {
+  return layers::attend(query, key, value, positions, layer, {.dropout_p = dropout_p});
 }
 
 }  // namespace lockstep

@@ -46,6 +46,10 @@ class Accumulation {
     return scaler_.is_used() ? scaler_.scale() : owners_scale;
   }
 
+  /// Of its last own loop.
+  const std::map<std::string, double>& metrics() const { return metrics_; }
+  void set_metrics(std::map<std::string, double> metrics) { metrics_ = std::move(metrics); }
+
   void add_pass_outside_loop(double loss, double scale);
   void begin_own_loop();
   void end_own_loop() { ++loops_; }
@@ -75,6 +79,7 @@ class Accumulation {
   int32_t engine_id_;
   Totals totals_;
   int64_t loops_ = 0;
+  std::map<std::string, double> metrics_;
 };
 
 }  // namespace lockstep::zero

@@ -158,6 +158,7 @@ void BatchLoop::finish() {
     }
     engine_.end_own_loop();
   }
+  engine_.set_metrics(mean_metrics(records_));
   apply_running_averages(records_, coordinator.engines());
   stage_ = Stage::done;
 }
@@ -189,6 +190,10 @@ void BatchLoop::record_measure(const Tensor& value) {
          value.shape());
   }
   records_.back().losses.push_back({keep(value)});
+}
+
+void BatchLoop::record_metric(const std::string& name, const Tensor& value) {
+  records_.back().metrics.push_back({name, keep(value)});
 }
 
 void BatchLoop::zero_grad(const Parameter& parameter) {

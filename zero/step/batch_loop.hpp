@@ -30,6 +30,7 @@ class BatchLoop {
   /// Returns the number of the pass.
   int begin_pass(const Tensor& loss, double scale, const std::vector<Accumulation*>& engines);
   void record_measure(const Tensor& value);
+  void record_metric(const std::string& name, const Tensor& value);
   void zero_grad(const Parameter& parameter);
   void defer_running_average(const Tensor& buffer, const Tensor& value, double momentum);
   /// A backward pass threw, so the sums are incomplete.

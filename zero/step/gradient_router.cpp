@@ -167,4 +167,8 @@ bool GradientRouter::defer_running_average(const Tensor& buffer, const Tensor& v
   return loop_ != nullptr;
 }
 
+void GradientRouter::record_metric(const std::string& name, const Tensor& value) {
+  if (loop_ != nullptr) loop_->record_metric(name, value);
+}
+
 }  // namespace lockstep::zero

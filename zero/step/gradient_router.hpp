@@ -31,6 +31,7 @@ class GradientRouter final : public TapeListener {
   void end_pass() override;
   void abandon_pass() noexcept override;
   bool defer_running_average(const Tensor& buffer, const Tensor& value, double momentum) override;
+  void record_metric(const std::string& name, const Tensor& value) override;
 
  private:
   enum class Route { discard, own_shard, presum, reducer };

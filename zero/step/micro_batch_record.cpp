@@ -31,6 +31,11 @@ void MicroBatchRecord::write(dist::Writer& writer, PendingValues& values) const 
     writer.put(average.engine).put(average.buffer).put(average.momentum);
     writer.put(values.read(average.pending));
   }
+  writer.put(metrics.size());
+  for (const Metric& metric : metrics) {
+    const std::vector<float> value = values.read(metric.pending);
+    writer.put(metric.name).put(value.empty() ? 0.0 : value[0]);
+  }
 }
 
 MicroBatchRecord MicroBatchRecord::read(dist::Reader& reader) {
@@ -49,6 +54,9 @@ MicroBatchRecord MicroBatchRecord::read(dist::Reader& reader) {
                {},
                reader.get<std::vector<float>>()};
   }
+  record.metrics.resize(reader.get<size_t>());
+  for (Metric& metric : record.metrics)
+    metric = {reader.get<std::string>(), {}, reader.get<double>()};
   return record;
 }
 
@@ -113,6 +121,20 @@ void apply_running_averages(const Records& records, const std::vector<Accumulati
       apply_running_average(buffer, value, average.momentum);
     }
   }
+}
+
+std::map<std::string, double> mean_metrics(const Records& records) {
+  std::map<std::string, double> sums;
+  std::map<std::string, double> weights;
+  for (const MicroBatchRecord& record : records) {
+    if (record.weight == 0) continue;
+    for (const MicroBatchRecord::Metric& metric : record.metrics) {
+      sums[metric.name] += record.weight * metric.value;
+      weights[metric.name] += record.weight;
+    }
+  }
+  for (auto& [name, sum] : sums) sum /= weights.at(name);
+  return sums;
 }
 
 double weighted_mean(const Records& records) {

@@ -22,6 +22,11 @@ struct MicroBatchRecord {
     PendingValues::Handle pending;
     std::vector<float> value;
   };
+  struct Metric {
+    std::string name;
+    PendingValues::Handle pending;
+    double value = 0;
+  };
   /// zero_grad() on a parameter, after so many passes.
   struct Cleared {
     int32_t unit;
@@ -33,6 +38,7 @@ struct MicroBatchRecord {
   double weight = 1;
   std::vector<Loss> losses;  // one for each pass
   std::vector<RunningAverage> running_averages;
+  std::vector<Metric> metrics;
   std::vector<Cleared> cleared;  // sorted, one for each parameter
 
   void write(dist::Writer& writer, PendingValues& values) const;
@@ -53,6 +59,9 @@ double largest_scale(const std::vector<MicroBatchRecord>& records, int32_t engin
 
 void apply_running_averages(const std::vector<MicroBatchRecord>& records,
                             const std::vector<Accumulation*>& engines);
+
+/// The weighted mean of each metric's values.
+std::map<std::string, double> mean_metrics(const std::vector<MicroBatchRecord>& records);
 
 /// The weighted mean of each record's first loss.
 double weighted_mean(const std::vector<MicroBatchRecord>& records);

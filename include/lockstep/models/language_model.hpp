@@ -1,5 +1,6 @@
 #pragma once
 
+#include "lockstep/autograd/ops/linear_cross_entropy.hpp"
 #include "lockstep/models/positions.hpp"
 #include "lockstep/nn/module.hpp"
 
@@ -22,6 +23,9 @@ class LanguageModel : public Module<LanguageModel> {
   /// The most tokens in one sample.
   virtual int64_t context() const = 0;
   int64_t vocab() const { return head_weight().size(0); }
+  /// Whether a cache of `held` tokens can be continued to `total`. If not, clear it and give all
+  /// tokens again: some models turn their keys otherwise once a text is long.
+  virtual bool keeps_cache(int64_t /*held*/, int64_t /*total*/) const { return true; }
 
   /// The text of the config.json that the model was loaded from, if any, with its
   /// generation_config. It says more than the model knows, such as the special tokens, and so is
@@ -33,9 +37,15 @@ class LanguageModel : public Module<LanguageModel> {
   virtual Tensor features(const Tensor& tokens, const Positions& positions) = 0;
   /// [vocab, width]
   virtual Tensor head_weight() const = 0;
+  virtual LogitOptions logit_options() const { return {}; }
+  /// What forward() gives for targets. Override it to add a loss of the model's own.
+  virtual Tensor loss_at(const Tensor& tokens, const Tensor& targets, const Positions& positions);
+  /// The mean cross-entropy of the output layer on `features`.
+  Tensor cross_entropy_of(const Tensor& features, const Tensor& targets) const;
 
  private:
-  Tensor checked_features(const Tensor& tokens, Positions positions);
+  Positions checked_positions(const Tensor& tokens, Positions positions) const;
+  Tensor logits_of(const Tensor& features) const;
 };
 
 }  // namespace lockstep

@@ -5,6 +5,7 @@
 
 namespace lockstep {
 
+class DecoderStack;
 class Embedding;
 
 /// Slows the rotations, for a longer context than a model was first trained on.
@@ -63,15 +64,8 @@ class Llama : public LanguageModel {
   Tensor head_weight() const override;
 
  private:
-  class Block;
-  class Norm;
-
   LlamaOptions options_;
-  std::vector<float> frequencies_;
-  Embedding& embedding_;
-  ModuleList<Block>& blocks_;
-  Norm& final_norm_;
-  Embedding& head_;  // a vector for each token too, and `embedding_` itself when tied
+  std::shared_ptr<const DecoderStack> stack_;
 };
 
 }  // namespace lockstep

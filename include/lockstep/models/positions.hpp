@@ -16,11 +16,15 @@ class KeyValueCache {
 
   /// Appends to a layer's keys and values [batch, heads, time, width], and returns all of them.
   std::pair<Tensor, Tensor> extend(int64_t layer, const Tensor& key, const Tensor& value);
+  /// For a layer without keys: what it carries from token to token, which is empty at first. The
+  /// layer then counts as having read so many more tokens.
+  std::vector<Tensor>& recurrent_state(int64_t layer, int64_t tokens);
 
  private:
   struct Layer {
     Tensor keys;
     Tensor values;
+    std::vector<Tensor> state;
     int64_t length = 0;
   };
 

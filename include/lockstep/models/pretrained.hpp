@@ -1,4 +1,4 @@
-// Models in Hugging Face's families and folders: GPT-2, Llama, Qwen2 and OLMo.
+// Models in Hugging Face's families and folders. docs/models.md lists the families.
 #pragma once
 
 #include "lockstep/models/language_model.hpp"
@@ -34,6 +34,12 @@ void save_adapter(LanguageModel& model, const std::string& folder, const std::st
 /// Changes whenever the parameters' values or the options that the model computes by do, dropout
 /// aside. Weights that have not been used yet stay without memory.
 std::string content_hash(const LanguageModel& model);
+
+/// For a mixture of experts: how much of its balancing loss joins the loss in training. It starts
+/// as `router_aux_loss_coef` if the config sets `output_router_logits`, and otherwise as 0. Other
+/// models have none, and refuse a weight above 0.
+std::optional<double> balancing_weight(const LanguageModel& model);
+void set_balancing_weight(LanguageModel& model, double weight);
 
 /// What all families have in common. A size of 0 is left to the family, or is one that it lacks.
 struct ModelShape {

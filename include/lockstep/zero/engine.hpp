@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 
@@ -70,6 +71,10 @@ class Engine {
   /// The weighted mean of `measure` over samples 0 to `samples` - 1, each counted once. It runs in
   /// eval mode without gradients, and leaves training as it was.
   double evaluate(int64_t samples, const std::function<Tensor(const MicroBatch&)>& measure);
+
+  /// What record_metric() was given in the last loop over micro-batches, or the last evaluation:
+  /// the weighted mean for each name.
+  std::map<std::string, double> metrics() const;
 
   int64_t steps_taken() const;
   /// A group's `lr` may be changed between steps.
