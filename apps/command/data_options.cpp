@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "apps/text/chat_format_type.hpp"
+#include "apps/text/data_settings.hpp"
 #include "apps/train/run_folder.hpp"
 
 namespace lockstep::command {
@@ -11,6 +12,10 @@ std::vector<Option> with_data_options(std::vector<Option> options) {
   options.push_back({"--chat-format", Option::Use::optional,
                      "As data.chat_format (default: a run's own, or auto)",
                      apps::chat_format_type()});
+  options.push_back({"--chat-arguments", Option::Use::optional,
+                     "As data.chat_arguments (default: a run's own, or none)"});
+  options.push_back(
+      {"--chat-date", Option::Use::optional, "As data.chat_date (default: a run's own, or today)"});
   options.push_back({"--special-tokens", Option::Use::optional,
                      "As data.special_tokens (default: a run's own, or true)",
                      ValueType::boolean()});
@@ -21,11 +26,12 @@ CorpusOptions corpus_options(const Arguments& arguments) {
   const std::filesystem::path model = arguments.text("MODEL");
   Config config = exists(model / "run.json") ? apps::read_run_config(model) : Config();
   for (const auto& [option, key] : {std::pair{"--chat-format", "data.chat_format"},
+                                    std::pair{"--chat-arguments", "data.chat_arguments"},
+                                    std::pair{"--chat-date", "data.chat_date"},
                                     std::pair{"--special-tokens", "data.special_tokens"}}) {
     if (arguments.has(option)) config.set(key, arguments.text(option));
   }
-  return {.chat_format = config.text("data.chat_format"),
-          .special_tokens = config.boolean("data.special_tokens")};
+  return apps::read_corpus_options(config);
 }
 
 }  // namespace lockstep::command

@@ -1,7 +1,8 @@
 #include "apps/command/command.hpp"
 #include "apps/command/data_options.hpp"
+#include "data/chat/chat_writer.hpp"
+#include "data/tokenizers/bpe.hpp"
 #include "lockstep/apps/language_modeling.hpp"
-#include "lockstep/data/chat.hpp"
 #include "lockstep/models/generate.hpp"
 
 namespace lockstep::command {
@@ -12,7 +13,8 @@ using Use = Option::Use;
 /// Prints tokens as they come, but holds back those that end in the middle of a character.
 class TokenPrinter {
  public:
-  explicit TokenPrinter(const Tokenizer& tokenizer) : tokenizer_(tokenizer) {}
+  TokenPrinter(const Tokenizer& tokenizer, bool continues)
+      : tokenizer_(tokenizer), continues_(continues) {}
 
   void add(Token token) {
     pending_.push_back(token);
@@ -20,12 +22,15 @@ class TokenPrinter {
   }
 
   void flush() {
-    print_result(tokenizer_.decode(pending_));
+    print_result(continues_ ? decode_continuation(tokenizer_, pending_)
+                            : tokenizer_.decode(pending_));
+    continues_ = true;
     pending_.clear();
   }
 
  private:
   const Tokenizer& tokenizer_;
+  bool continues_;  // a text, whose first space some tokenizers drop
   std::vector<Token> pending_;
 };
 
@@ -40,25 +45,22 @@ std::vector<Token> start_of_line(const Tokenizer& tokenizer) {
 
 struct Prompt {
   std::vector<Token> tokens;
-  std::optional<Token> end_token;
+  std::vector<Token> end_tokens;  // besides the tokenizer's own
 };
 
 Prompt text_prompt(const Tokenizer& tokenizer, const std::string& text, bool has_special_tokens) {
   std::vector<Token> tokens = tokenizer.encode_parts({{text, has_special_tokens}});
   const std::optional<Token> start = tokenizer.start_token();
   if (start && (tokens.empty() || tokens[0] != start)) tokens.insert(tokens.begin(), *start);
-  return {tokens.empty() ? start_of_line(tokenizer) : tokens, tokenizer.end_token()};
+  return {tokens.empty() ? start_of_line(tokenizer) : tokens};
 }
 
 Prompt chat_prompt(const Tokenizer& tokenizer, const std::string& text,
-                   const std::string& format_name) {
+                   const CorpusOptions& options) {
   if (text.empty()) throw InputError("--chat needs --prompt, the message to answer.");
-  const ChatFormat format = chat_format(tokenizer, format_name);
-  Prompt prompt{encode_chat(tokenizer, format, {{"user", text}}, true).tokens,
-                tokenizer.end_token()};
-  // A format may end its answers with a special token of its own.
-  const std::vector<Token> ending = tokenizer.encode_parts({{format.answer_ending, true}});
-  if (ending.size() == 1) prompt.end_token = ending[0];
+  const std::unique_ptr<ChatWriter> writer = make_chat_writer(tokenizer, options);
+  Prompt prompt{writer->prompt(question(text))};
+  if (const auto end = answer_end_token(*writer, tokenizer)) prompt.end_tokens.push_back(*end);
   return prompt;
 }
 
@@ -67,18 +69,19 @@ int handle_sample(const Arguments& arguments) {
   const std::string text = arguments.text("--prompt");
   const CorpusOptions reading = corpus_options(arguments);
   const bool is_chat = arguments.has("--chat");
-  const Prompt prompt = is_chat ? chat_prompt(*tokenizer, text, reading.chat_format)
+  const Prompt prompt = is_chat ? chat_prompt(*tokenizer, text, reading)
                                 : text_prompt(*tokenizer, text, reading.special_tokens);
   if (!is_chat) print_result(text);
-  TokenPrinter printer(*tokenizer);
+  TokenPrinter printer(*tokenizer, !is_chat && !text.empty());
   generate(*model, prompt.tokens,
            {.max_new_tokens = arguments.integer("--tokens"),
             .temperature = arguments.number("--temperature"),
             .top_k = arguments.integer("--top-k"),
             .seed = static_cast<uint64_t>(arguments.integer("--seed")),
             .vocab_size = tokenizer->vocab_size(),
-            .end_token = prompt.end_token,
-            .on_token = [&](Token token) { printer.add(token); }});
+            .end_token = tokenizer->end_token(),
+            .on_token = [&](Token token) { printer.add(token); },
+            .more_end_tokens = prompt.end_tokens});
   printer.flush();
   print_result("\n");
   return 0;

@@ -2,6 +2,7 @@
 #include <filesystem>
 
 #include "apps/command/data_options.hpp"
+#include "data/tokenizers/bpe.hpp"
 #include "lockstep/models/hub.hpp"
 #include "lockstep/models/tokenizer_folder.hpp"
 #include "runtime/fail.hpp"
@@ -71,7 +72,7 @@ void print_json(const Corpus& corpus) {
 }
 
 std::string shown(const Tokenizer& tokenizer, Token token) {
-  const std::string text = tokenizer.decode({&token, 1});
+  const std::string text = decode_continuation(tokenizer, {&token, 1});
   if (text.empty() && token == tokenizer.end_token()) return "(end)";
   std::string quoted = "\"";
   for (const char byte : text) {

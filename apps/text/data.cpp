@@ -5,6 +5,7 @@
 #include "lockstep/data/text.hpp"
 #include "lockstep/models/hub.hpp"
 #include "lockstep/models/tokenizer_folder.hpp"
+#include "models/formats/tokenizer_rules.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep::apps {
@@ -30,15 +31,18 @@ std::shared_ptr<Tokenizer> tokenizer_of_chars(const DataSettings& settings) {
 
 std::shared_ptr<Tokenizer> make_tokenizer(const DataSettings& settings) {
   const int64_t vocab = settings.corpus.vocab_size;
+  const auto rules =
+      settings.corpus.version == 1 ? TokenizerRules::file_alone : TokenizerRules::transformers;
   switch (settings.tokens) {
     case Tokens::chars:
       return tokenizer_of_chars(settings);
     case Tokens::named:
       return settings.tokenizer.key.during(
-          [&] { return load_tokenizer(folder_of_tokenizer(settings.tokenizer)); });
+          [&] { return load_tokenizer(folder_of_tokenizer(settings.tokenizer), rules); });
     case Tokens::of_base_model:
-      return settings.base_model->key.during(
-          [&] { return tokenizer_of_model(folder_of_tokenizer(*settings.base_model), vocab); });
+      return settings.base_model->key.during([&] {
+        return tokenizer_of_model(folder_of_tokenizer(*settings.base_model), vocab, rules);
+      });
     case Tokens::ready_made:
       return absent_tokenizer(vocab);
     case Tokens::bytes:

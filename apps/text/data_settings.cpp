@@ -5,6 +5,7 @@
 #include "apps/config/numbers.hpp"
 #include "apps/text/chat_format_type.hpp"
 #include "apps/text/model_settings.hpp"
+#include "data/chat/chat_writer.hpp"
 #include "lockstep/data/text.hpp"
 
 namespace lockstep::apps {
@@ -18,6 +19,12 @@ ValueType path_that_is_no_number() {
     return is_number ? std::nullopt : parse(item, folder);
   };
   return type;
+}
+
+ValueType date_type() {
+  return {"a date such as 2026-01-31", [](const std::string& item, const std::string&) {
+            return is_date(item) ? std::optional(item) : std::nullopt;
+          }};
 }
 
 const RegisterKeys data_keys{
@@ -36,8 +43,16 @@ const RegisterKeys data_keys{
     {"data.pack", KeyKind::recipe, ValueType::boolean(), "true",
      "Fills a sample with several rows, which cannot see each other. If false, a row is a sample."},
     {"data.chat_format", KeyKind::recipe, chat_format_type(), "auto",
-     "How messages become text: auto recognises the tokenizer's template, and a path gives a "
-     "format of your own."},
+     "How messages become text: auto runs the tokenizer's template, and a path gives a Jinja "
+     "template or a JSON format of your own."},
+    {"data.chat_arguments", KeyKind::recipe,
+     (ValueType::one_of({"none"}) | chat_argument_type()).list(), "none",
+     "Variables for the template, such as enable_thinking=false. A row's chat_template_kwargs go "
+     "before them."},
+    {"data.chat_date", KeyKind::recipe, ValueType::one_of({"today"}) | date_type(), "today",
+     "What the template's clock shows. A run stores the day on which it began."},
+    {"data.version", KeyKind::recipe, ValueType::integer(1, 2), "2",
+     "The rules by which data becomes tokens. A run keeps those with which it began."},
     {"data.special_tokens", KeyKind::recipe, ValueType::boolean(), "true",
      "Whether the name of a special token stands for that token in text files. In rows it never "
      "does."},
@@ -66,18 +81,27 @@ DataSettings::Tokens read_tokens(Config& config, const DataSettings& settings) {
 
 }  // namespace
 
+CorpusOptions read_corpus_options(const Config& config) {
+  return {.chat_format = config.text("data.chat_format"),
+          .special_tokens = config.boolean("data.special_tokens"),
+          .chat_arguments = config.is("data.chat_arguments", "none")
+                                ? ""
+                                : chat_arguments_json(config.items("data.chat_arguments")),
+          .chat_date =
+              config.is("data.chat_date", "today") ? todays_date() : config.text("data.chat_date"),
+          .version = static_cast<int>(config.integer("data.version"))};
+}
+
 DataSettings read_data_settings(Config& config) {
-  DataSettings settings{
-      .training = read_source(config, "data.train"),
-      .validation = read_source(config, "data.validation"),
-      .tokenizer = read_source(config, "data.tokenizer"),
-      .corpus = {.chat_format = config.text("data.chat_format"),
-                 .special_tokens = config.boolean("data.special_tokens"),
-                 .vocab_size = config.is_number("model.vocab") ? config.integer("model.vocab") : 0},
-      .context = config.integer("model.context"),
-      .seed = static_cast<uint64_t>(config.integer("seed")),
-      .shuffle = config.boolean("data.shuffle"),
-      .pack = config.boolean("data.pack")};
+  DataSettings settings{.training = read_source(config, "data.train"),
+                        .validation = read_source(config, "data.validation"),
+                        .tokenizer = read_source(config, "data.tokenizer"),
+                        .corpus = read_corpus_options(config),
+                        .context = config.integer("model.context"),
+                        .seed = static_cast<uint64_t>(config.integer("seed")),
+                        .shuffle = config.boolean("data.shuffle"),
+                        .pack = config.boolean("data.pack")};
+  if (config.is_number("model.vocab")) settings.corpus.vocab_size = config.integer("model.vocab");
   if (config.is_number("data.validation")) {
     settings.validation.paths.clear();
     settings.held_out_fraction = config.number("data.validation");

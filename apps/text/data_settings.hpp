@@ -30,6 +30,9 @@ struct DataSettings {
   bool pack = true;
 };
 
+/// But for the size of the vocabulary.
+CorpusOptions read_corpus_options(const Config& config);
+
 /// Call it once the model's keys are resolved as far as they can be.
 DataSettings read_data_settings(Config& config);
 

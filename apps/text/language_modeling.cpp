@@ -4,6 +4,7 @@
 #include "apps/text/data.hpp"
 #include "apps/text/model_settings.hpp"
 #include "apps/train/run_folder.hpp"
+#include "data/chat/chat_writer.hpp"
 #include "lockstep/models/tokenizer_folder.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/io/file.hpp"
@@ -34,7 +35,11 @@ void require_same_tokens(const std::string& folder, const Tokenizer& tokenizer) 
 
 Task language_modeling_task(Config& config) {
   const std::optional<apps::SavedModel> base = apps::read_base_model(config);
-  const apps::TextData data = apps::read_data(apps::read_data_settings(config));
+  const apps::DataSettings settings = apps::read_data_settings(config);
+  const apps::TextData data = apps::read_data(settings);
+  if (!is_absent(*data.tokenizer) && reads_clock(*data.tokenizer, settings.corpus)) {
+    config.resolve("data.chat_date", settings.corpus.chat_date);
+  }
   apps::fit_vocabulary(config, *data.tokenizer);
   const auto model = base ? base->model : apps::make_new_model(config);
   const apps::Adaptation adaptation = apps::read_adaptation(config);

@@ -247,6 +247,7 @@ void RunFolder::compare_with_earlier(const TrainOptions& options, const Config& 
   const JsonField earlier(json, path_ / kRunFile);
   std::map<std::string, std::string> before;
   for (const auto& [key, value] : earlier["recipe"].members()) before[key] = value.text();
+  before.emplace(kDataVersion, "1");
   auto now = recipe_with_data(config, task);
   // A key that an older version lacked is no change until somebody sets it.
   for (const auto& [key, value] : config.recipe()) {
@@ -345,7 +346,9 @@ std::string read_base_hash(const fs::path& folder) {
 
 Config read_run_config(const fs::path& folder) {
   read_run_file(folder);
-  return Config(folder / "config.yaml");
+  Config config(folder / "config.yaml");
+  if (!config.is_set(kDataVersion)) config.set(kDataVersion, "1", "the run's age");
+  return config;
 }
 
 }  // namespace lockstep::apps

@@ -56,5 +56,7 @@ std::string read_base_hash(const std::filesystem::path& folder);
 /// Both throw InputError if `folder` holds no run of a known format.
 void require_run_folder(const std::filesystem::path& folder);
 Config read_run_config(const std::filesystem::path& folder);
+/// A run whose config lacks this key has version 1.
+inline constexpr const char* kDataVersion = "data.version";
 
 }  // namespace lockstep::apps

@@ -34,6 +34,22 @@ Config with_deepspeed(Config config, const TrainOptions& options) {
   return config;
 }
 
+// A resumed run keeps what the day and the release of its start decided.
+Config with_choices_of_start(Config config, const TrainOptions& options) {
+  if (!options.resume) return config;
+  const std::optional<Config> earlier = rank() == 0 && holds_run(options.out)
+                                            ? std::optional(read_run_config(options.out))
+                                            : std::nullopt;
+  for (const char* key : {kDataVersion, "data.chat_date"}) {
+    const std::string value =
+        all_gather("read the run's config", earlier ? earlier->text(key) : "")[0];
+    const bool is_open =
+        std::string_view(key) == kDataVersion ? !config.is_set(key) : config.is_default(key);
+    if (is_open && !value.empty() && !config.is(key, value)) config.set(key, value, "the run");
+  }
+  return config;
+}
+
 Task checked_task(Config& config, const Layout& layout, const TaskFactory& make_task) {
   const StartSettings start = read_start_settings(config);
   if (start.threads) set_num_threads(static_cast<int>(*start.threads));
@@ -210,6 +226,7 @@ class Trainer {
 
 TrainSummary run_training(Config config, const TaskFactory& make_task,
                           const TrainOptions& options) {
+  config = apps::with_choices_of_start(std::move(config), options);
   return apps::Trainer(apps::with_deepspeed(std::move(config), options), make_task, options).run();
 }
 

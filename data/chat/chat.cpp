@@ -2,16 +2,13 @@
 
 #include <algorithm>
 
+#include "data/jinja/text.hpp"
 #include "data/text/utf8.hpp"
+#include "data/tokenizers/bpe.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep {
 namespace {
-
-/// What Jinja's `trim` removes.
-bool is_trimmed(char32_t code) {
-  return utf8::is_white_space(code) || (code >= 0x1C && code <= 0x1F);
-}
 
 /// Text waits until an answer ends, since tokens may span a header and the content after it.
 class ChatEncoder {
@@ -35,7 +32,7 @@ class ChatEncoder {
   }
 
   void add_answer(std::string_view content, std::string_view ending) {
-    before_answer_ = tokenizer_.encode_parts(waiting_);
+    before_answer_ = encode_waiting();
     in_answer_ = true;
     add_content(content);
     add_markup(ending);
@@ -49,8 +46,13 @@ class ChatEncoder {
   }
 
  private:
+  std::vector<Token> encode_waiting() const {
+    return document_.tokens.empty() ? tokenizer_.encode_parts(waiting_)
+                                    : encode_continuation(tokenizer_, waiting_);
+  }
+
   void flush() {
-    const std::vector<Token> tokens = tokenizer_.encode_parts(waiting_);
+    const std::vector<Token> tokens = encode_waiting();
     // A token that holds any part of the answer is a target.
     const auto answer =
         std::mismatch(tokens.begin(), tokens.end(), before_answer_.begin(), before_answer_.end())
@@ -85,7 +87,8 @@ Document encode_chat(const Tokenizer& tokenizer, const ChatFormat& format,
   for (const ChatMessage& message : messages) {
     std::string_view content = message.content;
     if (format.trims_content) {
-      content = utf8::without_trailing(utf8::without_leading(content, is_trimmed), is_trimmed);
+      content =
+          utf8::without_trailing(utf8::without_leading(content, jinja::is_space), jinja::is_space);
     }
     if (message.role == "assistant") {
       encoder.add_markup(format.assistant_header);

@@ -12,8 +12,8 @@ namespace lockstep {
 namespace {
 
 constexpr const char* kRemedy =
-    "Set data.chat_format (or --chat-format) to chatml, llama3, llama3.1, zephyr, olmo, or a JSON "
-    "file as docs/data.md describes.";
+    "Set data.chat_format (or --chat-format) to chatml, llama3, llama3.1, zephyr, olmo, or a Jinja "
+    "or JSON file as docs/data.md describes.";
 constexpr const char* kLlamaDates =
     "Cutting Knowledge Date: December 2023\nToday Date: 26 Jul 2024\n\n";
 
@@ -100,8 +100,8 @@ std::vector<std::string> matches_in(std::string_view text, const std::string& pa
   return matches;
 }
 
-/// We do not run Jinja. A template counts as a known format if it has that format's marks, and
-/// no other words that it could print.
+/// For chat_format(), and for runs of data version 1. A template counts as a known format if it has
+/// that format's marks, and no other words that it could print.
 class Recogniser {
  public:
   explicit Recogniser(ChatTemplate given) : given_(std::move(given)) {}

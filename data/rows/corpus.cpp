@@ -4,7 +4,9 @@
 #include <filesystem>
 #include <utility>
 
+#include "data/chat/chat_writer.hpp"
 #include "data/rows/rows.hpp"
+#include "data/tokenizers/bpe.hpp"
 #include "data/tokenizers/checks.hpp"
 #include "lockstep/data/text.hpp"
 #include "runtime/fail.hpp"
@@ -38,6 +40,10 @@ class CorpusReader {
           "first is in {}\n",
           lost_bytes_, first_loss_);
     }
+    for (const auto& [kind, rows] : rows_without_) {
+      corpus_.warnings +=
+          fmt::format("warning: the chat format leaves out {}, in {} of the rows\n", kind, rows);
+    }
     return std::move(corpus_);
   }
 
@@ -51,8 +57,11 @@ class CorpusReader {
     corpus_.rows.push_back(encode(row));
     note_losses(row.prompt, path);
     note_losses(row.answer, path);
-    if (!row.messages) return;
-    for (const ChatMessage& message : *row.messages) note_losses(message.content, path);
+    if (!row.chat) return;
+    for (const jinja::Value& message : row.chat->messages) {
+      for_each_text(message, [&](const jinja::Text& text) { note_losses(text.bytes(), path); });
+    }
+    for (const std::string& kind : std::exchange(chats_->left_out, {})) ++rows_without_[kind];
   }
 
   void add_text(const std::string& path) {
@@ -75,15 +84,17 @@ class CorpusReader {
   }
 
   Document encode(const Row& row) {
-    if (row.messages) {
-      if (!format_) format_ = chat_format(tokenizer_, options_.chat_format);
-      return encode_chat(tokenizer_, *format_, *row.messages);
+    if (row.chat) {
+      if (!chats_) chats_ = make_chat_writer(tokenizer_, options_);
+      return chats_->encode(*row.chat);
     }
     Document document;
     if (const auto start = tokenizer_.start_token()) document.append({&*start, 1}, false);
     // Apart, as in use: a model is given the prompt's tokens and must go on from them.
     document.append(tokenizer_.encode(row.prompt), false);
-    document.append(tokenizer_.encode(row.answer), true);
+    document.append(row.prompt.empty() ? tokenizer_.encode(row.answer)
+                                       : encode_continuation(tokenizer_, {{row.answer}}),
+                    true);
     const bool is_blank = row.prompt.empty() && row.answer.empty();
     if (const auto end = tokenizer_.end_token()) document.append({&*end, 1}, !is_blank);
     if (!document.tokens.empty()) document.is_target[0] = false;  // nothing precedes it
@@ -92,8 +103,9 @@ class CorpusReader {
 
   const Tokenizer& tokenizer_;
   const CorpusOptions& options_;
-  std::optional<ChatFormat> format_;  // found at the first chat, since other data needs none
-  std::vector<Token> text_;           // of the text files since the last token file
+  std::unique_ptr<ChatWriter> chats_;  // made at the first chat, since other data needs none
+  std::map<std::string, int64_t> rows_without_;
+  std::vector<Token> text_;  // of the text files since the last token file
   int64_t lost_bytes_ = 0;
   std::string first_loss_;  // a file
   Corpus corpus_;
@@ -152,7 +164,7 @@ std::shared_ptr<Tokenizer> char_tokenizer_for(const std::vector<std::string>& pa
       continue;
     }
     for_each_row(file, [&](const Row& row) {
-      if (row.messages) fail<InputError>("chats need an end token, which chars lacks. Use bytes.");
+      if (row.chat) fail<InputError>("chats need an end token, which chars lacks. Use bytes.");
       text += row.prompt + row.answer;
     });
   }

@@ -19,25 +19,6 @@ bool has(const Json& object, const char* key) {
   return object.contains(key) && !object.at(key).is_null();
 }
 
-void refuse_tools(const Json& object, const JsonField& field) {
-  for (const char* key : {"tools", "tool_calls", "function_call"}) {
-    if (has(object, key) && !object.at(key).empty()) field[key].reject("is not supported");
-  }
-}
-
-std::vector<ChatMessage> read_messages(const Json& list, const JsonField& field) {
-  std::vector<ChatMessage> messages;
-  for (const JsonField& item : field.items()) {
-    const Json& message = list.at(messages.size());
-    refuse_tools(message, item);
-    if (has(message, "weight") && message.at("weight") != 1) {
-      item["weight"].reject("is not supported: every answer counts alike");
-    }
-    messages.push_back({item["role"].text(), item["content"].text()});
-  }
-  return messages;
-}
-
 [[noreturn]] void refuse_keys(const Json& row, const std::string& place, const char* problem) {
   std::string keys;
   for (const auto& [key, value] : row.items())
@@ -57,8 +38,11 @@ Row read_row(std::string_view line, const std::string& place) {
   if (forms != 1) refuse_keys(row, place, forms == 0 ? "no known form" : "more than one form");
   if (has(row, "completion")) return {field["prompt"].text(), field["completion"].text()};
   if (has(row, "text")) return {.answer = field["text"].text()};
-  refuse_tools(row, field);
-  return {.messages = read_messages(row.at("messages"), field["messages"])};
+  try {
+    return {.chat = read_conversation(line)};
+  } catch (const InputError& error) {
+    fail<InputError>("{}: {}", place, error.what());
+  }
 }
 
 }  // namespace

@@ -3,14 +3,14 @@
 
 #include <functional>
 
-#include "lockstep/data/chat.hpp"
+#include "data/chat/conversation.hpp"
 
 namespace lockstep {
 
 struct Row {
   std::string prompt;
   std::string answer;  // the completion, or the whole text
-  std::optional<std::vector<ChatMessage>> messages;
+  std::optional<Conversation> chat;
 };
 
 /// An InputError, also one from `visit`, gets the file and the line.

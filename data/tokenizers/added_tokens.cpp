@@ -11,6 +11,21 @@ size_t leading_space(std::string_view text) {
   return text.size() - utf8::without_leading(text, utf8::is_white_space).size();
 }
 
+bool starts_with_word(std::string_view text) {
+  if (text.empty()) return false;
+  const auto code = static_cast<utf8proc_int32_t>(utf8::take(text).value_or(utf8::kReplacement));
+  const std::string_view category = utf8proc_category_string(code);
+  return category[0] == 'L' || category[0] == 'M' || category == "Nd" || category == "Nl" ||
+         category == "Pc";
+}
+
+bool touches_word(std::string_view text, size_t begin, size_t end) {
+  size_t before = begin > 0 ? begin - 1 : 0;
+  while (before > 0 && (text[before] & 0xC0) == 0x80) --before;
+  return starts_with_word(text.substr(before, begin - before)) ||
+         starts_with_word(text.substr(end));
+}
+
 }  // namespace
 
 void AddedTokens::add(const AddedToken& added) {
@@ -38,9 +53,10 @@ std::vector<AddedTokens::Piece> AddedTokens::split(std::string_view text,
     at += added != nullptr ? added->text.size() : 1;
     if (added == nullptr || (added->is_special && !allows_special(begin, at))) continue;
 
+    if (added->is_single_word && touches_word(text, begin, at)) continue;
     std::string_view before = done < begin ? text.substr(done, begin - done) : std::string_view();
     if (added->takes_space_before) before = utf8::without_trailing(before, utf8::is_white_space);
-    pieces.push_back({before, added->token});
+    pieces.push_back({before, added->token, text.substr(begin, at - begin)});
     done = at + (added->takes_space_after ? leading_space(text.substr(at)) : 0);
   }
   pieces.push_back({text.substr(done), std::nullopt});

@@ -14,6 +14,7 @@ struct AddedToken {
   bool is_special = false;
   bool takes_space_before = false;
   bool takes_space_after = false;
+  bool is_single_word = false;  // no letter or digit may touch it
 };
 
 class AddedTokens {
@@ -22,6 +23,7 @@ class AddedTokens {
   struct Piece {
     std::string_view text;
     std::optional<Token> token;
+    std::string_view name;  // where the token stands
   };
   using Permission = std::function<bool(size_t begin, size_t end)>;
 

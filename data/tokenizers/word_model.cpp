@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "data/text/utf8.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep {
@@ -20,11 +21,38 @@ bool WordModel::add_merge(const std::string& left, const std::string& right) {
   return true;
 }
 
-bool WordModel::has_every_byte() const { return std::ranges::count(token_of_byte_, kNone) == 0; }
+void WordModel::start_from_characters(const std::array<Token, 256>& byte_fallback) {
+  starts_from_characters_ = true;
+  token_of_byte_ = byte_fallback;
+}
+
+template <class Visit>
+void WordModel::for_each_symbol(std::string_view word, const Visit& visit) const {
+  const auto token_of_byte = [&](unsigned char byte) { return token_of_byte_[byte]; };
+  if (!starts_from_characters_) {
+    for (size_t at = 0; at < word.size(); ++at) visit(at, 1, token_of_byte(word[at]));
+    return;
+  }
+  for (std::string_view rest = word; !rest.empty();) {
+    const size_t begin = word.size() - rest.size();
+    utf8::take(rest);
+    const std::string character(word.substr(begin, word.size() - rest.size() - begin));
+    const Token token = token_of(character);
+    if (token != kNone || std::ranges::count(character, kNone, token_of_byte) > 0) {
+      visit(begin, character.size(), token);
+      continue;
+    }
+    for (size_t i = 0; i < character.size(); ++i) visit(begin + i, 1, token_of_byte(character[i]));
+  }
+}
+
+bool WordModel::loses_nothing() const { return std::ranges::count(token_of_byte_, kNone) == 0; }
 
 int64_t WordModel::count_bytes_without_token(std::string_view text) const {
-  return std::ranges::count_if(text,
-                               [&](unsigned char byte) { return token_of_byte_[byte] == kNone; });
+  size_t lost = 0;
+  for_each_symbol(text,
+                  [&](size_t, size_t size, Token token) { lost += token == kNone ? size : 0; });
+  return static_cast<int64_t>(lost);
 }
 
 Token WordModel::token_of(const std::string& bytes) const {
@@ -40,33 +68,35 @@ const WordModel::Merge* WordModel::merge_at(const Scratch& scratch, int32_t posi
   return found == merges_.end() ? nullptr : &found->second;
 }
 
-void WordModel::split_into_bytes(std::string_view word, Scratch& scratch) const {
+void WordModel::split_into_symbols(std::string_view word, Scratch& scratch) const {
   if (word.size() >= INT32_MAX) {
     fail<InputError>("the text has a word of {} bytes. Break it into lines.", word.size());
   }
   scratch.symbols.clear();
   bool after_unknown = false;
-  for (const char byte : word) {
-    const Token token = token_of_byte_[static_cast<unsigned char>(byte)];
+  for_each_symbol(word, [&](size_t begin, size_t, Token token) {
     const bool is_left_out =
         token == kNone && (unknown == kNone || (fuses_unknown && after_unknown));
     after_unknown = token == kNone;
-    if (is_left_out) continue;
+    if (is_left_out) return;
     const auto position = static_cast<int32_t>(scratch.symbols.size());
-    scratch.symbols.push_back({token == kNone ? unknown : token, position - 1, position + 1});
-  }
+    scratch.symbols.push_back({token == kNone ? unknown : token, position - 1, position + 1,
+                               static_cast<int32_t>(begin)});
+  });
   if (!scratch.symbols.empty()) scratch.symbols.back().next = -1;
 }
 
 void WordModel::encode(std::string_view word, Scratch& scratch, std::vector<Token>& tokens) const {
+  scratch.begins.clear();
   if (prefers_whole_words) {
     const Token whole = token_of(scratch.word.assign(word));
     if (whole != kNone) {
       tokens.push_back(whole);
+      scratch.begins.push_back(0);
       return;
     }
   }
-  split_into_bytes(word, scratch);
+  split_into_symbols(word, scratch);
   auto& symbols = scratch.symbols;
   auto& queue = scratch.queue;
   const auto offer = [&](int32_t position) {
@@ -95,7 +125,9 @@ void WordModel::encode(std::string_view word, Scratch& scratch, std::vector<Toke
     offer(position);
   }
   for (const Scratch::Symbol& symbol : symbols) {
-    if (symbol.token != kNone) tokens.push_back(symbol.token);
+    if (symbol.token == kNone) continue;
+    tokens.push_back(symbol.token);
+    scratch.begins.push_back(symbol.begin);
   }
 }
 

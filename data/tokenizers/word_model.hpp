@@ -17,10 +17,12 @@ class WordModel {
     struct Symbol {
       Token token;
       int32_t previous, next;
+      int32_t begin;  // in the word
     };
     std::vector<Symbol> symbols;
     std::vector<uint64_t> queue;  // a heap of ranks, each above the position of its pair
     std::string word;
+    std::vector<int32_t> begins;  // of the last word's tokens
   };
 
   WordModel() { token_of_byte_.fill(kNone); }
@@ -29,14 +31,18 @@ class WordModel {
   /// Earlier merges go first. False if a part or the result has no token.
   bool add_merge(const std::string& left, const std::string& right);
 
-  bool has_every_byte() const;
+  /// Words then start as characters and not as bytes. A character without a token becomes these
+  /// tokens for its bytes, where they are all there.
+  void start_from_characters(const std::array<Token, 256>& byte_fallback);
+
+  bool loses_nothing() const;
   int64_t count_bytes_without_token(std::string_view text) const;
 
   void encode(std::string_view word, Scratch& scratch, std::vector<Token>& tokens) const;
 
   /// Whether a word that is a token itself stays one, whatever the merges would give.
   bool prefers_whole_words = false;
-  /// For a byte that has no token. Without one such a byte is left out, as `tokenizers` does.
+  /// For a symbol that has no token. Without one it is left out, as `tokenizers` does.
   Token unknown = kNone;
   bool fuses_unknown = false;
 
@@ -51,12 +57,16 @@ class WordModel {
   }
   Token token_of(const std::string& bytes) const;
   const Merge* merge_at(const Scratch& scratch, int32_t position) const;
-  void split_into_bytes(std::string_view word, Scratch& scratch) const;
+  /// Calls visit(begin, size, token) for each first symbol, with kNone for one that has no token.
+  template <class Visit>
+  void for_each_symbol(std::string_view word, const Visit& visit) const;
+  void split_into_symbols(std::string_view word, Scratch& scratch) const;
 
   std::unordered_map<std::string, Token> tokens_;
   std::array<Token, 256> token_of_byte_{};
   std::unordered_map<uint64_t, Merge> merges_;
   uint32_t next_rank_ = 0;
+  bool starts_from_characters_ = false;
 };
 
 }  // namespace lockstep

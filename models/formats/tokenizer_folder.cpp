@@ -6,6 +6,7 @@
 #include "data/tokenizers/vocabulary_file.hpp"
 #include "lockstep/models/hub.hpp"
 #include "models/file_names.hpp"
+#include "models/formats/tokenizer_rules.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/io/file.hpp"
 
@@ -22,7 +23,8 @@ TokenizerFiles tokenizer_files_in(const std::string& folder) {
 }
 
 bool holds_tokenizer(const std::string& folder) {
-  return is_file(VocabularyFile::path_in(folder)) || is_file(folder + "/" + kTokenizerFile);
+  return is_file(VocabularyFile::path_in(folder)) || is_file(folder + "/" + kTokenizerFile) ||
+         (is_file(folder + "/vocab.json") && is_file(folder + "/merges.txt"));
 }
 
 /// PEFT saves an adapter without a tokenizer, and means that of its base.
@@ -36,11 +38,17 @@ std::string home_of_tokenizer(const std::string& folder) {
 bool has_tokenizer(const std::string& folder) { return holds_tokenizer(home_of_tokenizer(folder)); }
 
 std::shared_ptr<Tokenizer> load_tokenizer(const std::string& folder) {
+  return load_tokenizer(folder, TokenizerRules::transformers);
+}
+
+std::shared_ptr<Tokenizer> load_tokenizer(const std::string& folder, TokenizerRules rules) {
   const std::string home = home_of_tokenizer(folder);
   if (!holds_tokenizer(home)) {
     fail<InputError>("{} holds no tokenizer. Put the model's tokenizer.json there.", home);
   }
-  if (!is_file(VocabularyFile::path_in(home))) return bpe_tokenizer(read_bpe_definition(home));
+  if (is_file(home + "/run.json")) rules = TokenizerRules::file_alone;
+  if (!is_file(VocabularyFile::path_in(home)))
+    return bpe_tokenizer(read_bpe_definition(home, rules));
   const VocabularyFile file = VocabularyFile::read(home);
   if (file.type == "bytes") return byte_tokenizer();
   if (file.type == "chars") return char_tokenizer({file.characters});
@@ -49,10 +57,15 @@ std::shared_ptr<Tokenizer> load_tokenizer(const std::string& folder) {
 }
 
 std::shared_ptr<Tokenizer> tokenizer_of_model(const std::string& folder, int64_t vocab_size) {
+  return tokenizer_of_model(folder, vocab_size, TokenizerRules::transformers);
+}
+
+std::shared_ptr<Tokenizer> tokenizer_of_model(const std::string& folder, int64_t vocab_size,
+                                              TokenizerRules rules) {
   const std::string home = home_of_tokenizer(folder);
   std::string reason = kNoTokenizer;
   try {
-    if (holds_tokenizer(home)) return load_tokenizer(home);
+    if (holds_tokenizer(home)) return load_tokenizer(home, rules);
   } catch (const UnsupportedTokenizer& error) {
     reason = error.what();
   }

@@ -67,7 +67,7 @@ std::vector<Token> generate(LanguageModel& model, const std::vector<Token>& prom
     std::vector<float> logits = next_logits(model, text, cache);
     if (options.vocab_size > 0) logits.resize(std::min(options.vocab_size, model.vocab()));
     const Token token = choose(logits, options, mix(mix(options.seed, 0), drawn));
-    if (token == options.end_token) break;
+    if (token == options.end_token || std::ranges::count(options.more_end_tokens, token) > 0) break;
     text.push_back(token);
     if (options.on_token) options.on_token(token);
   }

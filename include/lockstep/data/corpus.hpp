@@ -12,12 +12,19 @@ enum class DataKind : uint8_t { text, rows, tokens };
 DataKind data_kind(const std::string& path);
 
 struct CorpusOptions {
-  std::string chat_format = "auto";  // see chat.hpp
+  /// auto runs the tokenizer's template, and NAME.jinja that file. Otherwise as for chat_format().
+  std::string chat_format = "auto";
   /// Whether the name of a special token stands for that token in text files. In rows it never
   /// does.
   bool special_tokens = true;
   /// The bound on the ids in token files; 0 for the tokenizer's size.
   int64_t vocab_size = 0;
+  /// A JSON object of variables for the template, such as {"enable_thinking": false}.
+  std::string chat_arguments;
+  /// What the template's clock shows, such as 2026-01-31; empty for today.
+  std::string chat_date;
+  /// With 1, auto is as for chat_format(), and a named format leaves a message's reasoning out.
+  int version = 2;
 };
 
 /// Either `sequence` or `rows` has content.

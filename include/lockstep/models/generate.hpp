@@ -21,6 +21,8 @@ struct GenerateOptions {
   std::optional<Token> end_token;
   /// Sees each token as soon as it is drawn.
   std::function<void(Token)> on_token;
+  /// Each of these ends the text too.
+  std::vector<Token> more_end_tokens;
 };
 
 /// The tokens that follow `prompt`. The model sees the last of them that fit its context. It runs

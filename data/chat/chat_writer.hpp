@@ -1,0 +1,35 @@
+#pragma once
+
+#include <set>
+
+#include "data/chat/conversation.hpp"
+#include "lockstep/data/corpus.hpp"
+
+namespace lockstep {
+
+/// Turns chats into tokens, by a template or by a named format. Every failure is an InputError.
+class ChatWriter {
+ public:
+  virtual ~ChatWriter() = default;
+  virtual Document encode(const Conversation& chat) = 0;
+  /// With the header of one more answer, for generation.
+  virtual std::vector<Token> prompt(const Conversation& chat) = 0;
+
+  /// The kinds of content that were given and that no token stands for, such as "tools".
+  std::set<std::string> left_out;
+};
+
+/// The tokenizer must outlive it.
+std::unique_ptr<ChatWriter> make_chat_writer(const Tokenizer& tokenizer,
+                                             const CorpusOptions& options);
+
+/// The token that ends an answer, if one token does.
+std::optional<Token> answer_end_token(ChatWriter& writer, const Tokenizer& tokenizer);
+
+/// Whether the chats of these options depend on `chat_date`.
+bool reads_clock(const Tokenizer& tokenizer, const CorpusOptions& options);
+/// Whether `text` is a date such as 2026-01-31.
+bool is_date(const std::string& text);
+std::string todays_date();
+
+}  // namespace lockstep

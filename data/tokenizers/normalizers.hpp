@@ -1,0 +1,25 @@
+// What tokenizers do to text before they cut it into words.
+#pragma once
+
+#include <functional>
+
+#include "data/tokenizers/aligned_text.hpp"
+#include "data/tokenizers/pattern.hpp"
+
+namespace lockstep {
+
+using Normalizer = std::function<AlignedText(const AlignedView&)>;
+
+struct NormalForm {
+  bool composes = false;    // NFC and NFKC
+  bool compatible = false;  // NFKC and NFKD
+};
+
+Normalizer to_normal_form(NormalForm form);
+Normalizer to_lowercase();
+/// Empty text stays empty.
+Normalizer prepending(std::string start);
+Normalizer replacing(Pattern pattern, std::string replacement);
+Normalizer stripping(bool at_start, bool at_end);
+
+}  // namespace lockstep
