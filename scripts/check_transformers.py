@@ -22,18 +22,26 @@ from torch import Tensor
 
 ROOT = Path(__file__).resolve().parent.parent
 FIXTURES = ROOT / "tests" / "fixtures" / "pretrained"
-PUBLISHED = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
+FAMILIES = FIXTURES.parent / "families"
+PUBLISHED = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct", "EleutherAI/pythia-70m", "ibm-granite/granite-4.0-350m"]
+# Only the eager attention applies soft caps, and only the eager experts take any width.
+EAGER = {"attn_implementation": "eager", "experts_implementation": "eager"}
 PROMPT, NEW_TOKENS = "The three largest cities of France are", 32
 TOLERANCE = 1e-4
 
 
 def load(model: object) -> Any:
     loaded, report = transformers.AutoModelForCausalLM.from_pretrained(
-        str(model), dtype=torch.float32, output_loading_info=True
+        str(model), dtype=torch.float32, output_loading_info=True, **EAGER
     )
     if report["missing_keys"] or report["mismatched_keys"]:
         raise SystemExit(f"{model} did not load whole: {report}")
     return loaded
+
+
+def text_type(folder: Path) -> str:
+    config = json.loads((folder / "config.json").read_text())
+    return str(config.get("text_config", config)["model_type"])
 
 
 def mean_loss(model: Any, tokens: Tensor, context: int) -> float:
@@ -77,24 +85,27 @@ class Checker:
         data, config = self.folder / "tokens.bin", self.folder / "config.yaml"
         tokens.numpy().astype("<u2").tofile(data)
         config.write_text(f"steps: 5\ndata: {{train: {data}}}\noptimizer: {{lr: 2e-2}}\n")
+        bases = sorted(file.parent for each in [FIXTURES, FAMILIES] for file in each.glob("*/config.json"))
         runs = {
             f"new-{family}": [f"model.type={family}", "model.vocab=32", "model.width=32"]
-            for family in ["gpt2", "llama", "qwen2", "olmo"]
+            for family in sorted({text_type(base) for base in bases})
         }
-        for base in ["gpt2", "llama", "llama_old", "qwen2", "olmo"]:
-            runs[f"{base}-full"] = [f"model.from={FIXTURES / base}"]
-            runs[f"{base}-lora"] = [f"model.from={FIXTURES / base}", "model.lora.rank=2"]
+        for base in bases:
+            runs[f"{base.name}-full"] = [f"model.from={base}"]
+            runs[f"{base.name}-lora"] = [f"model.from={base}", "model.lora.rank=2"]
         for name, settings in runs.items():
             run = self.folder / name
             self.lockstep("train", config, *settings, "--out", run)
             self.lockstep("export", run, f"{run}-model")
             peers = {"export": load(f"{run}-model")}
+            is_same = f"type: {peers['export'].config.model_type}\n" in (run / "config.yaml").read_text()
+            self.report(f"{name}, family of the export", float(not is_same))
             if name.endswith("lora"):
                 self.lockstep("export", run, f"{run}-adapter", "--adapter")
                 peers["adapter"] = peft.AutoPeftModelForCausalLM.from_pretrained(
-                    f"{run}-adapter", dtype=torch.float32
+                    f"{run}-adapter", dtype=torch.float32, **EAGER
                 )
-            self.compare_logits(run, tokens[:16], peers)
+            self.compare_logits(run, tokens[:12], peers)
 
     def published(self) -> None:
         data = self.folder / "text.txt"

@@ -3,6 +3,7 @@
 import argparse
 import json
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from harness import ROOT, BenchmarkError, build, execute, peer_python, print_table, progress
@@ -11,6 +12,7 @@ from commands.train import Result, add_workload_arguments, run_lockstep, steady
 
 METHODS = {"full": ["model.lora.rank=0", "optimizer.lr=1e-4"], "lora": []}
 STEPS = 6
+HEADING = ["Method", "Lockstep tokens/s", "transformers tokens/s", "Ratio", "Peak resident MiB"]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,12 +21,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(steps=STEPS)
 
 
-def compare(arguments: argparse.Namespace, python: Path, method: str) -> list[str]:
+def compare(arguments: argparse.Namespace, python: Path, method: str, settings: Sequence[str] = ()) -> list[str]:
     ours, theirs = [], []
     for turn in range(arguments.rounds):
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch) / "run"
-            ours.append(run_lockstep(arguments, "finetune", folder, METHODS[method]))
+            ours.append(run_lockstep(arguments, "finetune", folder, [*METHODS[method], *settings]))
             finished = execute(
                 [python, ROOT / "bench" / "peer" / "finetune.py", folder / "config.yaml"],
                 {"OMP_NUM_THREADS": arguments.threads},
@@ -48,5 +50,4 @@ def run(arguments: argparse.Namespace) -> None:
         raise BenchmarkError("give a text file with --data, or set LOCKSTEP_TEST_DATA")
     build(arguments, "lockstep_command")
     python = peer_python(arguments, "transformers", "peft")
-    heading = ["Method", "Lockstep tokens/s", "transformers tokens/s", "Ratio", "Peak resident MiB"]
-    print_table([heading, *(compare(arguments, python, each) for each in arguments.methods)])
+    print_table([HEADING, *(compare(arguments, python, each) for each in arguments.methods)])

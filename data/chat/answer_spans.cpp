@@ -108,7 +108,11 @@ std::vector<AnswerSpan> inferred_spans(const jinja::Text& text, const Conversati
   const std::string header =
       header_of_answers(text, sample != runs.end() ? *sample : runs[0], prompt);
   std::vector<AnswerSpan> spans;
+  std::set<int32_t> seen;
   for (const Run& run : runs) {
+    // Words of an answer, such as a tool's name, may be quoted in a later turn.
+    const bool is_bare = run.all.begin == run.data.begin && run.all.end == run.data.end;
+    if (!seen.insert(run.message).second && is_bare) continue;
     const size_t begin =
         run.all.begin + header_end(bytes_between(text, run.all.begin, run.data.begin), header);
     // The line break after an end mark is no target. Where there is no mark, it is the mark.

@@ -4,6 +4,21 @@
 #include "data/jinja/operators.hpp"
 
 namespace lockstep::jinja {
+namespace {
+
+void add_named(Arguments& arguments, const std::string& keyword, const Value& value) {
+  if (keyword[0] != '*') {
+    arguments.named.emplace_back(keyword, value);
+    return;
+  }
+  for (const Value& item : value.items()) {
+    arguments.budget.spend(1 + item.cost() + (keyword == "*" ? 0 : value.cost()));
+    if (keyword == "*") arguments.positional.push_back(item);
+    if (keyword == "**") arguments.named.emplace_back(item.text().bytes(), item_of(value, item));
+  }
+}
+
+}  // namespace
 
 Value Evaluator::value_of(const Expression& expression) {
   const Nesting nesting(depth, kMaxDepth);
@@ -79,7 +94,7 @@ Value Evaluator::combine(const Expression& expression, Items operands) {
   const auto first_named = operands.end() - std::ssize(expression.keywords);
   Arguments arguments{{operands.begin() + 1, first_named}, {}, budget};
   for (int64_t i = 0; i < std::ssize(expression.keywords); ++i)
-    arguments.named.emplace_back(expression.keywords[i], first_named[i]);
+    add_named(arguments, expression.keywords[i], first_named[i]);
   for (size_t i = 1; i < operands.size(); ++i) {
     if (operands[i].if_text() != nullptr) budget.spend(operands[i].cost());
   }

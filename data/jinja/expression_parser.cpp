@@ -246,7 +246,9 @@ Expression ExpressionParser::tested(Expression subject) {
 
 Expression ExpressionParser::with_arguments(Expression call) {
   while (!take(")")) {
-    if (sees("=", 1) || !call.keywords.empty()) {
+    if (sees("*") || sees("**")) {
+      call.keywords.push_back(advance().text);
+    } else if (sees("=", 1) || !call.keywords.empty()) {
       call.keywords.push_back(expect_name());
       expect("=");
     }

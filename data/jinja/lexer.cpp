@@ -91,6 +91,12 @@ class Lexer {
     skip(length);
   }
 
+  bool has_opened_raw() const {
+    const size_t count = lexemes_.size();
+    return count >= 2 && lexemes_[count - 2].kind == open_tag && lexemes_.back().kind == name &&
+           lexemes_.back().text == "raw";
+  }
+
   /// `closing` is }}, %} or #}.
   bool take_closing(const std::string& closing) {
     if (take("-" + closing)) {
@@ -99,7 +105,7 @@ class Lexer {
     }
     if (closing != "}}" && take("+" + closing)) return true;
     if (!take(closing)) return false;
-    if (closing != "}}") take("\n");
+    if (closing == "#}" || (closing == "%}" && !has_opened_raw())) take("\n");
     return true;
   }
 
@@ -122,8 +128,7 @@ class Lexer {
       braces += int{rest_[0] == '{'} - int{rest_[0] == '}'};
       read_word();
     }
-    if (is_statement && lexemes_.size() == first + 2 && lexemes_.back().kind == name &&
-        lexemes_.back().text == "raw") {
+    if (has_opened_raw()) {
       lexemes_.resize(first);
       return read_raw();
     }

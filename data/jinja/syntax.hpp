@@ -30,7 +30,7 @@ struct Expression {
   std::string name;
   Value constant;
   std::vector<Expression> operands;
-  std::vector<std::string> keywords;  // the names of the last operands
+  std::vector<std::string> keywords;  // the names of the last operands; * and ** spread one
   int height = 1;
 };
 

@@ -215,6 +215,8 @@ void apply_transformers_rules(Json& document, Json& settings, const Json& model)
   const std::optional<Rebuilt> rebuilt = rebuilt_by(name, settings);
   const std::string declared = without_fast(text_of(settings, "tokenizer_class"));
   if (name != declared && (rebuilt || !declared.empty())) settings["tokenizer_class"] = name;
+  // A class takes its added tokens from the settings alone, if those list any.
+  if (rebuilt && settings.contains("added_tokens_decoder")) document["added_tokens"] = nullptr;
   TokenAdder adder(document);
   if (rebuilt) {
     document["normalizer"] = rebuilt->normalizer;

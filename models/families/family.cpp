@@ -109,7 +109,9 @@ std::shared_ptr<LanguageModel> model_from_shape(const ModelShape& shape, double 
   if (shape.kv_heads != 0 && shape.kv_heads != shape.heads && shape_of(*model).kv_heads == 0) {
     fail<InputError>("{} has no grouped queries. Leave kv_heads out.", shape.type);
   }
-  model->source_config = config_of(*model).dump();
+  ConfigFile described = config_of(*model);
+  described.fill_from(config);
+  model->source_config = described.dump();
   return model;
 }
 

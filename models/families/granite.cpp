@@ -54,6 +54,7 @@ void fit_new_hybrid(ConfigFile& config) {
   config.set("layer_types",
              std::vector<std::string>(read_layer_count(config, "num_hidden_layers"), "attention"));
   config.set("num_local_experts", int64_t{0});
+  config.set("mamba_n_heads", int64_t{1});  // transformers checks it even without Mamba layers
   config.set("position_embedding_type", "rope");
   if (config.has("shared_intermediate_size")) return;
   config.set("shared_intermediate_size", config.integer("intermediate_size"));
@@ -72,7 +73,8 @@ const RegisterFamily granitemoehybrid_family(decoder_family({
     .architecture = "GraniteMoeHybridForCausalLM",
     .size_keys = {{&ModelShape::ff_width, "shared_intermediate_size"}},
     .defaults = R"({"num_local_experts": 8, "shared_intermediate_size": 1024,
-        "num_experts_per_tok": null, "router_aux_loss_coef": null, "normalization_function": null})",
+        "num_experts_per_tok": null, "router_aux_loss_coef": null, "normalization_function": null,
+        "time_step_limit": null, "time_step_min": null, "time_step_max": null})",
     .summary = "Granite 4 without Mamba layers and experts",
     .checked_on = "ibm-granite/granite-4.0-350m",
     .make = make_granitemoehybrid,

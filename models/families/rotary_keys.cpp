@@ -38,8 +38,8 @@ int64_t read_turning_width(const ConfigFile& config, const ConfigFile& rope, int
   const auto width = static_cast<int64_t>(static_cast<double>(head_width) * share);
   if (width < 2 || width > head_width || width % 2 != 0) {
     fail(
-        "rotations would turn {} of a head's {} features, but they turn pairs; make that an even "
-        "number from 2 to the head's width",
+        "rotations would turn {} of a head's {} features, but they turn pairs; make that even, "
+        "from 2 to all",
         width, head_width);
   }
   return width;

@@ -41,18 +41,6 @@ Response send_and_follow(const Settings& settings, Request request) {
   fail<InputError>("{} redirects without end. Check HF_ENDPOINT.", settings.endpoint);
 }
 
-/// The hub states a spent limit as in `RateLimit: "api";r=0;t=55`.
-double seconds_asked_for(const Response& response) {
-  constexpr int kTooManyRequests = 429;
-  std::string limit = response.header("ratelimit");
-  std::erase(limit, ' ');
-  const size_t reset = limit.find(";r=0;t=");
-  if (response.status == kTooManyRequests && reset != std::string::npos) {
-    return std::strtod(&limit[limit.find("t=", reset) + 2], nullptr) + 1;
-  }
-  return std::strtod(response.header("retry-after").c_str(), nullptr);
-}
-
 /// Decides whether a request is sent again, and waits before it is.
 class Retries {
  public:
@@ -146,6 +134,18 @@ Response append_rest(const Settings& settings, const RemoteFile& remote, const F
 }
 
 }  // namespace
+
+/// The hub states a spent limit as in `RateLimit: "api";r=0;t=55`.
+double seconds_asked_for(const Response& response) {
+  constexpr int kTooManyRequests = 429;
+  std::string limit = response.header("ratelimit");
+  std::erase(limit, ' ');
+  const size_t reset = limit.find(";r=0;t=");
+  if (response.status == kTooManyRequests && reset != std::string::npos) {
+    return std::strtod(&limit[limit.find("t=", reset) + 2], nullptr) + 1;
+  }
+  return std::strtod(response.header("retry-after").c_str(), nullptr);
+}
 
 Lookup look_up(const Settings& settings, const std::string& url) {
   Response response;

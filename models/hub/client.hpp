@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "lockstep/runtime/error.hpp"
+#include "models/hub/http.hpp"
 #include "models/hub/settings.hpp"
 
 namespace lockstep::hub {
@@ -20,6 +21,9 @@ struct RemoteFile {
   std::string etag;
   int64_t bytes = -1;  // if known
 };
+
+/// How long a response wants us to wait before we ask again.
+double seconds_asked_for(const Response& response);
 
 struct Lookup {
   std::optional<RemoteFile> file;

@@ -117,8 +117,8 @@ TEST_CASE_METHOD(Tuning, "a model's tokens keep their meaning, unless the user i
 TEST_CASE_METHOD(Tuning, "a tokenizer that is not supported allows token files, and is exported") {
   must("tokenize base text.txt --out text.bin");
   fs::remove(path() / "base/vocabulary.json");
-  write("base/tokenizer.json", R"({"model": {"type": "BPE", "byte_fallback": true}})");
-  check_refused("train tune.yaml", "byte_fallback");
+  write("base/tokenizer.json", R"({"model": {"type": "Unigram"}})");
+  check_refused("train tune.yaml", "Unigram");
   must("train tune.yaml data.train=text.bin --out run");
   must("train tune.yaml data.train=text.bin --out run --resume --accept-changes steps=7");
   must("export run tuned");

@@ -111,7 +111,7 @@ TEST_CASE("a bad row is reported with its file and line") {
       {R"({"messages": "a"})", "must be a list"},
       {R"({"messages": [{"role": "user"}]})", "content"},
       {R"({"messages": [{"role": "bot", "content": ""}]})", "'bot'"},
-      {R"({"messages": [{"role": "assistant", "tool_calls": [1]}]})", "tool_calls"},
+      {R"({"messages": [{"role": "assistant", "tool_calls": 1}]})", "tool_calls"},
       {R"({"messages": [{"role": "assistant", "content": "", "weight": 0}]})", "weight"},
       {"{\"text\": \"caf\xE9\"}", "not UTF-8"},
       {std::string(1'000'000, '['), "nested"},

@@ -142,21 +142,20 @@ TEST_CASE("what we would compute wrongly is refused by name") {
   };
   const std::array<std::string, 3> cases[] = {
       {"/model/type", R"("Unigram")", "Unigram"},
-      {"/model/byte_fallback", "true", "byte_fallback"},
       {"/model/dropout", "0.1", "dropout"},
       {"/model/end_of_word_suffix", R"("</w>")", "end_of_word_suffix"},
       {"/model/merges/0", R"("zz zz")", "zz zz"},
       {"/model/vocab/a", "99999999999", "99999999999"},
       {"/model/vocab", "[]", "damaged"},
-      {"/normalizer", R"({"type": "Lowercase"})", "Lowercase"},
-      {"/pre_tokenizer", R"({"type": "Metaspace"})", "Metaspace"},
+      {"/normalizer", R"({"type": "Precompiled"})", "Precompiled"},
+      {"/pre_tokenizer", R"({"type": "UnicodeScripts"})", "UnicodeScripts"},
       {"/pre_tokenizer", "null", "ByteLevel"},
-      {"/pre_tokenizer", split("a", "MergedWithNext"), "MergedWithNext"},
+      {"/pre_tokenizer", split("a", "Doubled"), "Doubled"},
       {"/pre_tokenizer", split("\\\\h+", "Isolated"), "\\h"},
       {"/pre_tokenizer", split("a{1,3}+", "Isolated"), "}+"},
       {"/pre_tokenizer", split("a*", "Isolated"), "empty matches"},
       {"/post_processor", R"({"type": "RobertaProcessing"})", "RobertaProcessing"},
-      {"/added_tokens/0/single_word", "true", "single_word"}};
+      {"/decoder", R"({"type": "CTC"})", "CTC"}};
   for (const auto& [pointer, value, name] : cases) {
     CHECK_THROWS_WITH(patched(pointer, value), mentions(name) && mentions("tokenizer.json"));
   }

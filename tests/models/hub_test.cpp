@@ -10,7 +10,9 @@
 #include <thread>
 
 #include "lockstep/dist/job.hpp"
+#include "lockstep/models/pretrained.hpp"
 #include "models/hub/cache.hpp"
+#include "models/hub/client.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/paths.hpp"
 
@@ -72,15 +74,16 @@ struct Hub {
   Hub() { setenv("no_proxy", "*", 1); }
 
   std::string answer_as_hub(const std::string& request) {
-    if (busy_for-- > 0) return response(503);
+    if (busy_for-- > 0) return response(busy_status, busy_headers);
     if (request.find(" /org/gated/") != std::string::npos) return response(401);
     if (request.find(" /old/") != std::string::npos) {
       return response(307, "Location: /org/tiny/resolve/main/" + file_of(request) + "\r\n");
     }
     const std::string file = file_of(request);
-    if (request.find(" /org/tiny/") == std::string::npos || !files.contains(file))
-      return response(404);
+    if (request.find(" /org/tiny/") == std::string::npos) return response(404);
     const std::string commit = "X-Repo-Commit: c0ffee\r\n";
+    if (!files.contains(file))
+      return response(404, is_proxied ? "" : commit + "X-Error-Code: EntryNotFound\r\n");
     if (!file.ends_with(".safetensors")) {
       return response(200, commit + "ETag: W/\"" + etag_prefix + file + "\"\r\n", files[file]);
     }
@@ -122,6 +125,9 @@ struct Hub {
   std::atomic<int> busy_for = 0;
   std::atomic<size_t> cut_after = 1000;
   bool serves_ranges = true;
+  bool is_proxied = false;
+  int busy_status = 503;
+  std::string busy_headers;
   ScratchDir cache;
   Server storage{[this](const std::string& request) { return answer_as_storage(request); }};
   Server front{[this](const std::string& request) { return answer_as_hub(request); }};
@@ -184,10 +190,52 @@ TEST_CASE_METHOD(Hub, "a cache that another client filled serves offline, and wi
   check_holds_all(fetch());
   CHECK_THROWS_WITH(fetch("org/other"), mentions("HF_HUB_OFFLINE"));
   busy_for = 1000;
+  busy_status = GENERATE(503, 401, 403);
   CHECK(front.requests_with("") == 0);
   settings.offline = false;
   check_holds_all(fetch());
-  CHECK(front.requests_with("") == settings.attempts);
+  check_holds_all(fetch());
+  CHECK(front.requests_with("") == 1);
+}
+
+TEST_CASE_METHOD(Hub, "a 404 that is not the hub's own leaves no mark") {
+  is_proxied = true;
+  fetch();
+  fetch();
+  CHECK(!fs::exists(cache.path() / "models--org--tiny/.no_exist"));
+  CHECK(front.requests_with("chat_template.jinja") == 1);
+}
+
+TEST_CASE_METHOD(Hub, "all files of a tokenizer are fetched, at a revision with slashes too") {
+  for (const char* file :
+       {"vocab.json", "merges.txt", "tokenizer.model", "added_tokens.json", "tool_use.jinja"})
+    files[file] = file;
+  const fs::path folder = fetch("org/tiny@refs/pr/1");
+  CHECK(read_whole_file(folder / "additional_chat_templates/tool_use.jinja") == "tool_use.jinja");
+  files.erase("tool_use.jinja");
+  check_holds_all(folder);
+  CHECK(front.requests_with("/resolve/refs%2Fpr%2F1/config.json") > 0);
+  CHECK(read_whole_file(cache.path() / "models--org--tiny/refs/refs/pr/1") == "c0ffee");
+  CHECK(is_model_name("org/tiny@refs/pr/1"));
+}
+
+TEST_CASE("a spent rate limit asks for its time and one second more") {
+  const auto asked = [](int status, const std::string& limit) {
+    return hub::seconds_asked_for(
+        {.status = status, .headers = {{"ratelimit", limit}, {"retry-after", "3"}}});
+  };
+  CHECK(asked(429, R"("api"; r=0; t=55)") == 56);
+  CHECK(asked(429, R"("api";r=10;t=55)") == 3);
+  CHECK(asked(503, R"("api";r=0;t=55)") == 3);
+}
+
+TEST_CASE_METHOD(Hub, "a model that is refused is not downloaded") {
+  files["config.json"] = R"({"model_type": "llama", "is_causal": false})";
+  setenv("HF_ENDPOINT", front.url.c_str(), 1);
+  setenv("HF_HUB_CACHE", cache.path().c_str(), 1);
+  setenv("HF_HUB_OFFLINE", "0", 1);
+  CHECK_THROWS_WITH(load_pretrained("org/tiny"), mentions("is_causal"));
+  CHECK(front.requests_with("safetensors") == 0);
 }
 
 TEST_CASE_METHOD(Hub, "what cannot be had is refused with the remedy") {

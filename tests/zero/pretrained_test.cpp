@@ -169,8 +169,8 @@ TEST_CASE("LoRA follows PEFT in PyTorch, and its exports give the same logits") 
 TEST_CASE("what would be computed wrongly is refused by name") {
   const std::array<const char*, 4> edits[] = {
       {"llama", R"("llama",)", R"("mamba",)", "model_type is \"mamba\""},
-      {"llama", R"("llama3")", R"("yarn")", "rope_type is \"yarn\""},
-      {"llama", R"("silu")", R"("gelu")", "hidden_act is \"gelu\""},
+      {"llama", R"("llama3")", R"("spiral")", "rope_type is \"spiral\""},
+      {"llama", R"("silu")", R"("mish")", "hidden_act is \"mish\""},
       {"llama", "{", R"({"quantization_config": {},)", "quantization_config"},
       {"llama", "{", R"({"partial_rotary_factor": 0.5,)", "partial_rotary_factor is 0.5"},
       {"llama", R"(layers": 2)", R"(layers": 3)", "lacks the tensor model.layers.2."},
@@ -180,7 +180,7 @@ TEST_CASE("what would be computed wrongly is refused by name") {
       {"llama", R"(size": 24)", R"(size": 25)", "has the shape [24, 16]"},
       {"llama", R"(embeddings": false)", R"(embeddings": true)", "differ"},
       {"llama", "{", "", "no valid JSON"},
-      {"qwen2", R"(window": false)", R"(window": true)", "use_sliding_window is true"},
+      {"gpt2", "{", R"({"is_causal": false,)", "is_causal is false"},
       {"gpt2", R"(idx": false)", R"(idx": true)", "scale_attn_by_inverse_layer_idx"},
       {"gpt2", R"("gelu_new")", R"("relu")", "activation_function"}};
   for (const auto& [name, from, to, message] : edits) {
