@@ -66,7 +66,7 @@ constexpr Layer kLayers[] = {{"tiny qkv", 768, 128, 384},    {"tiny proj", 768, 
                              {"small qkv", 2048, 384, 1152}, {"small proj", 2048, 384, 384},
                              {"small up", 2048, 384, 1536},  {"small down", 2048, 1536, 384},
                              {"gpt2 qkv", 1024, 768, 2304},  {"gpt2 up", 1024, 768, 3072},
-                             {"gpt2 down", 1024, 3072, 768}, {"vocab head", 1024, 768, 50257},
+                             {"gpt2 down", 1024, 3072, 768},{"qwen3 q", 1024, 1024, 2048}, {"qwen3 up", 1024, 1024, 3072}, {"qwen3 head", 1024, 1024, 49152}, {"vocab head", 1024, 768, 50257},
                              {"odd", 1001, 333, 777},        {"one row", 1, 768, 3072}};
 
 /// The best GFLOP/s of at least two calls, over about `seconds`.

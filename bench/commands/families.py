@@ -24,14 +24,14 @@ MODELS: dict[str, dict[str, int]] = {
         "linear_num_value_heads": 16,
     },
 }
-WORKLOAD = ["model.context=1024", "batch.global=2", "batch.micro=2"]
+WORKLOAD = ["model.context=1024", "batch.global=1", "batch.micro=1"]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=["full"])
     add_workload_arguments(parser)
-    parser.set_defaults(steps=4)
+    parser.set_defaults(steps=3)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -40,10 +40,11 @@ def run(arguments: argparse.Namespace) -> None:
     build(arguments, "lockstep_command")
     python = peer_python(arguments, "transformers", "peft")
     rows = [["Model", *HEADING]]
-    for name in arguments.models:
-        with tempfile.TemporaryDirectory() as folder:
-            config = json.dumps(COMMON | MODELS[name] | {"model_type": name})
-            execute([python, ROOT / "bench/peer/random_model.py", config, TOKENIZER, folder])
-            settings = [f"model.from={folder}", *WORKLOAD]
+    with tempfile.TemporaryDirectory() as folder:
+        configs = [COMMON | MODELS[name] | {"model_type": name} for name in arguments.models]
+        script = ROOT / "bench/peer/random_model.py"
+        execute([python, script, json.dumps(configs), TOKENIZER, folder])
+        for name in arguments.models:
+            settings = [f"model.from={folder}/{name}", *WORKLOAD]
             rows += [[name, *compare(arguments, python, each, settings)] for each in arguments.methods]
     print_table(rows)

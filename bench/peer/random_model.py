@@ -1,4 +1,4 @@
-"""Saves a model with random weights and a published tokenizer, for both sides to fine-tune."""
+"""Saves models with random weights and a published tokenizer, for both sides to fine-tune."""
 
 import argparse
 import json
@@ -9,14 +9,16 @@ import transformers
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("config", help="config.json, as text")
+    parser.add_argument("configs", help="a JSON list of configs")
     parser.add_argument("tokenizer", help="a Hugging Face name")
-    parser.add_argument("folder")
+    parser.add_argument("folder", help="it gets a folder for each model_type")
     arguments = parser.parse_args()
     torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(**json.loads(arguments.config))
-    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(arguments.folder)
-    transformers.AutoTokenizer.from_pretrained(arguments.tokenizer).save_pretrained(arguments.folder)
+    for settings in json.loads(arguments.configs):
+        folder = f"{arguments.folder}/{settings['model_type']}"
+        config = transformers.AutoConfig.for_model(**settings)
+        transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+        transformers.AutoTokenizer.from_pretrained(arguments.tokenizer).save_pretrained(folder)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ namespace {
 
 constexpr const char* kRemedy =
     "Set data.chat_format (or --chat-format) to chatml, llama3, llama3.1, zephyr, olmo, or a Jinja "
-    "or JSON file as docs/data.md describes.";
+    "or JSON file as docs/chats.md describes.";
 constexpr const char* kLlamaDates =
     "Cutting Knowledge Date: December 2023\nToday Date: 26 Jul 2024\n\n";
 
@@ -73,7 +73,7 @@ ChatFormat read_format(const std::string& path) {
     } else if (key == "default_system") {
       format.default_system = field.text();
     } else {
-      field.reject("is no field of a chat format; docs/data.md lists them");
+      field.reject("is no field of a chat format; docs/chats.md lists them");
     }
   }
   if (format.answer_ending.empty()) root.reject("needs an answer_ending, such as \"{end}\"");

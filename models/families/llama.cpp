@@ -23,7 +23,7 @@ const RegisterFamily llama_family(decoder_family({
     .type = "llama",
     .architecture = "LlamaForCausalLM",
     .summary = "Llama 2 and 3, SmolLM2 and their kin",
-    .checked_on = "HuggingFaceTB/SmolLM2-135M",
+    .checked_on = "HuggingFaceTB/SmolLM2-135M-Instruct",
     .make = make_llama,
     .describe = describe_llama,
 }));
