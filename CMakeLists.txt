@@ -10,6 +10,7 @@ set(LOCKSTEP_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address
 include(cmake/options.cmake)
 include(cmake/folders.cmake)
 include(third_party/dependencies.cmake)
+include(third_party/arrow.cmake)
 include(third_party/cuda.cmake)
 
 # Kernels register themselves, so the folders are object libraries inside one shared library.

@@ -20,6 +20,13 @@ function(lockstep_install_module target component)
 endfunction()
 lockstep_install_module(lockstep_mpi core)
 lockstep_install_module(lockstep_cuda cuda)
+lockstep_install_module(lockstep_parquet parquet)
+if(LOCKSTEP_ARROW_LIBRARIES)  # in a folder of their own, apart from any other copy
+  set_target_properties(lockstep_parquet
+    PROPERTIES INSTALL_RPATH "$ORIGIN/lockstep" INSTALL_RPATH_USE_LINK_PATH OFF)
+  install(FILES ${LOCKSTEP_ARROW_LIBRARIES} ${LOCKSTEP_ARROW_LICENSES}
+          DESTINATION ${CMAKE_INSTALL_LIBDIR}/lockstep COMPONENT parquet)
+endif()
 
 install(DIRECTORY include/ ${PROJECT_BINARY_DIR}/include/ TYPE INCLUDE)
 install(DIRECTORY docs configs examples TYPE DOC)
@@ -48,4 +55,6 @@ if(TARGET lockstep_mpi)
 endif()
 set(CPACK_DEBIAN_CUDA_PACKAGE_DEPENDS "lockstep (= ${PROJECT_VERSION})")
 set(CPACK_DEBIAN_CUDA_DESCRIPTION "The CUDA back end. It needs the CUDA Toolkit, cuDNN and NCCL.")
+set(CPACK_DEBIAN_PARQUET_PACKAGE_DEPENDS "lockstep (= ${PROJECT_VERSION})")
+set(CPACK_DEBIAN_PARQUET_DESCRIPTION "The module that reads Parquet files, with Apache Arrow.")
 include(CPack)

@@ -99,6 +99,15 @@ std::vector<double> ConfigFile::numbers(const std::string& key) const {
   return list.get<std::vector<double>>();
 }
 
+std::vector<int64_t> ConfigFile::integers(const std::string& key) const {
+  if (!has(key)) return {};
+  const nlohmann::json& value = json_->object.at(key);
+  if (!std::ranges::all_of(value, &nlohmann::json::is_number_integer) || value.is_object()) {
+    reject(key, "must be an integer, or a list of them.");
+  }
+  return {value.begin(), value.end()};
+}
+
 ConfigFile ConfigFile::section(const std::string& key) const {
   ConfigFile inner(source_ + ": " + key);
   if (!has(key)) return inner;

@@ -14,8 +14,8 @@ namespace lockstep {
 /// no default, or is of another type, throws InputError with the file and the key.
 class ConfigFile {
  public:
-  using Value =
-      std::variant<std::nullptr_t, bool, int64_t, double, std::string, std::vector<std::string>>;
+  using Value = std::variant<std::nullptr_t, bool, int64_t, double, std::string,
+                             std::vector<std::string>, std::vector<int64_t>>;
 
   /// Empty. `source` names it in errors.
   explicit ConfigFile(std::string source);
@@ -34,6 +34,8 @@ class ConfigFile {
   /// These are empty if the key is missing.
   std::vector<std::string> texts(const std::string& key) const;
   std::vector<double> numbers(const std::string& key) const;
+  /// Of one integer, or a list of them.
+  std::vector<int64_t> integers(const std::string& key) const;
   ConfigFile section(const std::string& key) const;
 
   /// Refuses an option that would be computed wrongly: a key that has none of these values.

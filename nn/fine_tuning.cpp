@@ -96,24 +96,35 @@ void apply_lora(ModuleBase& model, const LoraOptions& options) {
       fail("apply_lora: '{}' has an adapter already; merge_lora() it first", name);
   }
   const auto targets = matching(all, options.targets, matches_end, "Linear");
+  const auto whole = matching(model.named_parameters(), options.train, matches_part, "parameter");
   model.requires_grad_(false);
+  for (const NamedTensor& named : whole) named.tensor.requires_grad_();
   for (const auto& [name, layer] : targets) {
-    Linear& down = add_factor(*layer, kDownName, layer->weight.size(1), options.rank);
-    Linear& up = add_factor(*layer, kUpName, options.rank, layer->weight.size(0));
-    initialize(up.weight, Init::constant(0));
-    layer->adapter = std::make_shared<LoraAdapter>(LoraAdapter{down, up, options});
+    if (!layer->weight.requires_grad()) add_adapter(*layer, options);
   }
 }
 
-// On the host and by ranges, so that a merged model still loads shard by shard.
+void add_adapter(Linear& layer, const LoraOptions& options) {
+  Linear& down = add_factor(layer, kDownName, layer.weight.size(1), options.rank);
+  Linear& up = add_factor(layer, kUpName, options.rank, layer.weight.size(0));
+  initialize(up.weight, Init::constant(0));
+  layer.adapter = std::make_shared<LoraAdapter>(LoraAdapter{down, up, options});
+}
+
 Init merged_weight(const Linear& layer) {
   Init base = present_values(layer.weight);
   if (!layer.adapter) return base;
   const LoraAdapter& adapter = *layer.adapter;
-  return Init([base, down = adapter.down.weight.to_vector<float>(),
-               up = adapter.up.weight.to_vector<float>(), inputs = layer.weight.size(1),
-               rank = adapter.options.rank, scale = static_cast<float>(adapter.scale())](
-                  float* values, int64_t first, int64_t count, uint64_t key) {
+  return with_low_rank_change(std::move(base), adapter.down.weight.to_vector<float>(),
+                              adapter.up.weight.to_vector<float>(), adapter.options.rank,
+                              layer.weight.size(1), static_cast<float>(adapter.scale()));
+}
+
+// On the host and by ranges, so that a merged model still loads shard by shard.
+Init with_low_rank_change(Init base, std::vector<float> down, std::vector<float> up, int64_t rank,
+                          int64_t columns, float scale) {
+  return Init([base = std::move(base), down = std::move(down), up = std::move(up), inputs = columns,
+               rank, scale](float* values, int64_t first, int64_t count, uint64_t key) {
     base.fill()(values, first, count, key);
     std::vector<float> change(inputs);
     for (int64_t row = first / std::max<int64_t>(inputs, 1);

@@ -21,12 +21,13 @@ SOURCE_SUFFIXES = {".cpp", ".hpp", ".cu", ".cuh"}
 FOLDER_CALL = re.compile(r"lockstep_folder\((\w+)([^)]*)\)")
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)[>"]')
 STANDARD_HEADER = re.compile(r"[a-z_]+")
+# The command trains through the API that users have. It may see the insides of data and models.
 PUBLIC_API_ONLY = {"apps"}
+OPEN_FOLDERS = {"data", "models"}
 OPEN_TO_ALL = {
     "runtime/fail.hpp",
     "runtime/io/file.hpp",
     "runtime/io/json.hpp",
-    "data/text/utf8.hpp",
 }
 
 
@@ -92,7 +93,8 @@ def broken_rule(name: str, source: Path, header: str, folders: dict[str, Folder]
         return None
     if owner not in all_uses(name, folders):
         return f"{name} does not use {owner}"
-    if name in PUBLIC_API_ONLY and not is_public and header not in OPEN_TO_ALL:
+    is_open = is_public or owner in OPEN_FOLDERS or header in OPEN_TO_ALL
+    if name in PUBLIC_API_ONLY and not is_open:
         return f"{name} uses only the public API of {owner}"
     return None
 

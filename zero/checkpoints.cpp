@@ -32,6 +32,7 @@ struct Checkpoints::State {
   std::map<std::string, zero::EngineParts> engines;
   std::vector<std::string> damaged_paths;  // the next save sets them aside
   std::unique_ptr<zero::Save> pending;
+  int64_t kept_step = -1;
 
   void require_fit(const zero::TensorReader& reader) const {
     const zero::Manifest& manifest = reader.manifest();
@@ -100,7 +101,7 @@ void Checkpoints::save(int64_t step, const UserState& user) {
   if (step < 0) fail<InputError>("cannot save step {}; count steps from 0", step);
   wait();
   const CheckpointOptions& options = state_->options;
-  const zero::Commit commit{state_->folder, step, world_size(), options.keep};
+  const zero::Commit commit{state_->folder, step, world_size(), options.keep, state_->kept_step};
   zero::Manifest manifest{step, Context::current().random, options.recipe};
   std::vector<zero::Source> sources;
   zero::together(purpose, [&] {
@@ -115,6 +116,8 @@ void Checkpoints::save(int64_t step, const UserState& user) {
   state_->damaged_paths.clear();
   state_->pending = std::make_unique<zero::Save>(commit, std::move(manifest), sources);
 }
+
+void Checkpoints::keep_step(int64_t step) { state_->kept_step = step; }
 
 void Checkpoints::wait() {
   if (!state_->pending) return;

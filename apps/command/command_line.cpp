@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "apps/command/command.hpp"
+#include "apps/config/foreign_keys.hpp"
 #include "apps/config/key_table.hpp"
 #include "apps/config/words.hpp"
 #include "lockstep/apps/command.hpp"
@@ -84,7 +85,8 @@ std::string advice_on(const Command& command, const std::string& word) {
       takes_keys && (apps::find_key(key) != nullptr || apps::key_standing_for(key) != nullptr)) {
     return fmt::format(" A config key takes no dashes: write {}=VALUE.", key);
   }
-  return apps::did_you_mean(name, options) + " See --help.";
+  const std::string foreign = takes_keys ? apps::advice_on_foreign_key(name.substr(2), true) : "";
+  return (foreign.empty() ? apps::did_you_mean(name, options) : foreign) + " See --help.";
 }
 
 int run(const Program& program, int argc, char** argv) {

@@ -67,7 +67,7 @@ const RegisterCommand compare_command({
     "compare",
     "Say whether, where and why runs differ",
     {{"RUNS", Use::repeated,
-      "Two or more run folders, or other trainers' logs: CSV, JSON Lines or trainer_state.json"},
+      "Two or more run folders or other trainers' logs, or a folder of runs"},
      {"--tolerance", Use::optional, "The largest gap between losses that counts as agreement",
       ValueType::number(0)},
      {"--column", Use::optional, "The loss's column in other trainers' logs"},

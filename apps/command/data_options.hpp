@@ -6,8 +6,10 @@
 
 namespace lockstep::command {
 
-/// `options`, and then those that say how data is read.
+/// `options`, and then those that say how data is read, and --step.
 std::vector<Option> with_data_options(std::vector<Option> options);
+
+Option step_option();
 
 /// Where MODEL is a run, its config gives the defaults.
 CorpusOptions corpus_options(const Arguments& arguments);

@@ -3,6 +3,8 @@
 
 #include "apps/command/data_options.hpp"
 #include "apps/settings/settings.hpp"
+#include "apps/text/encoding_setup.hpp"
+#include "data/samples/samples.hpp"
 #include "lockstep/apps/language_modeling.hpp"
 #include "lockstep/autograd/grad.hpp"
 #include "lockstep/data/dataset.hpp"
@@ -18,12 +20,14 @@ constexpr int64_t kBatchTokens = 2048;
 struct Sum {
   double loss = 0;
   double targets = 0;
+  double hits = 0;
 };
 
-std::shared_ptr<TokenDataset> samples_of(Corpus corpus, int64_t context) {
-  if (corpus.rows.empty()) return evaluation_windows(corpus.sequence, context);
+std::shared_ptr<TokenDataset> samples_of(const EncodedCorpus& corpus, int64_t context,
+                                         const TokenCache& cache) {
+  if (corpus.rows.size() == 0) return evaluation_windows(corpus.sequence, context);
   const PackedDocuments packed =
-      pack_documents(std::move(corpus.rows), {.context = context, .shuffle = false});
+      pack(corpus.rows, {.context = context, .shuffle = false}, cache).report;
   if (rank() == 0 && packed.truncated + packed.split + packed.left_out > 0) {
     fmt::print(stderr, "note: at a context of {}, {}\n", context, packed.describe_cuts());
   }
@@ -39,14 +43,15 @@ Sum measure(LanguageModel& model, const TokenDataset& data, int64_t batch_size) 
     Sum own;
     if (const int64_t first = round + batch_size * rank(); first < data.size()) {
       const TokenBatch batch = data.load(first, std::min(batch_size, data.size() - first));
-      const Tensor loss = model(batch.inputs, batch.targets, batch.document_starts);
-      own = {loss.item<double>() * batch.weight, batch.weight};
+      const auto [loss, accuracy] = model.score(batch.inputs, batch.targets, batch.document_starts);
+      own = {loss.item<double>() * batch.weight, batch.weight,
+             std::round(accuracy.item<double>() * batch.weight)};
     }
     const std::string bytes(reinterpret_cast<const char*>(&own), sizeof own);
     for (const std::string& each : all_gather("sum the losses", bytes)) {
       Sum part;
       std::memcpy(&part, each.data(), sizeof part);
-      total = {total.loss + part.loss, total.targets + part.targets};
+      total = {total.loss + part.loss, total.targets + part.targets, total.hits + part.hits};
     }
   }
   return total;
@@ -59,17 +64,20 @@ std::string json_number(double value) {
 
 void report(const Sum& sum, bool as_json) {
   const double loss = sum.loss / sum.targets;
-  print_result(as_json ? fmt::format("{{\"loss\": {}, \"perplexity\": {}, \"tokens\": {:.0f}}}\n",
-                                     json_number(loss), json_number(std::exp(loss)), sum.targets)
-                       : fmt::format("loss {:.6f}, perplexity {:.4f}, over {:.0f} tokens\n", loss,
-                                     std::exp(loss), sum.targets));
+  print_result(
+      as_json
+          ? fmt::format(
+                "{{\"loss\": {}, \"perplexity\": {}, \"tokens\": {:.0f}, \"accuracy\": {}}}\n",
+                json_number(loss), json_number(std::exp(loss)), sum.targets, sum.hits / sum.targets)
+          : fmt::format("loss {:.6f}, perplexity {:.4f}, over {:.0f} tokens; accuracy {:.2f}%\n",
+                        loss, std::exp(loss), sum.targets, 100 * sum.hits / sum.targets));
 }
 
 int evaluate(const Arguments& arguments) {
   Config config;
   config.set("device", arguments.text("--device"));
   set_default_device(apps::read_layout(config).device);
-  const TextModel loaded = load_text_model(arguments.text("MODEL"));
+  const TextModel loaded = load_text_model(arguments.text("MODEL"), arguments.text("--step"));
   LanguageModel& model = *loaded.model;
   const int64_t context =
       arguments.has("--context") ? arguments.integer("--context") : loaded.context;
@@ -80,11 +88,13 @@ int evaluate(const Arguments& arguments) {
   CorpusOptions options = corpus_options(arguments);
   options.vocab_size = model.vocab();
   const std::string file = arguments.text("--data");
-  Corpus corpus = read_corpus({file}, *loaded.tokenizer, options);
+  const Encoding encoding = apps::make_encoding(options);
+  const EncodedCorpus corpus =
+      encode_files(select_files({file}, options.version), *loaded.tokenizer, encoding);
   if (rank() == 0) fmt::print(stderr, "{}", corpus.warnings);
   std::shared_ptr<TokenDataset> data;
   try {
-    data = samples_of(std::move(corpus), context);
+    data = samples_of(corpus, context, encoding.cache);
   } catch (const InputError& error) {
     fail<InputError>("{}: {}", file, error.what());
   }
@@ -103,7 +113,7 @@ const RegisterCommand eval_command({
     "eval",
     "Measure a model's mean loss and perplexity over a whole file",
     with_data_options({{"MODEL", Use::required, "A run folder, or a Hugging Face folder or name"},
-                       {"--data", Use::required, "Text, JSON Lines or tokens; a file or a folder"},
+                       {"--data", Use::required, "Text, rows or tokens; a file or a folder"},
                        {"--context", Use::optional,
                         "Tokens in a window (default: the run's or the model's)",
                         ValueType::integer(1)},

@@ -1,4 +1,4 @@
-#include "apps/command/command.hpp"
+#include "apps/command/config_options.hpp"
 #include "lockstep/apps/planning.hpp"
 
 namespace lockstep::command {
@@ -9,21 +9,20 @@ using Use = Option::Use;
 constexpr int64_t kMaxPlannedRanks = 1 << 14;
 
 int handle_plan(const Arguments& arguments) {
-  const Config config(arguments.text("CONFIG"), arguments.values.at("OVERRIDES"));
+  const GivenConfig given = read_given_config(arguments);
+  std::fputs(given.note.c_str(), stderr);
   const PlanOptions options{static_cast<int>(arguments.integer("--ranks")),
                             arguments.has("--json")};
-  print_result(plan_report(config, arguments.make_task, options));
+  print_result(plan_report(given.config, arguments.make_task, options));
   return 0;
 }
 
 const RegisterCommand plan_command({
     "plan",
     "Predict a run's memory without allocating it",
-    {{"CONFIG", Use::required, "A YAML file"},
-     {"OVERRIDES", Use::repeated, "KEY=VALUE pairs that win over the file, such as zero.stage=3"},
-     {"--ranks", Use::optional, "The ranks of the job", ValueType::integer(1, kMaxPlannedRanks),
-      "1"},
-     {"--json", Use::flag, "Print JSON"}},
+    with_config_options({{"--ranks", Use::optional, "The ranks of the job",
+                          ValueType::integer(1, kMaxPlannedRanks), "1"},
+                         {"--json", Use::flag, "Print JSON"}}),
     handle_plan,
     Serves::any_task,
 });

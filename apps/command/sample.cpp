@@ -1,9 +1,11 @@
 #include "apps/command/command.hpp"
 #include "apps/command/data_options.hpp"
+#include "apps/text/saved_model.hpp"
 #include "data/chat/chat_writer.hpp"
 #include "data/tokenizers/bpe.hpp"
 #include "lockstep/apps/language_modeling.hpp"
 #include "lockstep/models/generate.hpp"
+#include "models/formats/token_tables.hpp"
 
 namespace lockstep::command {
 namespace {
@@ -43,37 +45,33 @@ std::vector<Token> start_of_line(const Tokenizer& tokenizer) {
   }
 }
 
-struct Prompt {
-  std::vector<Token> tokens;
-  std::vector<Token> end_tokens;  // besides the tokenizer's own
-};
-
-Prompt text_prompt(const Tokenizer& tokenizer, const std::string& text, bool has_special_tokens) {
+std::vector<Token> text_prompt(const Tokenizer& tokenizer, const std::string& text,
+                               bool has_special_tokens) {
   std::vector<Token> tokens = tokenizer.encode_parts({{text, has_special_tokens}});
   const std::optional<Token> start = tokenizer.start_token();
   if (start && (tokens.empty() || tokens[0] != start)) tokens.insert(tokens.begin(), *start);
-  return {tokens.empty() ? start_of_line(tokenizer) : tokens};
+  return tokens.empty() ? start_of_line(tokenizer) : tokens;
 }
 
-Prompt chat_prompt(const Tokenizer& tokenizer, const std::string& text,
-                   const CorpusOptions& options) {
+std::vector<Token> chat_prompt(const Tokenizer& tokenizer, const std::string& text,
+                               const CorpusOptions& options) {
   if (text.empty()) throw InputError("--chat needs --prompt, the message to answer.");
-  const std::unique_ptr<ChatWriter> writer = make_chat_writer(tokenizer, options);
-  Prompt prompt{writer->prompt(question(text))};
-  if (const auto end = answer_end_token(*writer, tokenizer)) prompt.end_tokens.push_back(*end);
-  return prompt;
+  return make_chat_writer(tokenizer, options)->prompt(question(text));
 }
 
 int handle_sample(const Arguments& arguments) {
-  const auto [model, tokenizer, context] = load_text_model(arguments.text("MODEL"));
+  const auto [model, tokenizer, context] =
+      load_text_model(arguments.text("MODEL"), arguments.text("--step"));
   const std::string text = arguments.text("--prompt");
   const CorpusOptions reading = corpus_options(arguments);
   const bool is_chat = arguments.has("--chat");
-  const Prompt prompt = is_chat ? chat_prompt(*tokenizer, text, reading)
-                                : text_prompt(*tokenizer, text, reading.special_tokens);
+  const std::vector<Token> prompt = is_chat ? chat_prompt(*tokenizer, text, reading)
+                                            : text_prompt(*tokenizer, text, reading.special_tokens);
+  std::vector<Token> end_tokens = stop_tokens_of(*model);
+  for (const Token token : apps::end_tokens_of(*tokenizer, reading)) end_tokens.push_back(token);
   if (!is_chat) print_result(text);
   TokenPrinter printer(*tokenizer, !is_chat && !text.empty());
-  generate(*model, prompt.tokens,
+  generate(*model, prompt,
            {.max_new_tokens = arguments.integer("--tokens"),
             .temperature = arguments.number("--temperature"),
             .top_k = arguments.integer("--top-k"),
@@ -81,7 +79,7 @@ int handle_sample(const Arguments& arguments) {
             .vocab_size = tokenizer->vocab_size(),
             .end_token = tokenizer->end_token(),
             .on_token = [&](Token token) { printer.add(token); },
-            .more_end_tokens = prompt.end_tokens});
+            .more_end_tokens = end_tokens});
   printer.flush();
   print_result("\n");
   return 0;

@@ -1,7 +1,10 @@
 #include <algorithm>
 #include <filesystem>
+#include <utility>
 
 #include "apps/command/data_options.hpp"
+#include "apps/text/encoding_setup.hpp"
+#include "data/corpus/cached_text.hpp"
 #include "data/tokenizers/bpe.hpp"
 #include "lockstep/models/hub.hpp"
 #include "lockstep/models/tokenizer_folder.hpp"
@@ -17,19 +20,22 @@ std::shared_ptr<Tokenizer> tokenizer_of(const std::string& model) {
   return load_tokenizer(find_model(model, ModelFiles::without_weights));
 }
 
-TokenSequence joined(const Corpus& corpus, const std::string& file) {
-  std::vector<Token> tokens;
-  for (const Document& row : corpus.rows) {
-    if (row.tokens.size() > 2 &&
-        std::count(row.is_target.begin(), row.is_target.end(), false) > 1) {
+/// The rows of plain text, one after the other.
+TokenSequence joined(const EncodedCorpus& corpus, const TokenCache& cache,
+                     const std::string& file) {
+  if (corpus.rows.size() == 0) return corpus.sequence;
+  const std::shared_ptr<ByteStore> tokens = cache.scratch();
+  corpus.rows.for_each([&](int64_t, std::span<const MarkedToken> row) {
+    if (row.size() > 2 && std::ranges::count(row, false, &MarkedToken::is_target) > 1) {
       fail<InputError>(
           "{} has prompts or chats, and a token file cannot say which tokens are targets. Train "
           "on that file itself.",
           file);
     }
-    tokens.insert(tokens.end(), row.tokens.begin(), row.tokens.end());
-  }
-  return corpus.rows.empty() ? corpus.sequence : TokenSequence(std::move(tokens));
+    for (const MarkedToken each : row) tokens->push(each.token());
+  });
+  tokens->finish();
+  return {std::make_shared<CachedText>(tokens, cache, ""), tokens->count<Token>()};
 }
 
 void write(const TokenSequence& tokens, const Tokenizer& tokenizer, const Arguments& arguments) {
@@ -57,18 +63,19 @@ std::string json_list(const Items& items) {
   return text + "]";
 }
 
-void print_json(const Corpus& corpus) {
-  if (corpus.rows.empty()) {
+void print_json(const EncodedCorpus& corpus) {
+  if (corpus.rows.size() == 0) {
     const std::vector<Token> ids = corpus.sequence.read(0, corpus.sequence.size());
     print_result("{\"ids\": " + json_list(ids) + "}\n");
     return;
   }
-  std::string text = "{\"rows\": [";
-  for (const Document& row : corpus.rows) {
-    text += fmt::format("{}\n{{\"ids\": {}, \"targets\": {}}}", text.back() == '[' ? "" : ",",
-                        json_list(row.tokens), json_list(row.is_target));
-  }
-  print_result(text + "\n]}\n");
+  const char* lead = "{\"rows\": [";
+  corpus.rows.for_each([&](int64_t, std::span<const MarkedToken> marked) {
+    const Document row = unmarked(marked);
+    print_result(fmt::format("{}\n{{\"ids\": {}, \"targets\": {}}}", std::exchange(lead, ","),
+                             json_list(row.tokens), json_list(row.is_target)));
+  });
+  print_result("\n]}\n");
 }
 
 std::string shown(const Tokenizer& tokenizer, Token token) {
@@ -96,7 +103,7 @@ void print_tokens(const Tokenizer& tokenizer, const Document& document) {
   print_result(text);
 }
 
-void print_table(const Corpus& corpus, const Tokenizer& tokenizer) {
+void print_table(const EncodedCorpus& corpus, const Tokenizer& tokenizer) {
   constexpr int64_t kBlock = 1 << 16;
   for (int64_t begin = 0; begin < corpus.sequence.size(); begin += kBlock) {
     Document block;
@@ -105,20 +112,23 @@ void print_table(const Corpus& corpus, const Tokenizer& tokenizer) {
     block.is_target[0] = begin > 0;
     print_tokens(tokenizer, block);
   }
-  for (size_t row = 0; row < corpus.rows.size(); ++row) {
-    print_result(fmt::format("row {}\n", row + 1));
-    print_tokens(tokenizer, corpus.rows[row]);
-  }
+  int64_t number = 0;
+  corpus.rows.for_each([&](int64_t, std::span<const MarkedToken> row) {
+    print_result(fmt::format("row {}\n", ++number));
+    print_tokens(tokenizer, unmarked(row));
+  });
 }
 
 int handle_tokenize(const Arguments& arguments) {
   if (arguments.has("--out")) check_destination(arguments.text("--out"));
   const auto tokenizer = tokenizer_of(arguments.text("MODEL"));
   const std::string file = arguments.text("FILE");
-  const Corpus corpus = read_corpus({file}, *tokenizer, corpus_options(arguments));
+  const Encoding encoding = apps::make_encoding(corpus_options(arguments), "none");
+  const EncodedCorpus corpus =
+      encode_files(select_files({file}, encoding.corpus.version), *tokenizer, encoding);
   fmt::print(stderr, "{}", corpus.warnings);
   if (arguments.has("--out")) {
-    write(joined(corpus, file), *tokenizer, arguments);
+    write(joined(corpus, encoding.cache, file), *tokenizer, arguments);
   } else if (arguments.has("--json")) {
     print_json(corpus);
   } else {
@@ -132,7 +142,7 @@ const RegisterCommand tokenize_command({
     "Write a token file, or show the tokens and which are targets",
     with_data_options({{"MODEL", Use::required,
                         "A run folder, a Hugging Face folder or name, or bytes"},
-                       {"FILE", Use::required, "Text, JSON Lines or tokens; a file or a folder"},
+                       {"FILE", Use::required, "Text, rows or tokens; a file or a folder"},
                        {"--out", Use::optional, "The token file to write, NAME.bin"},
                        {"--json", Use::flag, "Print JSON"}}),
     handle_tokenize,

@@ -1,7 +1,7 @@
 #include <csignal>
 #include <filesystem>
 
-#include "apps/command/command.hpp"
+#include "apps/command/config_options.hpp"
 #include "apps/train/run_folder.hpp"
 #include "runtime/fail.hpp"
 
@@ -13,8 +13,10 @@ using Use = Option::Use;
 std::string describe(const TrainSummary& summary) {
   const auto& validation = summary.validation_loss;
   // A resumed run that had ended takes no step.
-  const std::string speed =
+  std::string speed =
       summary.tokens_per_s > 0 ? fmt::format(", {:.0f} tokens/s", summary.tokens_per_s) : "";
+  if (summary.tokens_read_per_s > summary.tokens_per_s * 1.001)
+    speed += fmt::format(" of {:.0f} read", summary.tokens_read_per_s);
   return fmt::format("{}: step {}, loss {:.4f}{}{}, weights hash {}\n", summary.folder,
                      summary.steps, summary.final_loss,
                      validation ? fmt::format(", validation loss {:.4f}", *validation) : "", speed,
@@ -22,7 +24,8 @@ std::string describe(const TrainSummary& summary) {
 }
 
 int handle_train(const Arguments& arguments) {
-  if (const std::string folder = arguments.text("CONFIG"); apps::holds_run(folder)) {
+  if (const std::string folder = arguments.text("CONFIG");
+      !folder.empty() && apps::holds_run(folder)) {
     fail<InputError>(
         "{0} is a run folder, not a config. To continue it, give {1} --out {0} --resume.", folder,
         (std::filesystem::path(folder) / "config.yaml").string());
@@ -30,19 +33,29 @@ int handle_train(const Arguments& arguments) {
   if (arguments.has("--out") && arguments.text("--out").empty()) {
     fail<InputError>("--out is empty. Name a folder, or leave the option out.");
   }
-  const Config config(arguments.text("CONFIG"), arguments.values.at("OVERRIDES"));
+  const GivenConfig given =
+      read_given_config(arguments, arguments.has("--resume") ? arguments.text("--out") : "");
+  const Config& config = given.config;
   const TrainOptions options{.out = arguments.text("--out"),
-                             .name = std::filesystem::path(arguments.text("CONFIG")).stem(),
+                             .name = given.name,
                              .resume = arguments.has("--resume"),
                              .accept_changes = arguments.has("--accept-changes"),
                              .stop_after = arguments.integer("--stop-after"),
                              .profile = arguments.has("--profile")};
   const JobOptions job = job_options(config, static_cast<int>(arguments.integer("--ranks")));
   return run_job(arguments.argc, arguments.argv, job, [&] {
+    if (rank() == 0) fmt::print(stderr, "{}", given.note);
     catch_stop_signals();
     std::signal(SIGXFSZ, SIG_IGN);  // a limit on file sizes is then an error like a full disk
     const TrainSummary summary = run_training(config, arguments.make_task, options);
-    if (rank() == 0) print_result(describe(summary));
+    if (rank() != 0) return 0;
+    if (summary.best_step > 0 && summary.best_step < summary.steps &&
+        config.boolean("checkpoint.best")) {
+      fmt::print(stderr,
+                 "note: step {} has the lowest validation loss, {:.4f}; --step best takes it\n",
+                 summary.best_step, summary.best_validation_loss);
+    }
+    print_result(describe(summary));
     return 0;
   });
 }
@@ -50,15 +63,14 @@ int handle_train(const Arguments& arguments) {
 const RegisterCommand train_command({
     "train",
     "Train a model as a config says",
-    {{"CONFIG", Use::required, "A YAML file"},
-     {"OVERRIDES", Use::repeated, "KEY=VALUE pairs that win over the file, such as zero.stage=3"},
-     {"--ranks", Use::optional, "Start so many ranks on this host",
-      ValueType::integer(1, kMaxRanks)},
-     {"--out", Use::optional, "The run folder (default: a new one under runs/)"},
-     {"--resume", Use::flag, "Continue the run in --out"},
-     {"--accept-changes", Use::flag, "Resume although the recipe or the data has changed"},
-     {"--profile", Use::flag, "Show where a step's time goes, and write trace.json"},
-     {"--stop-after", Use::optional, "Stop once this step is done", ValueType::integer(1)}},
+    with_config_options(
+        {{"--ranks", Use::optional, "Start so many ranks on this host",
+          ValueType::integer(1, kMaxRanks)},
+         {"--out", Use::optional, "The run folder (default: a new one under runs/)"},
+         {"--resume", Use::flag, "Continue the run in --out"},
+         {"--accept-changes", Use::flag, "Resume although the recipe or the data has changed"},
+         {"--profile", Use::flag, "Show where a step's time goes, and write trace.json"},
+         {"--stop-after", Use::optional, "Stop once this step is done", ValueType::integer(1)}}),
     handle_train,
     Serves::any_task,
 });

@@ -19,7 +19,8 @@ Fit fit_of(const SettingChange& change, const Difference& difference) {
   if (change.kind == Kind::layout) return Fit::impossible;
   if (change.kind == Kind::build || change.kind == Kind::hardware) return Fit::environment;
   // These act through the rate alone, which was still equal unless it is the difference.
-  if (key == "steps" || key == "optimizer.lr") return is_rate ? Fit::good : Fit::impossible;
+  if (key == "steps" || key == "epochs" || key == "optimizer.lr")
+    return is_rate ? Fit::good : Fit::impossible;
   const bool shapes_update = key.starts_with("schedule.") || key.starts_with("optimizer.");
   if (shapes_update && precedes_updates) return Fit::impossible;
   if (key.starts_with("schedule.")) return is_rate ? Fit::good : Fit::doubtful;

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "apps/compare/study.hpp"
+#include "apps/train/run_folder.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep {
@@ -13,8 +15,27 @@ namespace fs = std::filesystem;
 Curve read_curve(const std::string& path, const std::string& loss_column) {
   std::error_code error;
   if (!fs::is_directory(path, error)) return read_log(path, loss_column);
-  const fs::path state = fs::path(path) / "trainer_state.json";
-  return fs::exists(state, error) ? read_log(state, loss_column) : read_run(path);
+  for (const char* name :
+       {"trainer_state.json", "trainer_log.jsonl", "metrics.csv", "main.log", "log.txt"}) {
+    const fs::path log = fs::path(path) / name;
+    if (!holds_run(path) && fs::exists(log, error)) return read_log(log, loss_column);
+  }
+  return read_run(path);
+}
+
+/// A folder that holds run folders stands for those.
+std::vector<std::string> with_sweeps_opened(const std::vector<std::string>& paths) {
+  std::vector<std::string> all;
+  for (const std::string& path : paths) {
+    std::set<std::string> inner;
+    std::error_code is_no_folder;
+    for (const fs::directory_entry& entry : fs::directory_iterator(path, is_no_folder)) {
+      if (holds_run(entry.path())) inner.insert(entry.path());
+    }
+    if (inner.empty() || holds_run(path)) inner = {path};
+    all.insert(all.end(), inner.begin(), inner.end());
+  }
+  return all;
 }
 
 bool are_twins(const Curve& first, const Curve& second) {
@@ -45,7 +66,8 @@ Verdict verdict_on(const Study& study, size_t run) {
 }  // namespace
 }  // namespace apps
 
-Comparison::Comparison(const std::vector<std::string>& runs, const CompareOptions& options) {
+Comparison::Comparison(const std::vector<std::string>& paths, const CompareOptions& options) {
+  const std::vector<std::string> runs = apps::with_sweeps_opened(paths);
   if (runs.size() < 2) {
     fail<InputError>("compare needs two runs or more, but got {}. Name run folders or logs.",
                      runs.size());
@@ -60,6 +82,14 @@ Comparison::Comparison(const std::vector<std::string>& runs, const CompareOption
   for (size_t run = 1; run < runs.size(); ++run) {
     study->verdicts.push_back(apps::verdict_on(*study, run));
   }
+  for (const Verdict& verdict : study->verdicts) {
+    apps::Curve* own = &study->curves[verdict.reference];
+    apps::Curve* log = &study->curves[verdict.run];
+    if (!verdict.first_difference || own->is_own == log->is_own) continue;
+    if (log->is_own) std::swap(own, log);
+    for (std::string& note : apps::notes_on_alignment(*own, *log))
+      log->notes.push_back(std::move(note));
+  }
   study_ = std::move(study);
 }
 
@@ -73,7 +103,7 @@ const std::vector<Verdict>& Comparison::verdicts() const { return study_->verdic
 std::string Comparison::report() const {
   std::string text;
   for (const Verdict& verdict : verdicts()) text += apps::describe(*study_, verdict);
-  return text;
+  return text + apps::ranking(*study_);
 }
 
 std::string Comparison::notes() const {

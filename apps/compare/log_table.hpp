@@ -32,8 +32,9 @@ struct LogTable {
   std::vector<int64_t> places;  // of each row: its line, or its number in a list
   bool places_are_lines = true;
   bool may_have_decimal_commas = false;
-  /// Hugging Face's Trainer logs the mean loss since its previous entry.
+  /// Hugging Face's Trainer, and so LLaMA-Factory, logs the mean loss since its previous entry.
   bool losses_are_means = false;
+  bool counts_from_zero = false;  // whatever its first step
   std::vector<std::string> notes;
 
   /// Puts a cell in the last row.
@@ -44,6 +45,10 @@ struct LogTable {
 void parse_csv(std::string_view text, LogTable& table);
 /// JSON Lines, a list of objects, an object of lists, TensorBoard's list, or a trainer_state.json.
 void parse_json_log(std::string_view text, LogTable& table);
+
+/// The lines that llm.c, nanoGPT and build-nanogpt write or print. False, with nothing changed, if
+/// the text has none.
+bool parse_printed_log(std::string_view text, LogTable& table);
 
 /// Without the spaces around it, no-break spaces too.
 std::string_view trim(std::string_view text);

@@ -177,6 +177,14 @@ void read_points(const LogTable& table, Curve& curve) {
   if (!steps) curve.notes.emplace_back("no column is named step, so its rows are steps 1, 2, ...");
 }
 
+/// Lightning counts from 0, and logs after every n steps: 49, 99, 149, ...
+bool is_like_lightnings(const LogTable& table, const Curve& curve) {
+  const int64_t period = curve.points[0].step + 1;
+  return table.columns.contains("epoch") && !table.losses_are_means && curve.points.size() > 1 &&
+         std::ranges::all_of(curve.points,
+                             [&](const Point& point) { return (point.step + 1) % period == 0; });
+}
+
 void span_the_gaps(Curve& curve) {
   int64_t previous = 0;
   for (Point& point : curve.points) {
@@ -202,12 +210,18 @@ Curve read_log(const std::string& file, const std::string& loss_column) {
   LogTable table{.file = file, .loss_column = loss_column};
   const bool is_json =
       content[0] == '{' || content[0] == '[' || file.ends_with(".json") || file.ends_with(".jsonl");
-  (is_json ? parse_json_log : parse_csv)(text, table);
+  if (is_json) {
+    parse_json_log(text, table);
+  } else if (!parse_printed_log(text, table)) {
+    parse_csv(text, table);
+  }
+  table.losses_are_means |=
+      table.columns.contains("current_steps") && table.columns.contains("total_steps");
 
   Curve curve{.name = file, .notes = table.notes};
   read_points(table, curve);
   put_in_order(curve);
-  if (curve.points[0].step == 0) {
+  if (curve.points[0].step == 0 || table.counts_from_zero || is_like_lightnings(table, curve)) {
     for (Point& point : curve.points) ++point.step;
     curve.notes.emplace_back("it counts from 0, so its step 0 is step 1 here");
   }

@@ -34,6 +34,10 @@ const char* to_string(SettingChange::Kind kind);
 /// A headline, and indented lines of detail.
 std::string describe(const Study& study, const Verdict& verdict);
 
+/// A table of the run folders with the keys that differ; empty if all have one recipe.
+std::string ranking(const Study& study);
+/// Says how the log's steps, means or rates fail to line up with those of a run, if they seem to.
+std::vector<std::string> notes_on_alignment(const Curve& own, const Curve& log);
 std::string terminal_plot(const Study& study, int columns, bool graphics);
 std::string html_page(const Study& study);
 std::string svg_picture(const Study& study);

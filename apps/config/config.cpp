@@ -51,7 +51,7 @@ Config::Config() {
 }
 
 Config::Config(const std::string& file, const std::vector<std::string>& overrides) : Config() {
-  read_file(file);
+  if (!file.empty()) read_file(file);
   for (const std::string& pair : overrides) {
     const size_t equals = pair.find('=');
     if (equals == std::string::npos) {

@@ -4,6 +4,7 @@
 #include <set>
 #include <tuple>
 
+#include "apps/config/foreign_keys.hpp"
 #include "apps/config/words.hpp"
 #include "runtime/fail.hpp"
 
@@ -20,32 +21,6 @@ std::string section_of(const std::string& name) {
   const size_t dot = name.rfind('.');
   return dot == std::string::npos ? "" : name.substr(0, dot);
 }
-
-/// What Hugging Face, nanoGPT and others call a key.
-constexpr std::pair<std::string_view, const char*> kForeignNames[] = {
-    {"learning_rate", "optimizer.lr"},
-    {"max_grad_norm", "optimizer.clip"},
-    {"grad_clip", "optimizer.clip"},
-    {"batch_size", "batch.global"},
-    {"micro_batch_size", "batch.micro"},
-    {"gradient_accumulation_steps", "batch.micro"},
-    {"max_steps", "steps"},
-    {"max_iters", "steps"},
-    {"epochs", "steps"},
-    {"warmup_steps", "schedule.warmup"},
-    {"n_layer", "model.layers"},
-    {"num_layers", "model.layers"},
-    {"n_head", "model.heads"},
-    {"num_heads", "model.heads"},
-    {"n_embd", "model.width"},
-    {"hidden_size", "model.width"},
-    {"block_size", "model.context"},
-    {"seq_len", "model.context"},
-    {"vocab_size", "model.vocab"},
-    {"gradient_checkpointing", "recompute"},
-    {"dtype", "precision"},
-    {"bf16", "precision"},
-    {"fp16", "precision"}};
 
 }  // namespace
 
@@ -92,10 +67,9 @@ std::vector<std::string> names_in(const std::string& section) {
 void fail_unknown_key(const std::string& name, const std::string& origin) {
   std::vector<std::string> candidates = names_in("");
   for (const Key& key : table()) candidates.push_back(key.name);
-  std::string remedy = did_you_mean(name, candidates);
-  for (const auto& [foreign, key] : kForeignNames) {
-    if (name.substr(name.rfind('.') + 1) == foreign) remedy = fmt::format(" Did you mean {}?", key);
-  }
+  std::string remedy = advice_on_foreign_key(name, true);
+  if (remedy.empty()) remedy = did_you_mean(name, candidates);
+  if (remedy.empty()) remedy = advice_on_foreign_key(name, false);
   if (remedy.empty()) {
     const std::string section = names_in(section_of(name)).empty() ? "" : section_of(name);
     remedy = fmt::format(" The keys {} are {}.", section.empty() ? "at the top" : "of " + section,

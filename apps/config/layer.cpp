@@ -61,7 +61,10 @@ class Config::Layer {
                        name, first->second);
     }
     if (const Key* key = apps::find_key(name)) {
-      config_.settings_[name] = {parse(*key, value, origin), origin};
+      const YamlNode items =
+          key->weights_key.empty() ? value : without_weights(*key, value, origin);
+      config_.settings_[name] = {parse(*key, items, origin), origin};
+      for (const std::string& other : key->replaces) undo(other, origin);
     } else if (name.empty() || apps::names_in(name).empty()) {
       apps::fail_unknown_key(name, origin);
     } else if (value.kind == Kind::map || value.kind == Kind::null) {
@@ -77,6 +80,44 @@ class Config::Layer {
  private:
   std::string origin_of(const YamlNode& node) const {
     return is_file_ ? fmt::format("{}:{}", source_, node.line) : source_;
+  }
+
+  void undo(const std::string& name, const std::string& origin) {
+    // All overrides count as one layer, and what the program itself sets is none.
+    const bool is_users = is_file_ || origin == "command line";
+    if (is_users && !seen_.contains(name) && config_.settings_[name].origin != origin)
+      config_.settings_[name] = Config().settings_[name];
+  }
+
+  /// Sets the weights, and returns the list of the paths.
+  YamlNode without_weights(const Key& key, const YamlNode& value, const std::string& origin) {
+    if (value.kind != Kind::list && value.kind != Kind::map) return value;
+    YamlNode paths{Kind::list, value.line};
+    YamlNode weights{Kind::list, value.line};
+    bool has_weights = false;
+    for (const auto& item : value.kind == Kind::list
+                                ? value.children
+                                : std::vector{std::make_shared<const YamlNode>(value)}) {
+      std::map<std::string, std::shared_ptr<const YamlNode>> fields;
+      for (size_t i = 0; item->kind == Kind::map && i < item->children.size(); i += 2) {
+        const std::string& field = item->children[i]->text;
+        if ((field == "path" || field == "weight") &&
+            fields.emplace(field, item->children[i + 1]).second)
+          continue;
+        fail<InputError>("{}: an item of {} has {}, but takes one path and one weight.{}",
+                         origin_of(*item), key.name, apps::quote(field),
+                         apps::did_you_mean(field, {"path", "weight"}));
+      }
+      if (item->kind == Kind::map && !fields.contains("path"))
+        fail<InputError>("{}: an item of {} has no path. Add it.", origin_of(*item), key.name);
+      has_weights |= fields.contains("weight");
+      fields.emplace("weight",
+                     std::make_shared<const YamlNode>(YamlNode{Kind::scalar, item->line, "1"}));
+      paths.children.push_back(fields.contains("path") ? fields.at("path") : item);
+      weights.children.push_back(fields.at("weight"));
+    }
+    if (has_weights) read(key.weights_key, weights, origin);
+    return paths;
   }
 
   std::vector<std::string> parse(const Key& key, const YamlNode& value,

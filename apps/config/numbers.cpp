@@ -42,4 +42,6 @@ std::string spell_number(double value) {
   return text;
 }
 
+double rounded_up(double product) { return std::ceil(product * (1 - 1e-14)); }
+
 }  // namespace lockstep::apps

@@ -16,4 +16,7 @@ std::optional<int64_t> parse_integer(const std::string& text);
 /// a floating-point number.
 std::string spell_number(double value);
 
+/// As ceil(), but a product such as 0.07 × 100, which binary fractions leave just above 7, gives 7.
+double rounded_up(double product);
+
 }  // namespace lockstep::apps

@@ -86,7 +86,9 @@ class Scheduler {
     copy("total_num_steps", "schedule.total_steps");
     const Config& config = file_.config();
     if (!config.is_number("schedule.total_steps")) return;
-    if (config.integer("schedule.total_steps") == config.integer("steps")) return;
+    if (!config.is("epochs", "none") ||
+        config.integer("schedule.total_steps") == config.integer("steps"))
+      return;
     file_.notice(find("total_num_steps"),
                  "shapes the schedule, but does not end the run: " + config.describe("steps"));
   }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "apps/settings/settings.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep::apps {
@@ -48,7 +49,7 @@ double number_or(const Config& config, const char* key, const char* other) {
 class Warmup {
  public:
   explicit Warmup(const Config& config)
-      : length_(std::max(2.0, config.number("schedule.warmup"))),
+      : length_(std::max(2.0, static_cast<double>(read_warmup(config)))),
         span_(std::max(1.0, total(config) - length_)),
         total_(total(config)),
         is_linear_(config.is("schedule.warmup_type", "linear")) {}

@@ -1,4 +1,4 @@
-// The `optimizer` and `schedule` sections.
+// The `optimizer` section.
 #include <algorithm>
 
 #include "apps/settings/deepspeed_schedules.hpp"
@@ -32,19 +32,6 @@ const RegisterKeys optimizer_keys{
      "Decoupled for adamw and muon, added to the gradient for adam and sgd."},
     {"optimizer.decay_all", KeyKind::recipe, ValueType::boolean(), "false",
      "Whether weight decay also shrinks biases and norms."},
-    {.name = "schedule.type",
-     .type = ValueType::one_of({"constant", "linear", "cosine", "wsd", "warmup_lr",
-                                "warmup_decay_lr", "warmup_cosine_lr", "one_cycle"}),
-     .default_value = "constant",
-     .help = "How the rate falls after the warm-up; wsd holds it, and falls linearly at the end. "
-             "The last four are [DeepSpeed's](migrating.md#schedules).",
-     .stands_for_section = true},
-    {"schedule.warmup", KeyKind::recipe, ValueType::integer(0), "0",
-     "Steps over which the rate rises to its peak."},
-    {"schedule.min_lr", KeyKind::recipe, ValueType::number(0), "0",
-     "The rate of the last step; in DeepSpeed's schedules also of the first."},
-    {"schedule.decay_steps", KeyKind::recipe, ValueType::one_of({"auto"}) | ValueType::integer(0),
-     "auto", "The steps over which wsd falls; auto is a tenth of those after the warm-up."},
 };
 
 /// Adam with a first beta that follows the count of updates.
@@ -99,18 +86,6 @@ std::shared_ptr<const UpdateRule> read_rule(const Config& config, double decay) 
   return read_adam<AdamWOptions>(config, decay);
 }
 
-int64_t read_decay_steps(Config& config, const ScheduleOptions& options) {
-  const int64_t room = std::max<int64_t>(0, options.steps - options.warmup);
-  if (config.is("schedule.decay_steps", "auto")) {
-    config.resolve("schedule.decay_steps", std::to_string((room + 9) / 10));
-  }
-  if (config.integer("schedule.decay_steps") > room) {
-    config.reject("schedule.decay_steps",
-                  fmt::format("only {} steps follow the warm-up. Use at most so many.", room));
-  }
-  return config.integer("schedule.decay_steps");
-}
-
 }  // namespace
 
 void resolve_momentum(Config& config) {
@@ -136,24 +111,6 @@ Optimizer OptimizerSettings::optimizer_for(const ModuleBase& model) const {
   if (!spared.empty() && undecayed_rule) optimizer.add_param_group({spared, undecayed_rule, lr});
   if (matrix_rule) optimizer.add_param_group({hidden_matrices(model), matrix_rule, lr});
   return optimizer;
-}
-
-Schedule read_schedule(Config& config) {
-  if (has_deepspeed_schedule(config)) return read_deepspeed_schedule(config);
-  ScheduleOptions options{.steps = config.integer("steps"),
-                          .warmup = config.integer("schedule.warmup")};
-  if (config.is("schedule.type", "constant")) return constant_schedule(options);
-
-  const double lr = config.number("optimizer.lr");
-  const double min_lr = config.number("schedule.min_lr");
-  if (min_lr > lr) {
-    config.reject("schedule.min_lr", fmt::format("cannot exceed the peak rate: {}. Lower it.",
-                                                 config.describe("optimizer.lr")));
-  }
-  options.min_factor = lr > 0 ? min_lr / lr : 0;
-  if (config.is("schedule.type", "linear")) return linear_schedule(options);
-  if (config.is("schedule.type", "cosine")) return cosine_schedule(options);
-  return wsd_schedule(options, read_decay_steps(config, options));
 }
 
 std::string describe_idle_keys(const Config& config) {
@@ -182,6 +139,8 @@ std::string describe_idle_keys(const Config& config) {
   note("schedule.min_lr", "schedule.type", type == "constant" || is_cosine);
   note("schedule.decay_steps", "schedule.type", type != "wsd");
   note("schedule.warmup", "schedule.type", type == "one_cycle");
+  note("schedule.warmup_ratio", "schedule.type", type == "one_cycle");
+  note("schedule.convention", "schedule.type", has_deepspeed_schedule(config));
   note("schedule.cycle.", "schedule.type", type != "one_cycle");
   note("schedule.warmup_type", "schedule.type", !type.starts_with("warmup_"));
   note("schedule.total_steps", "schedule.type", type != "warmup_decay_lr" && !is_cosine);

@@ -1,3 +1,4 @@
+#include "apps/config/numbers.hpp"
 #include "apps/settings/deepspeed_schedules.hpp"
 #include "apps/settings/settings.hpp"
 #include "runtime/fail.hpp"
@@ -12,7 +13,16 @@ constexpr int64_t kMaxBatch = 1'000'000'000;
 const RegisterKeys recipe_keys{
     {"seed", KeyKind::recipe, ValueType::integer(0), "0",
      "Fixes the initial weights, the order of the data and dropout."},
-    {"steps", KeyKind::recipe, ValueType::integer(1, kMaxSteps), "1000", "Updates in the run."},
+    {.name = "steps",
+     .type = ValueType::integer(1, kMaxSteps),
+     .default_value = "1000",
+     .help = "Updates in the run.",
+     .replaces = {"epochs"}},
+    {.name = "epochs",
+     .type = ValueType::one_of({"none"}) | ValueType::number(0, 1e9),
+     .default_value = "none",
+     .help = "Passes over the data, in place of steps. A fraction is rounded up to a whole step.",
+     .replaces = {"steps"}},
     {"batch.global", KeyKind::recipe, ValueType::integer(1, kMaxBatch), "12",
      "Samples in a step, over all ranks."},
     {"batch.micro", KeyKind::recipe, ValueType::one_of({"auto"}) | ValueType::integer(1), "auto",
@@ -66,6 +76,22 @@ int64_t largest_divisor(int64_t number, int64_t at_most) {
 }
 
 }  // namespace
+
+void resolve_steps(Config& config, int64_t epoch_steps) {
+  if (config.is("epochs", "none")) return;
+  if (epoch_steps == 0) config.reject("epochs", "this program's task has no epochs. Give steps.");
+  const double steps = rounded_up(config.number("epochs") * static_cast<double>(epoch_steps));
+  if (steps < 1 || steps > kMaxSteps) {
+    config.reject("epochs", fmt::format("that makes {} steps, and a run has from 1 to {}.", steps,
+                                        kMaxSteps));
+  }
+  const std::string text = std::to_string(static_cast<int64_t>(steps));
+  if (!config.is_set("steps")) return config.resolve("steps", text);
+  if (config.is("steps", text)) return;
+  config.reject("epochs", fmt::format("that makes {} steps, and {}. Give only one of the two, in "
+                                      "the file or on the command line.",
+                                      text, config.describe("steps")));
+}
 
 Recipe read_recipe(Config& config) {
   if (!config.is("deepspeed", "none")) fail("call apply_deepspeed() before the recipe is read");

@@ -5,11 +5,19 @@ namespace lockstep::apps {
 namespace {
 
 const RegisterKeys run_keys{
-    {"eval.every", KeyKind::layout, ValueType::integer(0), "0",
-     "Steps between validations. There is always one after the last step; 0 asks for no others."},
+    {"eval.every", KeyKind::layout, ValueType::one_of({"epoch"}) | ValueType::integer(0), "0",
+     "Steps between validations. There is always one after the last step; 0 asks for no others. "
+     "With epochs, eval.patience or checkpoint.best the default is epoch."},
+    {"eval.first", KeyKind::layout, ValueType::boolean(), "true",
+     "Validates before the first step too."},
+    {"eval.patience", KeyKind::recipe, ValueType::integer(0), "0",
+     "Ends the run after so many validations in a row without a new lowest loss; 0 for never. It "
+     "makes eval.every part of the recipe."},
+    {"checkpoint.best", KeyKind::layout, ValueType::boolean(), "false",
+     "Also saves and keeps the step with the lowest validation loss."},
     {.name = "checkpoint.every",
      .kind = KeyKind::layout,
-     .type = ValueType::one_of({"none"}) | ValueType::integer(0),
+     .type = ValueType::one_of({"none", "epoch"}) | ValueType::integer(0),
      .default_value = "500",
      .help = "Steps between checkpoints. There is one after the last step too; 0 asks for no "
              "others, and none for none at all.",
@@ -41,9 +49,12 @@ bool CheckpointSettings::may_precede_first(int64_t steps) const {
   return *every == 0 || steps - *every <= *every;
 }
 
-CheckpointSettings read_checkpoint_settings(const Config& config) {
-  return {.every = integer_or_word(config, "checkpoint.every"),
-          .keep = config.integer("checkpoint.keep")};
+CheckpointSettings read_checkpoint_settings(const Config& config, int64_t epoch_steps) {
+  return {.every = config.is("checkpoint.every", "epoch")
+                       ? epoch_steps
+                       : integer_or_word(config, "checkpoint.every"),
+          .keep = config.integer("checkpoint.keep"),
+          .keeps_best = config.boolean("checkpoint.best")};
 }
 
 StartSettings read_start_settings(const Config& config) {
@@ -51,12 +62,27 @@ StartSettings read_start_settings(const Config& config) {
           .threads = integer_or_word(config, "threads")};
 }
 
-RunSettings read_run_settings(const Config& config) {
+RunSettings read_run_settings(Config& config, int64_t epoch_steps, bool has_validation) {
+  bool watches = !config.is("epochs", "none");
+  for (const char* key : {"eval.patience", "checkpoint.best"}) {
+    if (config.is_default(key)) continue;
+    if (!has_validation)
+      config.reject(key, "nothing is validated. Set data.validation, such as to 0.05.");
+    watches = true;
+  }
+  if (watches && epoch_steps > 0 && !config.is_set("eval.every"))
+    config.resolve("eval.every", "epoch");
+  for (const char* key : {"eval.every", "checkpoint.every"}) {
+    if (epoch_steps == 0 && config.is(key, "epoch"))
+      config.reject(key, "this program's task has no epochs. Give a number of steps.");
+  }
   return {.steps = config.integer("steps"),
           .steps_key = {config, "steps"},
-          .eval_every = config.integer("eval.every"),
+          .eval = {.is_first = config.boolean("eval.first"),
+                   .every = integer_or_word(config, "eval.every").value_or(epoch_steps),
+                   .patience = config.integer("eval.patience")},
           .optimizer = read_optimizer(config),
-          .checkpoints = read_checkpoint_settings(config),
+          .checkpoints = read_checkpoint_settings(config, epoch_steps),
           .logs = {.gradient_hashes = config.boolean("log.gradient_hashes"),
                    .gradient_norms = config.boolean("log.gradient_norms"),
                    .tensorboard = config.boolean("log.tensorboard")},

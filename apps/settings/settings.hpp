@@ -30,10 +30,21 @@ struct OptimizerSettings {
 struct CheckpointSettings {
   std::optional<int64_t> every;  // 0 for the last step alone, and nothing for none at all
   int64_t keep;
+  bool keeps_best;
 
   bool is_due(int64_t step, bool is_last_step) const;
   /// Whether a run may have been killed after `steps` with nothing saved yet.
   bool may_precede_first(int64_t steps) const;
+};
+
+struct EvalSettings {
+  bool is_first;     // before the first step too
+  int64_t every;     // 0 for the last step alone
+  int64_t patience;  // 0 for no end to it
+
+  bool is_due(int64_t step, int64_t steps) const {
+    return step == steps || (every > 0 && step % every == 0);
+  }
 };
 
 struct LogSettings {
@@ -46,7 +57,7 @@ struct LogSettings {
 struct RunSettings {
   int64_t steps;
   Blame steps_key;
-  int64_t eval_every;
+  EvalSettings eval;
   OptimizerSettings optimizer;
   CheckpointSettings checkpoints;
   LogSettings logs;
@@ -54,12 +65,18 @@ struct RunSettings {
 };
 
 StartSettings read_start_settings(const Config& config);
-RunSettings read_run_settings(const Config& config);
+RunSettings read_run_settings(Config& config, int64_t epoch_steps, bool has_validation);
 OptimizerSettings read_optimizer(const Config& config);
-CheckpointSettings read_checkpoint_settings(const Config& config);
+CheckpointSettings read_checkpoint_settings(const Config& config, int64_t epoch_steps = 0);
 
+/// From `epochs`. `epoch_steps` is 0 for a task that has none.
+void resolve_steps(Config& config, int64_t epoch_steps);
 Recipe read_recipe(Config& config);
 Schedule read_schedule(Config& config);
+/// In steps, however it was given.
+int64_t read_warmup(const Config& config);
+/// A line if the schedule wastes much of the run.
+std::string warn_of_schedule(const Config& config, const Schedule& schedule);
 /// Muon's default differs from SGD's.
 void resolve_momentum(Config& config);
 

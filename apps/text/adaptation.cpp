@@ -1,7 +1,11 @@
 #include "apps/text/adaptation.hpp"
-#include "lockstep/nn/module.hpp"
 
 #include <algorithm>
+
+#include "lockstep/dist/job.hpp"
+#include "models/formats/adapter_folder.hpp"
+#include "models/formats/token_tables.hpp"
+#include "runtime/fail.hpp"
 
 namespace lockstep::apps {
 namespace {
@@ -19,11 +23,20 @@ const RegisterKeys adaptation_keys{
      "The probability of dropping an adapter's input in training."},
     {"model.lora.targets", KeyKind::recipe, ValueType::text("a pattern").list(), "all",
      "The linear layers of the blocks that get an adapter, such as q_proj; all for all."},
+    {"model.lora.train", KeyKind::recipe, ValueType::text("a pattern").list(), "auto",
+     "The modules that are trained in full beside the adapters, such as lm_head; none for none. "
+     "auto takes the embedding and the head [where tokens are new to the "
+     "model](fine-tuning.md#new-tokens)."},
+    {"model.lora.continue", KeyKind::recipe, ValueType::one_of({"auto"}) | ValueType::boolean(),
+     "false",
+     "Trains the adapter of model.from further, instead of merging it; auto does so if there is "
+     "one."},
 };
 
 std::optional<LoraOptions> read_lora(const Config& config) {
   if (!config.is_set("model.lora.rank")) {
-    for (const char* key : {"model.lora.alpha", "model.lora.dropout", "model.lora.targets"}) {
+    for (const char* key :
+         {"model.lora.alpha", "model.lora.dropout", "model.lora.targets", "model.lora.train"}) {
       if (config.is_default(key)) continue;
       config.reject(key, "LoRA is off without model.lora.rank. Set that too, such as to 8.");
     }
@@ -34,21 +47,87 @@ std::optional<LoraOptions> read_lora(const Config& config) {
   options.alpha = config.is("model.lora.alpha", "auto") ? 2 * static_cast<double>(options.rank)
                                                         : config.number("model.lora.alpha");
   if (!config.is("model.lora.targets", "all")) options.targets = config.items("model.lora.targets");
+  if (!config.is("model.lora.train", "auto") && !config.is("model.lora.train", "none"))
+    options.train = config.items("model.lora.train");
   return options;
 }
 
 }  // namespace
 
+bool resolve_continuing(Config& config, LanguageModel& base) {
+  const char* const key = "model.lora.continue";
+  const int64_t adapters = adapter_rank(base);
+  const bool is_open = config.is(key, "auto");
+  if (is_open) config.resolve(key, adapters > 0 ? "true" : "false");
+  if (!config.boolean(key)) {
+    if (adapters > 0 && rank() == 0)
+      fmt::print(stderr, "note: the adapter of model.from is merged; {}=true trains it further\n",
+                 key);
+    return false;
+  }
+  if (adapters == 0)
+    config.reject(
+        key, "model.from has no plain LoRA adapter. Set it to false, which merges any other kind.");
+  const auto refuse = [&](const char* own) {
+    config.reject(own, "the adapter that is continued brings its own. Remove the key.");
+  };
+  for (const char* own : {"model.lora.alpha", "model.lora.targets", "model.lora.train"}) {
+    if (!config.is_default(own)) refuse(own);
+  }
+  if (!is_open && config.is_set("model.lora.rank") && config.integer("model.lora.rank") != adapters)
+    refuse("model.lora.rank");
+  config.resolve("model.lora.rank", std::to_string(adapters));
+  return true;
+}
+
+std::string resolve_trained_modules(Config& config, const LanguageModel& model,
+                                    const Tokenizer& tokenizer, std::optional<Token> answer_end,
+                                    bool has_grown) {
+  const char* const key = "model.lora.train";
+  if (config.integer("model.lora.rank") == 0 || config.is("model.from", "none") ||
+      config.is("model.lora.continue", "true"))
+    return "";
+  const bool has_new_tokens = has_grown || !config.is("model.add_tokens", "none");
+  const bool is_open = config.is(key, "auto") && config.integer("data.version") > 1;
+  const bool is_frozen = config.is(key, "auto") || config.is(key, "none");
+  const bool cannot_stop =
+      is_frozen && !has_new_tokens && answer_end && is_untrained(model, *answer_end);
+  if (!is_frozen || !(has_new_tokens || cannot_stop)) return "";
+  const std::string cause =
+      has_new_tokens ? "the model has new tokens"
+                     : fmt::format("{}, which ends an answer, is untrained in this model",
+                                   tokenizer.decode({&*answer_end, 1}));
+  if (!is_open)
+    return fmt::format(
+        "warning: {}, and adapters cannot learn that. Set {}=[embed_tokens,lm_head].\n", cause,
+        key);
+  config.resolve(key, "[embed_tokens, lm_head]");
+  return fmt::format(
+      "note: {}, so the embedding and the head are trained in full; {}=none prevents that\n", cause,
+      key);
+}
+
 Adaptation read_adaptation(const Config& config) {
   Adaptation adaptation{.lora = read_lora(config),
+                        .continues = config.is("model.lora.continue", "true"),
                         .targets_key = {config, "model.lora.targets"},
+                        .train_key = {config, "model.lora.train"},
                         .freeze_key = {config, "model.freeze"}};
   if (!config.is("model.freeze", "none")) adaptation.frozen = config.items("model.freeze");
   return adaptation;
 }
 
-void Adaptation::apply_to(ModuleBase& model) const {
-  if (lora) targets_key.during([&] { apply_lora(model, *lora); }, "");
+void Adaptation::apply_to(LanguageModel& model) const {
+  if (lora && continues) set_adapter_dropout(model, lora->dropout);
+  if (lora && !continues) {
+    LoraOptions options = *lora;
+    // These two names serve in every family, and also where the two are tied.
+    const TokenTables tables = token_tables_of(model);
+    std::ranges::replace(options.train, std::string("embed_tokens"), tables.embedding);
+    std::ranges::replace(options.train, std::string("lm_head"), tables.head);
+    train_key.during([&] { freeze(model, options.train); }, "");  // which checks the patterns
+    targets_key.during([&] { apply_lora(model, options); }, "");
+  }
   if (frozen.empty()) return;
   freeze_key.during([&] { freeze(model, frozen); }, "");
   if (std::ranges::none_of(model.parameters(), &Tensor::requires_grad)) {

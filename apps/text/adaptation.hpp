@@ -1,6 +1,8 @@
 #pragma once
 
 #include "apps/config/blame.hpp"
+#include "lockstep/data/tokenizer.hpp"
+#include "lockstep/models/language_model.hpp"
 #include "lockstep/nn/fine_tuning.hpp"
 
 namespace lockstep::apps {
@@ -8,13 +10,23 @@ namespace lockstep::apps {
 /// Which part of a model is trained: `model.lora` and `model.freeze`.
 struct Adaptation {
   std::optional<LoraOptions> lora;
+  bool continues = false;  // the adapters that the model has
   Blame targets_key;
+  Blame train_key;
   std::vector<std::string> frozen;  // patterns
   Blame freeze_key;
 
   bool trains_part() const { return lora || !frozen.empty(); }
-  void apply_to(ModuleBase& model) const;
+  void apply_to(LanguageModel& model) const;
 };
+
+/// Whether the run trains the adapters that `base` has.
+bool resolve_continuing(Config& config, LanguageModel& base);
+
+/// Decides on `model.lora.train`, and returns a note or a warning, or nothing.
+std::string resolve_trained_modules(Config& config, const LanguageModel& model,
+                                    const Tokenizer& tokenizer, std::optional<Token> answer_end,
+                                    bool has_grown);
 
 Adaptation read_adaptation(const Config& config);
 

@@ -3,10 +3,14 @@
 #include <algorithm>
 
 #include "apps/config/numbers.hpp"
+#include "apps/settings/settings.hpp"
 #include "apps/text/chat_format_type.hpp"
 #include "apps/text/model_settings.hpp"
 #include "data/chat/chat_writer.hpp"
+#include "data/rows/row_forms.hpp"
 #include "lockstep/data/text.hpp"
+#include "lockstep/dist/job.hpp"
+#include "runtime/fail.hpp"
 
 namespace lockstep::apps {
 namespace {
@@ -27,16 +31,47 @@ ValueType date_type() {
           }};
 }
 
+Key column_key(const std::string& usual, const std::string& content) {
+  return {"data.columns." + usual, KeyKind::recipe, ValueType::text("a name"), "",
+          "Your name for the column that holds " + content + "."};
+}
+
 const RegisterKeys data_keys{
-    {"data.train", KeyKind::recipe, ValueType::path().list(), "",
-     "What to train on: UTF-8 text, JSON Lines (.jsonl) or tokens (.bin); a file, a folder, or a "
-     "list of both."},
+    {.name = "data.train",
+     .type = ValueType::path().list(),
+     .help = "What to train on: [text, rows or tokens](data.md); a file, a folder, or a list of "
+             "both. Items such as {path: a.csv, weight: 3} make a mixture.",
+     .replaces = {"data.weights"},
+     .weights_key = "data.weights"},
+    {"data.weights", KeyKind::recipe,
+     (ValueType::one_of({"none"}) | ValueType::number(0, 1e15)).list(), "none",
+     "For a mixture: the share of the samples that each item of data.train supplies."},
+    column_key("text", "a whole text"),
+    column_key("prompt", "what precedes a completion"),
+    column_key("completion", "what is learned after a prompt"),
+    column_key("messages", "a chat"),
+    column_key("instruction", "the user's message"),
+    column_key("input", "more of the user's message"),
+    column_key("output", "the assistant's answer"),
+    column_key("system", "a system message"),
+    column_key("history", "earlier questions and answers"),
+    column_key("tools", "a chat's tools"),
+    column_key("role", "who speaks, within a message"),
+    column_key("content", "the words, within a message"),
+    {"data.whole_epochs", KeyKind::recipe, ValueType::one_of({"auto"}) | ValueType::boolean(),
+     "auto",
+     "Whether an epoch ends with a short step instead of running on into the next; auto is true "
+     "with epochs."},
+    {"data.cache", KeyKind::layout, ValueType::one_of({"auto", "none"}) | ValueType::path(), "auto",
+     "The folder of the [token cache](data.md#the-token-cache); none keeps nothing."},
     {"data.tokenizer", KeyKind::recipe,
      ValueType::one_of({"auto", "bytes", "chars"}) | model_name_or_folder(), "auto",
      "bytes has 256 tokens and an end token; chars has one for each character in the data; auto is "
      "a loaded model's own, or else bytes."},
-    {"data.validation", KeyKind::recipe, ValueType::number(0, 1) | path_that_is_no_number(), "0",
-     "The fraction at the end of the training data to hold out, or a file or folder; 0 for none."},
+    {"data.validation", KeyKind::recipe,
+     (ValueType::number(0, 1) | path_that_is_no_number()).list(), "0",
+     "The fraction at the end of each source to hold out, or files and folders that are each "
+     "measured apart; 0 for none."},
     {"data.shuffle", KeyKind::recipe, ValueType::boolean(), "true",
      "Shuffles each epoch, and cuts text at a new offset. If false, sample i starts at token i "
      "times the context, and rows keep their order."},
@@ -54,8 +89,8 @@ const RegisterKeys data_keys{
     {"data.version", KeyKind::recipe, ValueType::integer(1, 2), "2",
      "The rules by which data becomes tokens. A run keeps those with which it began."},
     {"data.special_tokens", KeyKind::recipe, ValueType::boolean(), "true",
-     "Whether the name of a special token stands for that token in text files. In rows it never "
-     "does."},
+     "Whether the name of a special token stands for that token in texts, prompts and completions. "
+     "In a message it never does."},
 };
 
 DataSource read_source(const Config& config, const std::string& key) {
@@ -79,17 +114,43 @@ DataSettings::Tokens read_tokens(Config& config, const DataSettings& settings) {
   return bytes;
 }
 
+std::vector<double> read_weights(const Config& config) {
+  if (config.is("data.weights", "none")) return {};
+  std::vector<double> weights = config.numbers("data.weights");
+  if (weights.size() != config.items("data.train").size()) {
+    config.reject("data.weights", fmt::format("data.train has {} items. Give one weight for each.",
+                                              config.items("data.train").size()));
+  }
+  if (std::ranges::max(weights) == 0) config.reject("data.weights", "one of them must be above 0.");
+  return weights;
+}
+
+int read_tokenizing_threads(const Config& config) {
+  constexpr int64_t kBudgetForThread = 32 << 20;
+  int64_t threads =
+      config.is_number("threads") ? config.integer("threads") * world_size() : INT32_MAX;
+  if (const auto budget = read_budget(config))
+    threads = std::min(threads, budget->bytes / kBudgetForThread);
+  return static_cast<int>(std::max<int64_t>(threads, 1));
+}
+
 }  // namespace
 
 CorpusOptions read_corpus_options(const Config& config) {
-  return {.chat_format = config.text("data.chat_format"),
-          .special_tokens = config.boolean("data.special_tokens"),
-          .chat_arguments = config.is("data.chat_arguments", "none")
-                                ? ""
-                                : chat_arguments_json(config.items("data.chat_arguments")),
-          .chat_date =
-              config.is("data.chat_date", "today") ? todays_date() : config.text("data.chat_date"),
-          .version = static_cast<int>(config.integer("data.version"))};
+  CorpusOptions options{
+      .chat_format = config.text("data.chat_format"),
+      .special_tokens = config.boolean("data.special_tokens"),
+      .chat_arguments = config.is("data.chat_arguments", "none")
+                            ? ""
+                            : chat_arguments_json(config.items("data.chat_arguments")),
+      .chat_date =
+          config.is("data.chat_date", "today") ? todays_date() : config.text("data.chat_date"),
+      .version = static_cast<int>(config.integer("data.version"))};
+  for (const std::string usual : kFormColumns) {
+    if (config.has_value("data.columns." + usual))
+      options.columns[usual] = config.text("data.columns." + usual);
+  }
+  return options;
 }
 
 DataSettings read_data_settings(Config& config) {
@@ -107,7 +168,17 @@ DataSettings read_data_settings(Config& config) {
     settings.held_out_fraction = config.number("data.validation");
   }
   if (!config.is("model.from", "none")) settings.base_model = read_source(config, "model.from");
+  if (!config.is("model.add_tokens", "none"))
+    settings.new_tokens = read_source(config, "model.add_tokens");
   settings.tokens = read_tokens(config, settings);
+  settings.weights = read_weights(config);
+  if (config.is("data.whole_epochs", "auto"))
+    config.resolve("data.whole_epochs", config.is("epochs", "none") ? "false" : "true");
+  if (config.boolean("data.whole_epochs")) settings.epoch_multiple = config.integer("batch.global");
+  for (const auto& [usual, own] : settings.corpus.columns)
+    settings.column_keys[usual] = {config, "data.columns." + usual};
+  settings.cache = read_source(config, "data.cache");
+  settings.threads = read_tokenizing_threads(config);
   return settings;
 }
 

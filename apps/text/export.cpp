@@ -1,27 +1,72 @@
+#include <fmt/ranges.h>
+
 #include <filesystem>
 
 #include "apps/text/saved_model.hpp"
+#include "data/tokenizers/editing.hpp"
 #include "lockstep/apps/language_modeling.hpp"
 #include "lockstep/models/hub.hpp"
-#include "lockstep/models/pretrained.hpp"
-#include "lockstep/models/tokenizer_folder.hpp"
+#include "models/file_names.hpp"
+#include "models/formats/adapter_folder.hpp"
+#include "models/formats/token_tables.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep {
 namespace {
 
-/// The model that PEFT must load under the run's adapter.
-std::string base_of_adapter(const apps::SavedModel& saved) {
+struct AdapterOnBase {
+  AdapterContents contents;
+  std::string base;  // the Hugging Face model that PEFT must load under it
+};
+
+/// An adapter that was trained on top of another is exported together with that.
+AdapterOnBase adapter_of(const apps::SavedModel& saved) {
+  AdapterContents contents(*saved.model);
+  if (!saved.run) return {contents, name_of_base(saved.folder)};
+  const apps::TrainedAs& run = *saved.run;
+  if (run.has_grown) {
+    const TokenTables tables = token_tables_of(*saved.model);
+    contents.whole.insert({tables.embedding, tables.head});
+  }
+  if (run.base && is_file(find_model(*run.base, ModelFiles::without_weights) + "/" + kConfigFile))
+    return {contents, *run.base};
+  const auto under =
+      run.base ? std::optional(apps::read_saved_model(*run.base, run.base_step)) : std::nullopt;
+  if (!under || adapter_rank(*under->model) == 0) {
+    run.base_key.reject(
+        "PEFT needs a Hugging Face model under an adapter. Export the whole model.");
+  }
+  const AdapterOnBase earlier = adapter_of(*under);
+  if (!run.continues_adapter) contents.put_over(earlier.contents);
+  return {contents, earlier.base};
+}
+
+void export_adapter(const apps::SavedModel& saved, const std::string& folder,
+                    const SaveOptions& saving, const std::vector<Token>& stops_of_base) {
   if (!saved.run || !saved.run->has_adapters) {
     fail<InputError>("{} is no run with model.lora, so it has no adapter. Export the whole model.",
                      saved.folder);
   }
-  const std::optional<std::string>& base = saved.run->base;
-  if (!base || !std::filesystem::exists(find_model(*base) + "/config.json")) {
-    saved.run->base_key.reject(
-        "PEFT needs a Hugging Face model under an adapter. Export the whole model.");
+  const AdapterOnBase adapter = adapter_of(saved);
+  write_adapter_folder(*saved.model, adapter.contents, folder, adapter.base, saving);
+  if (const std::vector<Token> stops = stop_tokens_of(*saved.model); stops != stops_of_base) {
+    fmt::print(stderr,
+               "note: PEFT stops where the base model does, which is not where this one ends an "
+               "answer. Give "
+               "generate() eos_token_id=[{}], or the folder's generation_config.json.\n",
+               fmt::join(stops, ", "));
   }
-  return *base;
+}
+
+void warn_of_other_ids(const Tokenizer& tokenizer, const LanguageModel& model,
+                       const std::string& folder) {
+  if (loads_alike(tokenizer, folder)) return;
+  fmt::print(
+      stderr,
+      "warning: for a {0} model transformers builds that family's tokenizer, which gives other ids "
+      "than this "
+      "one. Load it with PreTrainedTokenizerFast, or train with a tokenizer of {0} or as llama.\n",
+      shape_of(model).type);
 }
 
 }  // namespace
@@ -36,11 +81,15 @@ void export_model(const std::string& model, const std::string& folder,
         "'{}' is taken, and an export never overwrites anything. Give a new or empty folder.",
         folder);
   }
-  const apps::SavedModel saved = apps::read_saved_model(model);
-  const auto tokenizer = tokenizer_of_model(saved.folder, saved.model->vocab());
+  const apps::SavedModel saved = apps::read_saved_model(model, options.step);
+  const auto tokenizer =
+      with_class_named(apps::tokenizer_as_trained(saved.folder, saved.model->vocab()));
+  const std::vector<Token> stops_of_base = stop_tokens_of(*saved.model);
+  add_stop_tokens(*saved.model, apps::end_tokens_of(*tokenizer, {}));
   const SaveOptions saving{.dtype = options.dtype, .tokenizer = tokenizer.get()};
-  if (options.adapter) return save_adapter(*saved.model, folder, base_of_adapter(saved), saving);
+  if (options.adapter) return export_adapter(saved, folder, saving, stops_of_base);
   save_pretrained(*saved.model, folder, saving);
+  warn_of_other_ids(*tokenizer, *saved.model, folder);
 }
 
 }  // namespace lockstep

@@ -3,8 +3,10 @@
 #include "apps/text/adaptation.hpp"
 #include "apps/text/data.hpp"
 #include "apps/text/model_settings.hpp"
+#include "apps/text/tokenizer_choice.hpp"
 #include "apps/train/run_folder.hpp"
 #include "data/chat/chat_writer.hpp"
+#include "lockstep/autograd/metric.hpp"
 #include "lockstep/models/tokenizer_folder.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/io/file.hpp"
@@ -19,6 +21,35 @@ Task::Loss next_token_loss(const std::shared_ptr<LanguageModel>& model,
     micro.set_weight(batch.weight);
     return (*model)(batch.inputs, batch.targets, batch.document_starts);
   };
+}
+
+Task::Loss next_token_score(const std::shared_ptr<LanguageModel>& model,
+                            const std::shared_ptr<TokenDataset>& data) {
+  return [=](const MicroBatch& micro) {
+    const TokenBatch batch = data->load(micro.first_sample, micro.size);
+    micro.set_weight(batch.weight);
+    const auto [loss, accuracy] = model->score(batch.inputs, batch.targets, batch.document_starts);
+    record_metric("accuracy", accuracy);
+    return loss;
+  };
+}
+
+auto token_counter(const std::shared_ptr<Samples>& data) {
+  return [data](int64_t first_sample, int64_t count) {
+    int64_t tokens = 0;
+    for (int64_t i = 0; i < count; ++i) tokens += data->length(first_sample + i);
+    return tokens;
+  };
+}
+
+std::optional<Token> find_answer_end(const Tokenizer& tokenizer, const CorpusOptions& options,
+                                     std::string& notes) {
+  const std::vector<Token> ends = apps::end_tokens_of(tokenizer, options);
+  if (ends.size() > (tokenizer.end_token() ? 1 : 0)) return ends.back();
+  notes +=
+      "warning: no token ends an answer in this chat format, so the model cannot learn to stop. "
+      "End answers with the end token, or add the format's mark with model.add_tokens.\n";
+  return std::nullopt;
 }
 
 /// For a run that goes on with changes.
@@ -37,13 +68,20 @@ Task language_modeling_task(Config& config) {
   const std::optional<apps::SavedModel> base = apps::read_base_model(config);
   const apps::DataSettings settings = apps::read_data_settings(config);
   const apps::TextData data = apps::read_data(settings);
-  if (!is_absent(*data.tokenizer) && reads_clock(*data.tokenizer, settings.corpus)) {
+  const Tokenizer& tokenizer = *data.tokenizer;
+  if (!is_absent(tokenizer) && reads_clock(tokenizer, settings.corpus)) {
     config.resolve("data.chat_date", settings.corpus.chat_date);
   }
-  apps::fit_vocabulary(config, *data.tokenizer);
-  const auto model = base ? base->model : apps::make_new_model(config);
+  std::string notes = data.warnings + apps::fit_vocabulary(config, tokenizer, data.largest_token);
+  const auto model =
+      base ? apps::grown_to_vocabulary(config, base->model, config.number("model.dropout"))
+           : apps::make_new_model(config);
+  const std::optional<Token> answer_end =
+      data.has_chats ? find_answer_end(tokenizer, settings.corpus, notes) : std::nullopt;
+  notes += apps::resolve_trained_modules(config, *model, tokenizer, answer_end,
+                                         base && model != base->model);
   const apps::Adaptation adaptation = apps::read_adaptation(config);
-  const std::string base_hash = base && adaptation.trains_part() ? content_hash(*model) : "";
+  const std::string base_hash = base && adaptation.trains_part() ? content_hash(*base->model) : "";
   adaptation.apply_to(*model);
   apps::weigh_balancing_loss(config, *model);
   const auto save = [tokenizer = data.tokenizer,
@@ -55,22 +93,32 @@ Task language_modeling_task(Config& config) {
   Task task{.model = model,
             .loss = next_token_loss(model, data.training),
             .data_hash = data.training->hash(),
-            .description = apps::describe_model(config, *model) + data.description,
+            .description = apps::describe_model(config, *model) + data.description + notes,
             .save = save,
-            .base_hash = base_hash};
+            .base_hash = base_hash,
+            .epoch_samples = data.training->size(),
+            .count_tokens = token_counter(data.training)};
   if (base && base_hash.empty()) task.start_hash = [model] { return content_hash(*model); };
-  if (data.validation) {
-    task.validation_loss = next_token_loss(model, data.validation);
-    task.validation_samples = data.validation->size();
-    task.data_hash += "-" + data.validation->hash();
+  for (const apps::DataPart& set : data.validation) {
+    task.validation_sets.push_back(
+        {set.name, next_token_score(model, set.samples), set.samples->size(), set.weight});
+    task.data_hash += "-" + set.samples->hash();
+  }
+  if (task.validation_sets.size() == 1) {
+    task.validation_loss = task.validation_sets[0].loss;
+    task.validation_samples = task.validation_sets[0].samples;
+    task.validation_sets.clear();
   }
   return task;
 }
 
-TextModel load_text_model(const std::string& model) {
-  const apps::SavedModel saved = apps::read_plain_model(model);
+TextModel load_text_model(const std::string& model) { return load_text_model(model, "latest"); }
+
+TextModel load_text_model(const std::string& model, const std::string& step) {
+  const apps::SavedModel saved = apps::read_saved_model(model, step);
+  apps::make_plain(*saved.model);
   return {.model = saved.model,
-          .tokenizer = tokenizer_of_model(saved.folder, saved.model->vocab()),
+          .tokenizer = apps::tokenizer_as_trained(saved.folder, saved.model->vocab()),
           .context = saved.run ? saved.run->context : saved.model->context()};
 }
 

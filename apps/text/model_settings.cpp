@@ -3,7 +3,12 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "apps/text/adaptation.hpp"
+#include "apps/train/run_folder.hpp"
+#include "apps/train/saved_steps.hpp"
 #include "lockstep/models/hub.hpp"
+#include "models/formats/adapter_folder.hpp"
+#include "models/formats/token_tables.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep::apps {
@@ -32,6 +37,10 @@ ValueType size_or_auto(int64_t most) {
 const RegisterKeys model_keys{
     {"model.from", KeyKind::recipe, ValueType::one_of({"none"}) | model_name_or_folder(), "none",
      "A model to start from. It brings its type, its shape, its weights and its tokenizer."},
+    {"model.step", KeyKind::recipe, step_type(), "latest",
+     "Which checkpoint, if model.from is a run."},
+    {"model.add_tokens", KeyKind::recipe, ValueType::text("a token's text").list(), "none",
+     "New tokens for the tokenizer; none for none. The embedding and the head grow to hold them."},
     {"model.type", KeyKind::recipe, family_name(), "gpt2", "The architecture."},
     {"model.layers", KeyKind::recipe, ValueType::integer(1, kMaxLayers), "4", "Blocks."},
     {"model.heads", KeyKind::recipe, ValueType::integer(1, kMaxWidth), "4",
@@ -46,7 +55,7 @@ const RegisterKeys model_keys{
     {"model.context", KeyKind::recipe, ValueType::integer(1, kMaxTokens), "64",
      "Tokens in a sample. With model.from, the default is that model's, but at most 1024."},
     {"model.vocab", KeyKind::recipe, size_or_auto(kMaxTokens), "auto",
-     "Rows of the embedding: auto for the tokenizer's size, or more."},
+     "Rows of the embedding: auto for the tokenizer's size or a loaded model's own, or more."},
     {"model.tie_embeddings", KeyKind::recipe, ValueType::one_of({"auto"}) | ValueType::boolean(),
      "auto",
      "Whether the output layer is the embedding; auto is the family's habit. gpt2 has no choice."},
@@ -78,7 +87,9 @@ void take_shape(Config& config, const LanguageModel& model) {
   take("model.type", shape.type);
   take("model.tie_embeddings", shape.tie_embeddings == true ? "true" : "false");
   for (const auto& [key, size] : kSizes) {
-    if (shape.*size != 0) take(key, std::to_string(shape.*size));
+    const bool grows =
+        size == &ModelShape::vocab && config.is_number(key) && config.integer(key) > shape.vocab;
+    if (shape.*size != 0 && !grows) take(key, std::to_string(shape.*size));
   }
 }
 
@@ -122,10 +133,19 @@ std::optional<SavedModel> read_base_model(Config& config) {
   std::optional<SavedModel> base;
   if (config.is("model.from", "none")) {
     check_shape(config);
+    if (!config.is("model.step", "latest"))
+      config.reject("model.step", "there is no model.from. Name a run there.");
+    if (config.is("model.lora.continue", "true"))
+      config.reject("model.lora.continue", "there is no model.from. Name an adapter there.");
   } else {
     base = Blame(config, "model.from").during([&] {
-      return read_plain_model(config.text("model.from"), config.number("model.dropout"));
+      const std::string from = config.text("model.from");
+      // The best step may change while that run goes on.
+      if (config.is("model.step", "best") && holds_run(from))
+        config.resolve("model.step", std::to_string(best_saved_step(from)));
+      return read_saved_model(from, config.text("model.step"), config.number("model.dropout"));
     });
+    if (!resolve_continuing(config, *base->model)) make_plain(*base->model);
     take_shape(config, *base->model);
     const int64_t longest = base->model->context();
     if (!config.is_set("model.context")) {
@@ -139,16 +159,36 @@ std::optional<SavedModel> read_base_model(Config& config) {
   return base;
 }
 
-void fit_vocabulary(Config& config, const Tokenizer& tokenizer) {
-  if (config.is("model.vocab", "auto")) {
-    config.resolve("model.vocab", std::to_string(tokenizer.vocab_size()));
-  }
-  if (config.integer("model.vocab") >= tokenizer.vocab_size()) return;
+std::string fit_vocabulary(Config& config, const Tokenizer& tokenizer, Token largest_token) {
+  const int64_t size = tokenizer.vocab_size();
   const bool is_loaded = !config.is("model.from", "none");
-  config.reject(
-      "model.vocab",
-      fmt::format("the tokenizer has {} tokens. {}", tokenizer.vocab_size(),
-                  is_loaded ? "Use the model's own tokenizer." : "Use auto, or at least so many."));
+  if (config.is("model.vocab", "auto") || (is_loaded && !config.is("model.add_tokens", "none") &&
+                                           config.integer("model.vocab") < size)) {
+    config.resolve("model.vocab", std::to_string(size));
+  }
+  const int64_t vocab = config.integer("model.vocab");
+  if (vocab >= size) return "";
+  if (!is_loaded)
+    config.reject("model.vocab",
+                  fmt::format("the tokenizer has {} tokens. Use auto, or at least so many.", size));
+  if (largest_token >= vocab || !config.is("data.tokenizer", "auto")) {
+    config.reject("model.vocab", fmt::format("the tokenizer has {0} tokens. Use the model's own "
+                                             "tokenizer, or grow the model with model.vocab={0}.",
+                                             size));
+  }
+  return fmt::format(
+      "note: the tokenizer has {} tokens and the model {}, but the data uses none of the others\n",
+      size, vocab);
+}
+
+std::shared_ptr<LanguageModel> grown_to_vocabulary(const Config& config,
+                                                   const std::shared_ptr<LanguageModel>& model,
+                                                   double dropout) {
+  if (config.integer("model.vocab") <= model->vocab()) return model;
+  if (adapter_rank(*model) > 0)
+    config.reject("model.lora.continue",
+                  "the vocabulary cannot grow under an adapter. Set it to false.");
+  return with_vocabulary(*model, config.integer("model.vocab"), dropout);
 }
 
 std::shared_ptr<LanguageModel> make_new_model(Config& config, std::optional<double> dropout) {

@@ -12,7 +12,12 @@ ValueType model_name_or_folder();
 /// The model that `model.from` names, if any. It resolves the shape's keys as far as that can be
 /// done before the data is read.
 std::optional<SavedModel> read_base_model(Config& config);
-void fit_vocabulary(Config& config, const Tokenizer& tokenizer);
+/// Returns a note, or nothing. `largest_token` is the data's.
+std::string fit_vocabulary(Config& config, const Tokenizer& tokenizer, Token largest_token);
+/// The model itself, unless `model.vocab` asks for more rows than it has.
+std::shared_ptr<LanguageModel> grown_to_vocabulary(const Config& config,
+                                                   const std::shared_ptr<LanguageModel>& model,
+                                                   double dropout);
 /// With the config's own dropout, unless one is given.
 std::shared_ptr<LanguageModel> make_new_model(Config& config, std::optional<double> dropout = {});
 

@@ -1,5 +1,6 @@
 #include "apps/train/budget.hpp"
 
+#include "apps/train/validation.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep::apps {
@@ -9,9 +10,10 @@ Workload workload_of(const Task& task, const OptimizerSettings& optimizer, const
   Workload workload{*task.model, optimizer.optimizer_for(*task.model), recipe,
                     [loss = task.loss](const MicroBatch& micro) { loss(micro).backward(); }};
   workload.ranks = ranks;
-  if (task.validation_samples >= recipe.micro_batch) {
+  for (const Task::ValidationSet& set : validation_sets_of(task)) {
+    if (set.samples < recipe.micro_batch || workload.measure) continue;
     // The set may be too small for every rank to have a part of it.
-    workload.measure = [loss = task.validation_loss](MicroBatch micro) {
+    workload.measure = [loss = set.loss](MicroBatch micro) {
       micro.first_sample = 0;
       return loss(micro);
     };

@@ -1,15 +1,10 @@
 #include "apps/train/checkpoints.hpp"
 
-#include <filesystem>
-
+#include "apps/train/saved_steps.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep::apps {
 namespace {
-
-std::string checkpoints_in(const std::string& folder) {
-  return std::filesystem::path(folder) / "checkpoints";
-}
 
 std::optional<double> saved_number(const UserState& user, const std::string& name) {
   if (!user.values.contains(name)) return {};
@@ -24,6 +19,7 @@ RunCheckpoints::RunCheckpoints(const std::string& folder, const RunSettings& set
                                Engine& engine)
     : settings_(settings),
       engine_(engine),
+      data_hash_(task.data_hash),
       checkpoints_(checkpoints_in(folder), engine,
                    {.keep = settings.checkpoints.keep,
                     .recipe = std::move(recipe),
@@ -42,27 +38,31 @@ std::optional<StepRecord> RunCheckpoints::resume() {
   StepRecord record;
   record.step = engine_.steps_taken();
   record.loss = saved_number(loaded->user, "loss").value_or(0);
-  record.validation_loss = saved_number(loaded->user, "validation_loss");
+  if (const auto loss = saved_number(loaded->user, "validation_loss")) record.validation = {*loss};
+  // Losses on other data do not compare.
+  if (const auto data = loaded->user.values.find("best_on_data");
+      data != loaded->user.values.end() && data->second == data_hash_) {
+    record.best = {
+        static_cast<int64_t>(saved_number(loaded->user, "best_step").value_or(0)),
+        saved_number(loaded->user, "best_loss").value_or(INFINITY),
+        static_cast<int64_t>(saved_number(loaded->user, "later_validations").value_or(0))};
+  }
   return record;
 }
 
 void RunCheckpoints::save(const StepRecord& record) {
   UserState user;
   user.values["loss"] = fmt::format("{}", record.loss);
-  if (record.validation_loss) {
-    user.values["validation_loss"] = fmt::format("{}", *record.validation_loss);
+  if (record.validation)
+    user.values["validation_loss"] = fmt::format("{}", record.validation->loss);
+  if (record.best.step > 0 || record.best.later_validations > 0) {
+    user.values["best_on_data"] = data_hash_;
+    user.values["best_step"] = fmt::format("{}", record.best.step);
+    user.values["best_loss"] = fmt::format("{}", record.best.loss);
+    user.values["later_validations"] = fmt::format("{}", record.best.later_validations);
   }
+  if (settings_.checkpoints.keeps_best) checkpoints_.keep_step(record.best.step);
   checkpoints_.save(record.step, user);
-}
-
-void load_run_weights(const std::string& folder, ModuleBase& model) {
-  std::error_code error;
-  if (!std::filesystem::exists(checkpoints_in(folder), error)) {
-    fail<InputError>(
-        "{} holds no weights. Wait for its first checkpoint, or train with checkpoint.every set.",
-        folder);
-  }
-  load_weights(checkpoints_in(folder), model);
 }
 
 }  // namespace lockstep::apps

@@ -23,10 +23,8 @@ class RunCheckpoints {
  private:
   const RunSettings& settings_;
   Engine& engine_;
+  std::string data_hash_;
   Checkpoints checkpoints_;
 };
-
-/// Gives `model` the latest weights of the run in `folder`.
-void load_run_weights(const std::string& folder, ModuleBase& model);
 
 }  // namespace lockstep::apps

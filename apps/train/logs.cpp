@@ -22,6 +22,15 @@ void rewind(const File& log, int64_t first_step) {
   if (kept == 0) log.append("step,peak_tensor_bytes,resident_bytes\n");
 }
 
+EventFile::Scalars with_validation(EventFile::Scalars scalars, const Validation& validation) {
+  scalars.emplace_back("validation/loss", validation.loss);
+  for (const auto& [name, value] : validation.metrics)
+    scalars.emplace_back("validation/" + name, value);
+  for (const auto& [name, loss] : validation.losses)
+    scalars.emplace_back("validation/loss/" + name, loss);
+  return scalars;
+}
+
 }  // namespace
 
 GradientRecord inspect_gradients(const LogSettings& settings, Engine& engine) {
@@ -50,7 +59,9 @@ void RunLogs::append(const StepRecord& record) const {
                              {"system/tokens_per_s", record.weight / record.seconds},
                              {"system/peak_tensor_bytes", static_cast<double>(tensors)},
                              {"system/resident_bytes", static_cast<double>(resident)}};
-  if (record.validation_loss) scalars.emplace_back("validation/loss", *record.validation_loss);
+  if (record.initial_validation)
+    events_->append(0, with_validation({}, *record.initial_validation));
+  if (record.validation) scalars = with_validation(scalars, *record.validation);
   for (const auto& [name, value] : record.metrics) scalars.emplace_back("train/" + name, value);
   for (const auto& [name, norm] : record.gradients.norms) {
     scalars.emplace_back("grad_norm/" + name, norm);

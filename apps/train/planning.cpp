@@ -4,6 +4,7 @@
 
 #include "apps/settings/settings.hpp"
 #include "apps/train/budget.hpp"
+#include "apps/train/task_setup.hpp"
 #include "lockstep/apps/deepspeed.hpp"
 #include "lockstep/runtime/random.hpp"
 #include "runtime/fail.hpp"
@@ -68,13 +69,13 @@ std::string plan_as_json(const Config& config, const MemoryPlan& plan) {
 
 std::string plan_report(Config config, const TaskFactory& make_task, const PlanOptions& options) {
   fmt::print(stderr, "{}", apply_deepspeed(config, options.ranks));
-  const Recipe recipe = apps::read_recipe(config);
   const Layout layout = apps::read_planned_layout(config);
   const apps::StartSettings start = apps::read_start_settings(config);
   if (start.threads)
     set_num_threads(static_cast<int>(std::min<int64_t>(*start.threads * options.ranks, 1024)));
   manual_seed(start.seed);
-  const Task task = make_task(config);
+  const Task task = apps::make_task_and_steps(config, make_task);
+  const Recipe recipe = apps::read_recipe(config);
   apps::check_recompute(config, layout, *task.model);
   const Workload workload =
       apps::workload_of(task, apps::read_optimizer(config), recipe, options.ranks);

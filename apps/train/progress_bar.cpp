@@ -21,12 +21,6 @@ constexpr auto kLineInterval = 5s;
 constexpr double kSpeedMemorySeconds = 2;
 constexpr const char* kEraseRestOfLine = "\033[K";
 
-bool terminal_can_redraw() {
-  const char* terminal = std::getenv("TERM");
-  return isatty(STDERR_FILENO) != 0 &&
-         (terminal == nullptr || std::string_view(terminal) != "dumb");
-}
-
 std::string format_duration(double seconds) {
   const int64_t whole = std::llround(seconds);
   if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
@@ -36,6 +30,12 @@ std::string format_duration(double seconds) {
 void write(const std::string& text) { std::fputs(text.c_str(), stderr); }
 
 }  // namespace
+
+bool terminal_can_redraw() {
+  const char* terminal = std::getenv("TERM");
+  return isatty(STDERR_FILENO) != 0 &&
+         (terminal == nullptr || std::string_view(terminal) != "dumb");
+}
 
 int terminal_columns(int descriptor) {
   winsize size{};
@@ -52,15 +52,14 @@ ProgressBar::~ProgressBar() {
 void ProgressBar::update(const StepRecord& record) {
   const double fade = std::exp(-record.seconds / kSpeedMemorySeconds);
   recent_tokens_ = recent_tokens_ * fade + record.weight;
+  recent_read_ = recent_read_ * fade + static_cast<double>(record.tokens_read.value_or(0));
   recent_seconds_ = recent_seconds_ * fade + record.seconds;
 
   if (!record.skipped.empty()) say(fmt::format("step {} skipped: {}", record.step, record.skipped));
   const Clock::time_point now = Clock::now();
   const bool is_due = now - shown_at_ >= (has_bar_ ? kBarInterval : kLineInterval);
   const bool is_edge = record.step == first_step_ || record.step == last_step_;
-  if (record.validation_loss) {
-    say(fmt::format("step {}  validation loss {:.4f}", record.step, *record.validation_loss));
-  }
+  if (record.validation) say(fmt::format("step {}  {}", record.step, describe(*record.validation)));
   if (!is_due && !is_edge && (bar_is_drawn_ || !has_bar_)) return;
   shown_at_ = now;
   if (has_bar_) {
@@ -81,8 +80,11 @@ std::string ProgressBar::status(const StepRecord& record, Clock::time_point now)
                       static_cast<double>(record.step - first_step_ + 1);
   const int64_t memory =
       default_device() == Device::cuda ? memory_stats().at_peak.total : resident_bytes();
-  return fmt::format("{}/{}  loss {:.4f}  {:.0f} tokens/s  {}  {}", record.step, last_step_,
-                     record.loss, recent_tokens_ / recent_seconds_, format_bytes(memory),
+  const std::string read = recent_read_ > recent_tokens_
+                               ? fmt::format(" of {:.0f} read", recent_read_ / recent_seconds_)
+                               : "";
+  return fmt::format("{}/{}  loss {:.4f}  {:.0f} tokens/s{}  {}  {}", record.step, last_step_,
+                     record.loss, recent_tokens_ / recent_seconds_, read, format_bytes(memory),
                      record.step == last_step_ ? "took " + format_duration(elapsed)
                                                : format_duration(left) + " left");
 }
@@ -93,7 +95,9 @@ void ProgressBar::draw_bar(int64_t step, const std::string& status) {
   constexpr int64_t kShortestBar = 5;
   constexpr int64_t kLongestBar = 40;
   const int64_t columns = terminal_columns(STDERR_FILENO);
-  const int64_t width = std::min(columns - kStatusColumns, kLongestBar);
+  constexpr int64_t kReadColumns = 14;
+  const int64_t width = std::min(
+      columns - kStatusColumns - (recent_read_ > recent_tokens_ ? kReadColumns : 0), kLongestBar);
   std::string line;
   if (width >= kShortestBar) {
     const int64_t filled = width * step / last_step_;

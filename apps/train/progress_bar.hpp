@@ -6,6 +6,8 @@
 
 namespace lockstep::apps {
 
+/// Of standard error.
+bool terminal_can_redraw();
 /// 80 for what is no terminal.
 int terminal_columns(int descriptor);
 
@@ -35,6 +37,7 @@ class ProgressBar {
   bool bar_is_drawn_ = false;
   // Fading sums, for a speed that is current but does not flicker.
   double recent_tokens_ = 0;
+  double recent_read_ = 0;
   double recent_seconds_ = 0;
 };
 

@@ -30,6 +30,14 @@ Json json_number(double value) {
   return value;
 }
 
+void add_validation(const std::string& prefix, const Validation& validation, Json& json) {
+  json[prefix + "loss"] = json_number(validation.loss);
+  for (const auto& [name, value] : validation.metrics)
+    json.emplace(prefix + name, json_number(value));
+  for (const auto& [name, loss] : validation.losses)
+    json[prefix + "losses"][name] = json_number(loss);
+}
+
 std::string dump(const Json& json, int indent = -1) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace) + '\n';
 }
@@ -204,6 +212,7 @@ File open_and_lock(const fs::path& folder) {
 std::map<std::string, std::string> recipe_with_data(const Config& config, const Task& task) {
   std::map<std::string, std::string> recipe = config.recipe();
   recipe["data hash"] = task.data_hash;
+  if (config.integer("eval.patience") > 0) recipe["eval.every"] = config.text("eval.every");
   if (!task.base_hash.empty()) recipe[kBaseHash] = task.base_hash;
   if (task.start_hash) recipe[kStartHash] = task.start_hash();
   return recipe;
@@ -307,7 +316,13 @@ void RunFolder::append(const StepRecord& record) {
             {"grad_norm", json_number(record.grad_norm)},
             {"lr", json_number(record.lr)},
             {"tokens_per_s", json_number(record.weight / record.seconds)}};
-  if (record.validation_loss) json["validation_loss"] = json_number(*record.validation_loss);
+  if (record.tokens_read)
+    json["tokens_read_per_s"] =
+        json_number(static_cast<double>(*record.tokens_read) / record.seconds);
+  if (record.epoch) json["epoch"] = *record.epoch;
+  if (record.initial_validation)
+    add_validation("initial_validation_", *record.initial_validation, json);
+  if (record.validation) add_validation("validation_", *record.validation, json);
   if (!record.skipped.empty()) json["skipped"] = record.skipped;
   for (const auto& [name, value] : record.metrics) json.emplace(name, json_number(value));
   for (const auto& [name, norm] : record.gradients.norms)
@@ -327,6 +342,12 @@ void RunFolder::write_summary(const TrainSummary& summary) const {
             {"tokens_per_s", json_number(summary.tokens_per_s)},
             {"peak_tensor_bytes", summary.peak_tensor_bytes},
             {"peak_rss_bytes", summary.peak_rss_bytes}};
+  if (summary.tokens_read_per_s > 0)
+    json["tokens_read_per_s"] = json_number(summary.tokens_read_per_s);
+  if (summary.best_step > 0) {
+    json["best_step"] = summary.best_step;
+    json["best_validation_loss"] = json_number(summary.best_validation_loss);
+  }
   json.update(provenance(data_hash_));
   replace_file(path_ / kSummary, dump(json, 2));
 }
@@ -342,6 +363,16 @@ std::string read_base_hash(const fs::path& folder) {
   const nlohmann::json run = read_run_file(folder);
   const JsonField recipe = JsonField(run, folder / kRunFile)["recipe"];
   return recipe.has(kBaseHash) ? recipe[kBaseHash].text() : "";
+}
+
+int64_t last_step_on_earlier_data(const fs::path& folder) {
+  const nlohmann::json run = read_run_file(folder);
+  int64_t step = 0;
+  for (const JsonField& change : JsonField(run, folder / kRunFile)["changes"].items()) {
+    if (change["differences"].text().find("data hash") != std::string::npos)
+      step = change["after_step"].count();
+  }
+  return step;
 }
 
 Config read_run_config(const fs::path& folder) {

@@ -53,6 +53,9 @@ bool holds_run(const std::filesystem::path& folder);
 /// The Task::base_hash of the run in `folder`.
 std::string read_base_hash(const std::filesystem::path& folder);
 
+/// After which the run was resumed on other data; 0 if it never was.
+int64_t last_step_on_earlier_data(const std::filesystem::path& folder);
+
 /// Both throw InputError if `folder` holds no run of a known format.
 void require_run_folder(const std::filesystem::path& folder);
 Config read_run_config(const std::filesystem::path& folder);

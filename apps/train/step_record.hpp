@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "lockstep/zero/engine.hpp"
+#include "apps/train/validation.hpp"
 
 namespace lockstep::apps {
 
@@ -16,7 +16,11 @@ struct GradientRecord {
 /// What a run records and shows of one step.
 struct StepRecord : StepResult {
   double seconds = 0;  // without validation and saving
-  std::optional<double> validation_loss;
+  std::optional<int64_t> tokens_read;
+  std::optional<double> epoch;                   // the passes over the data so far
+  std::optional<Validation> initial_validation;  // before step 1
+  std::optional<Validation> validation;
+  BestStep best;
   GradientRecord gradients;
   std::map<std::string, double> metrics;  // those of record_metric()
 };

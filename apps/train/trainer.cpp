@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <utility>
 
 #include "apps/settings/settings.hpp"
 #include "apps/train/agreement.hpp"
@@ -11,6 +12,7 @@
 #include "apps/train/profile.hpp"
 #include "apps/train/progress_bar.hpp"
 #include "apps/train/run_folder.hpp"
+#include "apps/train/task_setup.hpp"
 #include "lockstep/apps/deepspeed.hpp"
 #include "lockstep/runtime/memory.hpp"
 #include "lockstep/runtime/random.hpp"
@@ -55,15 +57,9 @@ Task checked_task(Config& config, const Layout& layout, const TaskFactory& make_
   if (start.threads) set_num_threads(static_cast<int>(*start.threads));
   set_default_device(layout.device);
   manual_seed(start.seed);
-  Task task = make_task(config);
-  if (!task.model || !task.loss || (task.validation_samples > 0 && !task.validation_loss)) {
-    fail(
-        "run_training: a Task needs a model and a loss, and a validation_loss if it has such "
-        "samples");
-  }
+  Task task = make_task_and_steps(config, make_task);
   check_recompute(config, layout, *task.model);
   if (task.start_hash) task.start_hash = [hash = task.start_hash()] { return hash; };
-  require_same_recipe(recipe_with_data(config, task));
   return task;
 }
 
@@ -84,10 +80,12 @@ class Trainer {
       : config_(std::move(config)),
         options_(std::move(options)),
         device_choice_(explain_device(config_)),
-        recipe_(read_recipe(config_)),
         layout_(read_layout(config_)),
         task_(checked_task(config_, layout_, make_task)),
-        settings_(read_run_settings(config_)),
+        recipe_(read_recipe(config_)),
+        epoch_steps_(steps_in_epoch(config_, task_)),
+        has_validation_(!validation_sets_of(task_).empty()),
+        settings_(agreed_settings()),
         budget_choice_(fit_layout_to_budget()),
         engine_(*task_.model, settings_.optimizer.optimizer_for(*task_.model), recipe_, layout_) {}
 
@@ -100,6 +98,12 @@ class Trainer {
 
  private:
   using Clock = std::chrono::steady_clock;
+
+  RunSettings agreed_settings() {
+    RunSettings settings = read_run_settings(config_, epoch_steps_, has_validation_);
+    require_same_recipe(recipe_with_data(config_, task_));
+    return settings;
+  }
 
   /// Returns a line on what was chosen.
   std::string fit_layout_to_budget() {
@@ -122,21 +126,36 @@ class Trainer {
     if (files_) files_->continue_after(latest_.step, last_step(), config_, task_);
   }
 
+  bool is_out_of_patience() const {
+    return settings_.eval.patience > 0 && latest_.best.later_validations >= settings_.eval.patience;
+  }
+
   int64_t last_step() const {
+    if (is_out_of_patience()) return latest_.step;
     const int64_t steps = settings_.steps;
     return options_.stop_after > 0 ? std::min(options_.stop_after, steps) : steps;
   }
 
+  std::string describe_length() const {
+    if (config_.is("epochs", "none")) return "";
+    return fmt::format("epochs: {}, of {} steps each; {} steps in all\n", config_.text("epochs"),
+                       epoch_steps_, settings_.steps);
+  }
+
   void announce() const {
     if (rank() != 0) return;
-    fmt::print(stderr, "{}{}{}{}{}{}run folder: {}\n", task_.description, budget_choice_,
-               device_choice_, engine_.describe(), describe_idle_keys(config_),
-               warn_of_idle_ranks(recipe_), folder_);
+    fmt::print(stderr, "{}{}{}{}{}{}{}{}run folder: {}\n", task_.description, describe_length(),
+               warn_of_schedule(config_, recipe_.schedule), budget_choice_, device_choice_,
+               engine_.describe(), describe_idle_keys(config_), warn_of_idle_ranks(recipe_),
+               folder_);
   }
 
   void take_steps() {
-    const int64_t steps = settings_.steps;
-    const int64_t eval_every = settings_.eval_every;
+    std::optional<Validation> initial;
+    if (has_validation_ && settings_.eval.is_first && engine_.steps_taken() == 0) {
+      initial = validate(engine_, task_);
+      if (rank() == 0) fmt::print(stderr, "step 0  {}\n", describe(*initial));
+    }
     std::optional<ProgressBar> progress;
     if (rank() == 0) progress.emplace(engine_.steps_taken(), last_step());
     std::optional<RunLogs> logs;
@@ -148,23 +167,29 @@ class Trainer {
     for (int64_t step = engine_.steps_taken() + 1; step <= last_step(); ++step) {
       if (profile) profile->before(step);
       latest_ = take_step();
+      latest_.initial_validation = std::exchange(initial, std::nullopt);
       if (const std::string table = profile ? profile->after(step) : ""; !table.empty())
         progress->say(table);
       tokens_ += latest_.weight;
       seconds_ += latest_.seconds;
-      const bool validates = step == steps || (eval_every > 0 && step % eval_every == 0);
-      if (validates && task_.validation_samples > 0) {
-        latest_.validation_loss = engine_.evaluate(task_.validation_samples, task_.validation_loss);
+      tokens_read_ += latest_.tokens_read.value_or(0);
+      if (has_validation_ && settings_.eval.is_due(step, settings_.steps)) {
+        latest_.best.observe(step, latest_.validation.emplace(validate(engine_, task_)).loss);
       }
       if (files_) files_->append(latest_);
       if (logs) logs->append(latest_);
       if (progress) progress->update(latest_);
       const bool stops = largest_of_ranks("look for a stop signal", stop_requested()) > 0;
-      const bool saves = settings_.checkpoints.is_due(step, stops || step == last_step());
+      const bool saves = settings_.checkpoints.is_due(step, stops || step == last_step()) ||
+                         (settings_.checkpoints.keeps_best && latest_.best.step == step);
       if (saves) {
         if (files_) files_->sync_metrics();  // a checkpoint is never ahead of them
         if (logs) logs->sync();
         checkpoints_->save(latest_);
+      }
+      if (progress && is_out_of_patience() && step < settings_.steps) {
+        progress->say(fmt::format("stopping early: no validation since step {} had a lower loss",
+                                  latest_.best.step));
       }
       if (!stops) continue;
       if (progress) {
@@ -186,6 +211,13 @@ class Trainer {
         std::chrono::duration<double>(Clock::now() - start).count() - gradients.seconds;
     record.gradients = std::move(gradients);
     record.metrics = engine_.metrics();
+    record.best = latest_.best;
+    const int64_t batch = recipe_.global_batch;
+    if (task_.count_tokens && rank() == 0)
+      record.tokens_read = task_.count_tokens((record.step - 1) * batch, batch);
+    if (task_.epoch_samples > 0)
+      record.epoch =
+          static_cast<double>(record.step * batch) / static_cast<double>(task_.epoch_samples);
     return record;
   }
 
@@ -194,11 +226,15 @@ class Trainer {
         .folder = folder_,
         .steps = latest_.step,
         .final_loss = latest_.loss,
-        .validation_loss = latest_.validation_loss,
+        .validation_loss =
+            latest_.validation ? std::optional(latest_.validation->loss) : std::nullopt,
         .weights_hash = engine_.weights_hash(),
         .tokens_per_s = seconds_ > 0 ? tokens_ / seconds_ : 0,
         .peak_tensor_bytes = largest_of_ranks("tensor peak", memory_stats().at_peak.total),
-        .peak_rss_bytes = largest_of_ranks("resident peak", peak_resident_bytes())};
+        .peak_rss_bytes = largest_of_ranks("resident peak", peak_resident_bytes()),
+        .tokens_read_per_s = seconds_ > 0 ? static_cast<double>(tokens_read_) / seconds_ : 0,
+        .best_step = latest_.best.step,
+        .best_validation_loss = latest_.best.step > 0 ? latest_.best.loss : 0};
     if (files_) files_->write_summary(summary);
     return summary;
   }
@@ -206,9 +242,11 @@ class Trainer {
   Config config_;
   const TrainOptions options_;
   const std::string device_choice_;
-  const Recipe recipe_;
   Layout layout_;
   const Task task_;
+  const Recipe recipe_;
+  const int64_t epoch_steps_;
+  const bool has_validation_;
   const RunSettings settings_;
   const std::string budget_choice_;
   Engine engine_;
@@ -218,6 +256,7 @@ class Trainer {
   std::optional<RunCheckpoints> checkpoints_;
   StepRecord latest_;
   double tokens_ = 0;
+  int64_t tokens_read_ = 0;
   double seconds_ = 0;
 };
 

@@ -55,8 +55,8 @@ Verification verify_config(TrainCall as_configured, const TrainRunner& runner,
                            VerifyOptions options) {
   const TrialFolder first;
   as_configured.options = {.out = first.path() + "/run", .stop_after = options.steps};
-  for (const char* setting :
-       {"log.gradient_hashes=true", "checkpoint.every=none", "eval.every=0"}) {
+  for (const char* setting : {"log.gradient_hashes=true", "checkpoint.every=none",
+                              "checkpoint.best=false", "eval.every=0", "eval.first=false"}) {
     as_configured.overrides.emplace_back(setting);
   }
   runner(as_configured);

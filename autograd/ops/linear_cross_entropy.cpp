@@ -4,12 +4,16 @@
 #include <utility>
 
 #include "autograd/ops/dense_view.hpp"
+#include "autograd/ops/output_scores.hpp"
 #include "kernels/loss/output_loss.hpp"
+#include "kernels/matmul/matmul.hpp"
+#include "lockstep/autograd/grad.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "lockstep/autograd/ops/compare.hpp"
 #include "lockstep/autograd/ops/create.hpp"
 #include "lockstep/autograd/ops/linear.hpp"
 #include "lockstep/autograd/ops/math.hpp"
+#include "lockstep/autograd/ops/reduction.hpp"
 #include "lockstep/autograd/ops/softmax.hpp"
 
 namespace lockstep {
@@ -53,6 +57,7 @@ struct OutputLayer {
   Tensor grad_hidden;  // either gradient may be undefined
   Tensor grad_weight;
   float softcap;
+  Tensor predictions;  // if they are asked for, and then no gradient is
 
   void run() const {
     const Device device = weight.device();
@@ -76,6 +81,20 @@ struct OutputLayer {
 
   void run_chunk(int64_t first, const Tensor& logits, const Tensor& grads) const {
     const auto part = [&](const Tensor& all) { return all.narrow(0, first, logits.size(0)); };
+    if (predictions.defined()) {
+      kernels::launch(weight.device(), kernels::Matmul{.a = acquire(part(hidden)),
+                                                       .b = acquire(weight.t()),
+                                                       .out = acquire(logits)});
+      part(predictions).copy_(argmax(logits, 1));
+      kernels::launch(weight.device(), kernels::RowCrossEntropy{acquire(logits),
+                                                                acquire(part(targets)),
+                                                                ignore_index,
+                                                                acquire(part(losses)),
+                                                                {},
+                                                                acquire(grad_factor),
+                                                                softcap});
+      return;
+    }
     kernels::launch(
         weight.device(),
         kernels::OutputLoss{
@@ -143,13 +162,11 @@ void check_head(const Op& op, const Tensor& hidden, const Tensor& weight, const 
   }
 }
 
-}  // namespace
-
-Tensor linear_cross_entropy(const Tensor& hidden, const Tensor& weight, const Tensor& targets,
-                            int64_t ignore_index, const LogitOptions& options) {
+Tensor output_loss(const Tensor& hidden, const Tensor& weight, const Tensor& targets,
+                   int64_t ignore_index, const LogitOptions& options, Tensor* accuracy) {
   if (options.scale != 1) {
-    return linear_cross_entropy(hidden * options.scale, weight, targets, ignore_index,
-                                {.softcap = options.softcap});
+    return output_loss(hidden * options.scale, weight, targets, ignore_index,
+                       {.softcap = options.softcap}, accuracy);
   }
   Op op("linear_cross_entropy", {hidden, weight, targets});
   const auto softcap = static_cast<float>(options.softcap);
@@ -177,13 +194,32 @@ Tensor linear_cross_entropy(const Tensor& hidden, const Tensor& weight, const Te
       .losses = empty({rows}, DType::float32, device),
       .grad_hidden = new_grad(kHeadInput, hidden),
       .grad_weight = new_grad(kHeadWeight, weight),
-      .softcap = softcap};
+      .softcap = softcap,
+      .predictions = accuracy != nullptr ? empty({rows}, DType::int64, device) : Tensor()};
   layer.run();
+  if (accuracy != nullptr)
+    *accuracy = (layer.predictions == classes).to(DType::float32).sum() * share;
   op.save(layer.grad_hidden);
   op.save(layer.grad_weight);
   return op.finish(layer.losses.sum() * share, [=](Backward& b) {
     b.create_graph() ? recorded_backward(b, ignore_index, softcap) : scale_saved_grads(b, boosted);
   });
+}
+
+}  // namespace
+
+Tensor linear_cross_entropy(const Tensor& hidden, const Tensor& weight, const Tensor& targets,
+                            int64_t ignore_index, const LogitOptions& options) {
+  return output_loss(hidden, weight, targets, ignore_index, options, nullptr);
+}
+
+std::pair<Tensor, Tensor> loss_and_accuracy(const Tensor& hidden, const Tensor& weight,
+                                            const Tensor& targets, int64_t ignore_index,
+                                            const LogitOptions& options) {
+  const NoGrad no_grad;
+  Tensor accuracy;
+  Tensor loss = output_loss(hidden, weight, targets, ignore_index, options, &accuracy);
+  return {std::move(loss), std::move(accuracy)};
 }
 
 }  // namespace lockstep

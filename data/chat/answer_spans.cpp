@@ -87,11 +87,14 @@ size_t header_end(std::string_view lead, std::string_view header) {
 
 }  // namespace
 
-std::vector<AnswerSpan> generated_spans(const jinja::Text& text) {
+std::vector<AnswerSpan> generated_spans(const jinja::Text& text, const Conversation& chat) {
   std::vector<AnswerSpan> spans;
   for (const auto& [begin, end, origin] : text.spans()) {
     if (!origin.is_generated) continue;
-    if (spans.empty() || spans.back().end != begin) spans.push_back({{begin, end}});
+    const bool is_trained = !chat.untrained.contains(origin.message);
+    if (spans.empty() || spans.back().end != begin ||
+        (origin.message >= 0 && spans.back().is_trained != is_trained))
+      spans.push_back({{begin, end}, end, is_trained});
     spans.back().end = spans.back().limit = end;
   }
   return spans;
@@ -121,7 +124,7 @@ std::vector<AnswerSpan> inferred_spans(const jinja::Text& text, const Conversati
     const size_t end = is_blank(ending)
                            ? run.all.end
                            : words_end + utf8::without_trailing(ending, jinja::is_space).size();
-    spans.push_back({{begin, end}, run.next});
+    spans.push_back({{begin, end}, run.next, !chat.untrained.contains(run.message)});
   }
   return spans;
 }

@@ -31,9 +31,9 @@ class ChatEncoder {
     waiting_.push_back({text, true});
   }
 
-  void add_answer(std::string_view content, std::string_view ending) {
+  void add_answer(std::string_view content, std::string_view ending, bool is_trained) {
     before_answer_ = encode_waiting();
-    in_answer_ = true;
+    in_answer_ = is_trained;
     add_content(content);
     add_markup(ending);
     flush();
@@ -92,7 +92,7 @@ Document encode_chat(const Tokenizer& tokenizer, const ChatFormat& format,
     }
     if (message.role == "assistant") {
       encoder.add_markup(format.assistant_header);
-      encoder.add_answer(content, format.answer_ending);
+      encoder.add_answer(content, format.answer_ending, message.is_trained);
       const bool is_last = &message == &messages.back() && !prompt_for_answer;
       if (!is_last || format.after_last_answer) encoder.add_markup(format.after_answer);
     } else if (message.role == "user" || message.role == "system") {

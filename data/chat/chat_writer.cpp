@@ -4,11 +4,16 @@
 
 #include <algorithm>
 
+#include "data/chat/format_template.hpp"
+#include "data/chat/omissions.hpp"
 #include "data/chat/plain_messages.hpp"
 #include "data/chat/span_tokens.hpp"
+#include "data/jinja/printing.hpp"
 #include "data/jinja/template.hpp"
 #include "data/text/utf8.hpp"
 #include "data/tokenizers/bpe.hpp"
+#include "data/tokenizers/builtin.hpp"
+#include "data/tokenizers/editing.hpp"
 #include "lockstep/data/text.hpp"
 
 namespace lockstep {
@@ -50,27 +55,74 @@ std::optional<TemplateSources> template_sources(const Tokenizer& tokenizer,
                          bpe != nullptr ? bpe->chat_extras.tool_template : ""};
 }
 
-bool has_words(const jinja::Value& value) {
-  bool found = false;
-  for_each_text(value, [&](const jinja::Text& text) {
-    found |= !utf8::without_leading(text.bytes(), jinja::is_space).empty();
-  });
-  return found;
+/// The first of the format's marks, such as <|im_end|>, that is no token of this tokenizer.
+std::string missing_mark(const Tokenizer& tokenizer, const std::string& text) {
+  const size_t begin = text.find("<|");
+  const size_t end = text.find("|>", begin);
+  if (end == std::string::npos) return "";
+  std::string mark = text.substr(begin, end + 2 - begin);
+  // Some tokenizers put a space before any text.
+  return encode_continuation(tokenizer, {{mark, true}}).size() > 2 ? mark : "";
+}
+
+/// An answer that ended in letters would teach the model no way to stop.
+ChatFormat format_to_train(const Tokenizer& tokenizer, const CorpusOptions& options,
+                           std::string& remark) {
+  ChatFormat format = chat_format(tokenizer, options.chat_format);
+  const std::string mark = missing_mark(tokenizer, format.answer_ending);
+  if (mark != format.answer_ending || options.version < 2 || !tokenizer.end_token()) return format;
+  format.answer_ending = "{end}";
+  remark = fmt::format(
+      "note: the tokenizer lacks {} (model.add_tokens can add it), so the end token ends an answer",
+      mark);
+  return format;
+}
+
+/// Most templates expect a message's content as one text.
+Conversation with_joined_parts(Conversation chat) {
+  for (jinja::Value& message : chat.messages) {
+    const jinja::Value* content = message.if_dict()->field("content");
+    if (content == nullptr || content->if_list() == nullptr) continue;
+    jinja::Text joined;
+    for (const jinja::Value& part : content->items())
+      joined.append(part.if_dict()->field("text")->text());
+    jinja::Entries entries = message.if_dict()->entries;
+    set_entry(entries, jinja::text_value("content"), std::move(joined));
+    message = std::move(entries);
+  }
+  return chat;
+}
+
+/// A call's arguments that are given as the text of their JSON, as OpenAI's are.
+std::vector<std::string> arguments_as_text(const Conversation& chat) {
+  std::vector<std::string> texts;
+  for (size_t i = 0; i < chat.messages.size(); ++i) {
+    for (const jinja::Value& call : chat.field(i, "tool_calls").items()) {
+      const jinja::Value* function =
+          call.if_dict() != nullptr ? call.if_dict()->field("function") : nullptr;
+      const jinja::Dict* fields = (function != nullptr ? *function : call).if_dict();
+      const jinja::Value* arguments = fields != nullptr ? fields->field("arguments") : nullptr;
+      if (arguments != nullptr && arguments->if_text() != nullptr)
+        texts.push_back(arguments->text().bytes());
+    }
+  }
+  return texts;
 }
 
 class FormatWriter : public ChatWriter {
  public:
   FormatWriter(const Tokenizer& tokenizer, const CorpusOptions& options)
       : tokenizer_(tokenizer),
-        format_(chat_format(tokenizer, options.chat_format)),
-        has_reasoning_(options.version > 1) {
-    if (!options.chat_arguments.empty()) left_out.insert("the template's arguments");
-  }
+        format_(format_to_train(tokenizer, options, remark_)),
+        has_arguments_(!options.chat_arguments.empty()),
+        has_reasoning_(options.version > 1) {}
 
   Document encode(const Conversation& chat) override {
+    if (!remark_.empty()) remarks.insert(remark_);
+    if (has_arguments_) leave_out("the template's arguments");
     for (const auto& [name, value] : chat.variables) {
       if (name != "tools" && value.is_defined())
-        left_out.insert(name == "documents" ? name : "the template's arguments");
+        leave_out(name == "documents" ? name : "the template's arguments");
     }
     return encode_chat(tokenizer_, format_, plain_messages(chat, has_reasoning_));
   }
@@ -80,7 +132,9 @@ class FormatWriter : public ChatWriter {
 
  private:
   const Tokenizer& tokenizer_;
+  std::string remark_;
   ChatFormat format_;
+  bool has_arguments_;
   bool has_reasoning_;
 };
 
@@ -91,6 +145,8 @@ class TemplateWriter : public ChatWriter {
       : tokenizer_(tokenizer),
         plain_(sources.plain, sources.name, kTemplateRemedy),
         variables_(read_chat_arguments(options.chat_arguments, "the chat's arguments")) {
+    for (const char* use : {"'text'", "\"text\"", ".text"})
+      reads_parts_ |= sources.plain.find(use) != std::string::npos;
     if (!sources.with_tools.empty())
       with_tools_.emplace(sources.with_tools, sources.name + " for tools", kTemplateRemedy);
     const auto date = parse_date(options.chat_date.empty() ? todays_date() : options.chat_date);
@@ -109,15 +165,24 @@ class TemplateWriter : public ChatWriter {
     }
   }
 
-  Document encode(const Conversation& chat) override {
+  Document encode(const Conversation& given) override {
+    const Conversation chat = reads_parts_ ? given : with_joined_parts(given);
     const jinja::Text text = render(chat, chat.messages.size(), false);
     check_printed(chat, text);
     const bool is_marked = template_for(chat).marks_generation();
     const std::vector<AnswerSpan> answers =
-        is_marked ? generated_spans(text) : infer_answers(chat, text);
+        is_marked ? generated_spans(text, chat) : infer_answers(chat, text);
     if (answers.empty() && first_answer(chat, 0) < chat.messages.size()) {
       template_for(chat).reject(is_marked ? "{% generation %} encloses none of this chat's answers"
                                           : kCannotTell);
+    }
+    const auto is_answer = [](const jinja::Value& message) {
+      return *message.if_dict()->field("role") == jinja::text_value("assistant");
+    };
+    if (!is_marked && std::ssize(answers) > std::ranges::count_if(chat.messages, is_answer)) {
+      remarks.insert(
+          "warning: the template prints an answer in several places; check the targets with "
+          "lockstep tokenize");
     }
     return encode_rendered(tokenizer_, text, answers);
   }
@@ -158,26 +223,22 @@ class TemplateWriter : public ChatWriter {
   }
 
   void check_printed(const Conversation& chat, const jinja::Text& text) {
-    std::set<int32_t> printed;
-    for (const auto& span : text.spans()) {
-      if (span.origin.is_data) printed.insert(span.origin.message);
-    }
-    const auto tools = chat.variables.find("tools");
-    if (tools != chat.variables.end() && has_words(tools->second) && !printed.contains(-1))
-      left_out.insert("tools");
-    for (size_t i = 0; i < chat.messages.size(); ++i) {
-      if (printed.contains(static_cast<int32_t>(i))) continue;
-      if (has_words(chat.field(i, "tool_calls"))) left_out.insert("tool calls");
-      if (!has_words(chat.field(i, "content"))) continue;
-      if (chat.role(i) == "assistant" && !template_for(chat).marks_generation())
-        template_for(chat).reject(kCannotTell);
-      left_out.insert(chat.role(i) + " messages");
+    if (!template_for(chat).marks_generation() && loses_all_answers(chat, text))
+      template_for(chat).reject(kCannotTell);
+    for (const std::string& kind : omissions(chat, text)) leave_out(kind);
+    for (const std::string& arguments : arguments_as_text(chat)) {
+      const std::string quoted = as_json(jinja::text_value(arguments)).bytes();
+      if (!arguments.starts_with("{\"") || text.find(quoted) == std::string::npos) continue;
+      remarks.insert(
+          "warning: a tool call's arguments are a string, which the template puts in quotes; make "
+          "them an object");
     }
   }
 
   const Tokenizer& tokenizer_;
   jinja::Template plain_;
   std::optional<jinja::Template> with_tools_;
+  bool reads_parts_ = false;
   jinja::Variables variables_;
   std::chrono::year_month_day today_{};
 };
@@ -201,8 +262,33 @@ std::optional<Token> answer_end_token(ChatWriter& writer, const Tokenizer& token
     if (!chat.is_target[i]) continue;
     if (token == tokenizer.end_token() || (bpe != nullptr && bpe->added_tokens.contains(token)))
       return token;
+    if (!utf8::without_leading(tokenizer.decode({&token, 1}), jinja::is_space).empty()) break;
   }
   return std::nullopt;
+}
+
+std::shared_ptr<Tokenizer> with_chats_of(const std::shared_ptr<Tokenizer>& tokenizer,
+                                         const CorpusOptions& options) {
+  const bool is_editable =
+      bpe_definition_of(*tokenizer) != nullptr || is_byte_tokenizer(*tokenizer);
+  if (!is_editable || (options.chat_format == "auto" && options.chat_arguments.empty()))
+    return tokenizer;
+  if (const auto sources = template_sources(*tokenizer, options)) {
+    const std::string defaults =
+        template_defaults(read_chat_arguments(options.chat_arguments, "the chat's arguments"));
+    return with_chat_template(*tokenizer, defaults + sources->plain,
+                              sources->with_tools.empty() ? "" : defaults + sources->with_tools);
+  }
+  if (options.chat_format == "auto") return tokenizer;
+  std::string remark;
+  return with_chat_template(*tokenizer, template_of(format_to_train(*tokenizer, options, remark)));
+}
+
+std::string words_of_format(const Tokenizer& tokenizer, const CorpusOptions& options) {
+  if (const auto sources = template_sources(tokenizer, options))
+    return sources->plain + sources->with_tools;
+  return options.chat_format == "auto" ? ""
+                                       : template_of(chat_format(tokenizer, options.chat_format));
 }
 
 bool reads_clock(const Tokenizer& tokenizer, const CorpusOptions& options) {

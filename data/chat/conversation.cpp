@@ -104,11 +104,6 @@ void check_message(const Value& message, int32_t index) {
   if (holds("tool_calls") && message.if_dict()->field("tool_calls")->if_list() == nullptr) {
     fail<InputError>("messages[{}].tool_calls must be a list.", index);
   }
-  if (holds("weight") && *message.if_dict()->field("weight") != int64_t{1}) {
-    fail<InputError>("messages[{}].weight is not supported: every answer counts alike.", index);
-  }
-  if (holds("function_call"))
-    fail<InputError>("messages[{}].function_call is not supported. Use tool_calls.", index);
 }
 
 /// As transformers, it leaves out null fields, and offers the reasoning under both usual names.
@@ -152,9 +147,21 @@ const Value& Conversation::field(size_t message, std::string_view name) const {
   return found != nullptr ? *found : missing;
 }
 
-Conversation read_conversation(std::string_view row) {
-  const Value parsed = ValueBuilder::parse(row);
-  const jinja::Dict& fields = *parsed.if_dict();
+Value parse_value(std::string_view json, const std::string& source) {
+  check_json(json, source);
+  try {
+    return ValueBuilder::parse(json);
+  } catch (const jinja::Fault& fault) {
+    fail<InputError>("{} is over a limit: {}.", source, fault.what());
+  }
+}
+
+Conversation read_conversation(std::string_view json) {
+  return conversation_of(parse_value(json, "the chat"));
+}
+
+Conversation conversation_of(const Value& row) {
+  const jinja::Dict& fields = *row.if_dict();
   Conversation chat;
   if (fields.field("messages")->if_list() == nullptr) fail<InputError>("messages must be a list.");
   for (const Value& message : fields.field("messages")->items()) {
@@ -164,14 +171,16 @@ Conversation read_conversation(std::string_view row) {
     return fields.field(key) != nullptr ? *fields.field(key) : Value(nullptr);
   };
   if (const Value arguments = given("chat_template_kwargs"); !arguments.is_none()) {
-    chat.variables = as_variables(arguments, "chat_template_kwargs");
+    const char* const name = "chat_template_kwargs";
+    chat.variables = as_variables(
+        arguments.if_text() != nullptr ? parse_value(arguments.text().bytes(), name) : arguments,
+        name);
   }
   for (const char* key : {"tools", "documents"}) {
     Value list = given(key);
     if (list.if_text() != nullptr &&
         list.is_true()) {  // tables keep schemas as text, since their keys vary
-      parse_json(list.text().bytes(), key);
-      list = ValueBuilder::parse(list.text().bytes());
+      list = parse_value(list.text().bytes(), key);
     }
     if (list.if_list() == nullptr && list.is_true()) fail<InputError>("{} must be a list.", key);
     if (list.if_list() != nullptr) chat.variables[key] = list;
@@ -187,8 +196,7 @@ Conversation question(const std::string& text) {
 
 jinja::Variables read_chat_arguments(std::string_view json, const std::string& source) {
   if (json.empty()) return {};
-  parse_json(json, source);
-  return as_variables(ValueBuilder::parse(json), source);
+  return as_variables(parse_value(json, source), source);
 }
 
 void for_each_text(const Value& value, const std::function<void(const jinja::Text&)>& visit) {

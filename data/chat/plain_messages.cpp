@@ -2,12 +2,17 @@
 
 #include "data/jinja/operators.hpp"
 #include "data/jinja/printing.hpp"
+#include "data/text/names.hpp"
 
 namespace lockstep {
 namespace {
 
 void add_line(std::string& text, const std::string& line) {
   text += (text.empty() ? "" : "\n") + line;
+}
+
+bool is_from_tool(const std::string& role) {
+  return !is_among(role, {"system", "developer", "user", "assistant"});
 }
 
 std::string content_text(const jinja::Value& content) {
@@ -47,8 +52,8 @@ std::vector<ChatMessage> plain_messages(const Conversation& chat, bool with_reas
   std::vector<ChatMessage> messages;
   for (size_t i = 0; i < chat.messages.size(); ++i) {
     std::string text = content_text(chat.field(i, "content"));
-    if (chat.role(i) == "tool") {
-      if (i == 0 || chat.role(i - 1) != "tool") messages.push_back({"user", ""});
+    if (is_from_tool(chat.role(i))) {
+      if (i == 0 || !is_from_tool(chat.role(i - 1))) messages.push_back({"user", ""});
       add_line(messages.back().content, "<tool_response>\n" + text + "\n</tool_response>");
       continue;
     }
@@ -58,7 +63,8 @@ std::vector<ChatMessage> plain_messages(const Conversation& chat, bool with_reas
         with_reasoning && thought.is_true()) {
       text = fmt::format("<think>\n{}\n</think>\n\n{}", printed(thought).bytes(), text);
     }
-    messages.push_back({chat.role(i), std::move(text)});
+    messages.push_back({chat.role(i) == "developer" ? "system" : chat.role(i), std::move(text),
+                        !chat.untrained.contains(static_cast<int32_t>(i))});
   }
   if (const auto tools = chat.variables.find("tools");
       tools != chat.variables.end() && tools->second.is_true()) {

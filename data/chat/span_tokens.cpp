@@ -73,6 +73,7 @@ Document encode_rendered(const Tokenizer& tokenizer, const jinja::Text& text,
   };
   Document document{tokens, std::vector<bool>(tokens.size())};
   for (const AnswerSpan& answer : answers) {
+    if (!answer.is_trained) continue;
     const size_t first =
         std::ranges::upper_bound(ranges, answer.begin, {}, &ByteRange::end) - ranges.begin();
     size_t end = first;

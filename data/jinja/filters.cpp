@@ -8,6 +8,7 @@
 #include "data/jinja/methods.hpp"
 #include "data/jinja/operators.hpp"
 #include "data/jinja/printing.hpp"
+#include "data/text/utf8.hpp"
 
 namespace lockstep::jinja {
 namespace {
@@ -156,7 +157,20 @@ std::optional<double> number_in(Subject subject, Budget& budget) {
   return result.ec == std::errc() && result.ptr == end ? std::optional(number) : std::nullopt;
 }
 
+/// Unlike Python's method, it starts a word only after a space, a dash or a bracket.
+Value title_filter(const Value& subject, const Arguments& /*arguments*/) {
+  bool starts_word = true;
+  return printed(subject).rewritten([&](char32_t character, std::string& bytes) {
+    const auto code = static_cast<utf8proc_int32_t>(character);
+    utf8::append(bytes, starts_word ? utf8proc_toupper(code) : utf8proc_tolower(code));
+    starts_word = is_space(character) ||
+                  std::u32string_view(U"-({[<").find(character) != std::u32string_view::npos;
+  });
+}
+
 Value integer_filter(Subject subject, Parameters given) {
+  if (given.get(1, "base", int64_t{10}) != int64_t{10})
+    fail<Fault>("int takes no other base than 10 here");
   if (subject.is_integer()) return subject.integer();
   const std::optional<double> number = number_in(subject, given.budget);
   return number && std::abs(*number) < 0x1p63 ? static_cast<int64_t>(*number)
@@ -245,8 +259,7 @@ const std::map<std::string_view, Value (*)(Subject, Parameters)>& filters() {
        [](Subject x, Parameters given) { return call_method(printed(x), "upper", given); }},
       {"lower",
        [](Subject x, Parameters given) { return call_method(printed(x), "lower", given); }},
-      {"title",
-       [](Subject x, Parameters given) { return call_method(printed(x), "title", given); }},
+      {"title", title_filter},
       {"capitalize",
        [](Subject x, Parameters given) { return call_method(printed(x), "capitalize", given); }},
       {"replace",

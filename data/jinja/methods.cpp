@@ -94,7 +94,9 @@ Value replaced(const Value& subject, const Arguments& arguments) {
 }
 
 Value has_edge(const Value& subject, const Arguments& arguments, bool at_start) {
+  if (arguments.get(1).is_defined()) fail<Fault>("startswith and endswith take no position here");
   const Value given = arguments.get(0);
+  arguments.budget.spend(static_cast<int64_t>(given.weight() / 16));
   const std::string& bytes = subject.text().bytes();
   return std::ranges::any_of(given.if_list() != nullptr ? given.items() : Items{given},
                              [&](const Value& edge) {
@@ -162,7 +164,11 @@ const Methods& text_methods() {
        }},
       {"title", [](Self text,
                    Given) { return with_case(text, [](bool, bool follows) { return !follows; }); }},
-      {"join", [](Self text, Given given) { return joined_by(text.text(), given.get(0).items()); }},
+      {"join",
+       [](Self text, Given given) {
+         given.budget.spend(given.get(0).cost());
+         return joined_by(text.text(), given.get(0).items());
+       }},
       {"count",
        [](Self text, Given given) {
          return Value(std::ssize(split(text.text(), given, false).items()) - 1);

@@ -1,35 +1,23 @@
 // Data sets that cut one long row of tokens into windows.
 #include <algorithm>
 
+#include "data/samples/samples.hpp"
 #include "data/samples/sampling.hpp"
-#include "lockstep/data/dataset.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep {
 namespace {
 
-class Windows : public TokenDataset {
+class Windows : public Samples {
  public:
-  TokenBatch load(int64_t first_sample, int64_t count) const override {
-    check_samples(first_sample, count);
-    std::vector<int64_t> starts(count);
-    for (int64_t i = 0; i < count; ++i) starts[i] = start_of(first_sample + i);
-    const int64_t length = length_from(*std::min_element(starts.begin(), starts.end()));
-
-    std::vector<int64_t> inputs(count * length, 0);
-    std::vector<int64_t> targets(count * length, TokenBatch::kNoTarget);
-    int64_t weight = 0;
-    for (int64_t i = 0; i < count; ++i) {
-      const int64_t own_length = length_from(starts[i]);
-      const std::vector<Token> window = tokens_.read(starts[i], own_length + 1);
-      std::copy_n(window.begin(), own_length, &inputs[i * length]);
-      std::copy_n(window.begin() + 1, own_length, &targets[i * length]);
-      weight += own_length;
-    }
-    const Shape shape{count, length};
-    return {index_tensor(inputs, shape), index_tensor(targets, shape), static_cast<double>(weight)};
+  Sample sample(int64_t number) const override {
+    const std::vector<Token> window = tokens_.read(start_of(number), length(number) + 1);
+    return {{window.begin(), window.end() - 1},
+            {window.begin() + 1, window.end()},
+            std::vector<int64_t>(window.size() - 1)};
   }
-
+  int64_t length(int64_t number) const override { return length_from(start_of(number)); }
+  SampleExtent largest() const override { return {length_from(0)}; }
   std::string hash() const override { return tokens_.hash(); }
 
  protected:
@@ -102,13 +90,21 @@ class EvaluationWindows : public Windows {
 
 }  // namespace
 
-std::shared_ptr<TokenDataset> training_windows(TokenSequence tokens, const WindowOptions& options) {
+std::shared_ptr<Samples> windows_to_train(TokenSequence tokens, const WindowOptions& options) {
   if (!options.shuffle) return std::make_shared<OrderedWindows>(std::move(tokens), options.context);
   return std::make_shared<ShuffledWindows>(std::move(tokens), options.context, options.seed);
 }
 
-std::shared_ptr<TokenDataset> evaluation_windows(TokenSequence tokens, int64_t context) {
+std::shared_ptr<Samples> windows_to_evaluate(TokenSequence tokens, int64_t context) {
   return std::make_shared<EvaluationWindows>(std::move(tokens), context);
+}
+
+std::shared_ptr<TokenDataset> training_windows(TokenSequence tokens, const WindowOptions& options) {
+  return windows_to_train(std::move(tokens), options);
+}
+
+std::shared_ptr<TokenDataset> evaluation_windows(TokenSequence tokens, int64_t context) {
+  return windows_to_evaluate(std::move(tokens), context);
 }
 
 }  // namespace lockstep

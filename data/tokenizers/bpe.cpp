@@ -90,6 +90,29 @@ std::string decode_continuation(const Tokenizer& tokenizer, std::span<const Toke
   return definition != nullptr ? text_of_tokens(*definition, tokens) : tokenizer.decode(tokens);
 }
 
+std::string first_special_name(const Tokenizer& tokenizer, std::string_view text) {
+  const BpeDefinition* definition = bpe_definition_of(tokenizer);
+  std::string name;
+  if (definition == nullptr || definition->splits_special_tokens) return name;
+  definition->raw_tokens.split(text, [&](size_t begin, size_t end) {
+    if (name.empty()) name = text.substr(begin, end - begin);
+    return false;
+  });
+  return name;
+}
+
+std::string identity_of(const Tokenizer& tokenizer) {
+  std::string identity = std::to_string(tokenizer.vocab_size());
+  if (const BpeDefinition* definition = bpe_definition_of(tokenizer)) {
+    for (const auto& [name, content] : definition->files) identity.append(name).append(content);
+    return identity + std::to_string(tokenizer.end_token().value_or(-1));
+  }
+  for (Token token = 0; token < tokenizer.vocab_size() && !is_absent(tokenizer); ++token) {
+    identity += tokenizer.decode({&token, 1});
+  }
+  return identity;
+}
+
 int64_t count_lost_bytes(const Tokenizer& tokenizer, std::string_view text) {
   const BpeDefinition* definition = bpe_definition_of(tokenizer);
   if (definition == nullptr || definition->words.loses_nothing()) return 0;

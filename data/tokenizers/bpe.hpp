@@ -16,4 +16,9 @@ std::vector<Token> encode_continuation(const Tokenizer& tokenizer,
 /// As decode(), likewise.
 std::string decode_continuation(const Tokenizer& tokenizer, std::span<const Token> tokens);
 
+/// The first name of a special token in `text`, or nothing.
+std::string first_special_name(const Tokenizer& tokenizer, std::string_view text);
+/// Text that differs between any two of the library's tokenizers that do.
+std::string identity_of(const Tokenizer& tokenizer);
+
 }  // namespace lockstep

@@ -1,6 +1,7 @@
 // The tokenizers that need no training: bytes and characters.
 #include <algorithm>
 
+#include "data/tokenizers/builtin.hpp"
 #include "data/tokenizers/checks.hpp"
 #include "data/tokenizers/vocabulary_file.hpp"
 #include "lockstep/data/tokenizer.hpp"
@@ -111,6 +112,14 @@ std::vector<Token> Tokenizer::encode_parts(const std::vector<TextPart>& parts) c
   std::string text;
   for (const TextPart& part : parts) text += part.text;
   return encode(text);
+}
+
+bool is_byte_tokenizer(const Tokenizer& tokenizer) {
+  return dynamic_cast<const ByteTokenizer*>(&tokenizer) != nullptr;
+}
+
+bool cuts_between_characters(const Tokenizer& tokenizer) {
+  return is_byte_tokenizer(tokenizer) || dynamic_cast<const CharTokenizer*>(&tokenizer) != nullptr;
 }
 
 std::shared_ptr<Tokenizer> byte_tokenizer() { return std::make_shared<ByteTokenizer>(); }

@@ -56,7 +56,8 @@ struct BpeDefinition {
   std::optional<Token> end_token;
   ChatTemplate chat_template;
   ChatExtras chat_extras;
-  TokenizerFiles files;  // to save
+  std::string unknown_class;  // of transformers, which may rebuild the stages in its own way
+  TokenizerFiles files;       // to save
 
   AlignedText normalised(const AlignedView& text) const;
 };
@@ -69,5 +70,7 @@ enum class TokenizerRules : uint8_t {
 /// Reads tokenizer.json, or vocab.json with merges.txt, and the files beside them. The files to
 /// save give the same tokenizer by either rules.
 BpeDefinition read_bpe_definition(const std::string& folder, TokenizerRules rules);
+/// From the files that one of those saves.
+BpeDefinition bpe_definition_from(TokenizerFiles files);
 
 }  // namespace lockstep

@@ -29,6 +29,8 @@ class FolderReader {
  public:
   FolderReader(std::string folder, TokenizerRules rules)
       : folder_(std::move(folder)), rules_(rules) {}
+  explicit FolderReader(TokenizerFiles files)
+      : folder_("the tokenizer"), rules_(TokenizerRules::file_alone), given_(std::move(files)) {}
 
   BpeDefinition read() && {
     const char* source = has(kDocument) ? kDocument : "vocab.json";
@@ -40,8 +42,10 @@ class FolderReader {
     if (rules_ == TokenizerRules::transformers || !has(kDocument)) {
       Json before;
       blaming(source, [&] { before = changeable_parts(document_); });
-      blaming(has(kSettings) ? kSettings : source,
-              [&] { apply_transformers_rules(document_, settings_, model_); });
+      blaming(has(kSettings) ? kSettings : source, [&] {
+        apply_transformers_rules(document_, settings_, model_);
+        result_.unknown_class = unknown_class(settings_);
+      });
       if (changeable_parts(document_) != before) result_.files[kDocument] = document_.dump() + "\n";
     }
     blaming(source, [&] { read_pipeline(document_, result_); });
@@ -53,9 +57,12 @@ class FolderReader {
   }
 
  private:
-  bool has(const std::string& name) const { return std::filesystem::exists(folder_ + "/" + name); }
+  bool has(const std::string& name) const {
+    return given_.empty() ? std::filesystem::exists(folder_ + "/" + name) : given_.contains(name);
+  }
   std::string contents(const std::string& name) const {
-    return read_text(folder_ + "/" + name, kMaxTokenizerFileBytes);
+    return given_.empty() ? read_text(folder_ + "/" + name, kMaxTokenizerFileBytes)
+                          : given_.at(name);
   }
   const std::string& keep(const std::string& name) { return result_.files[name] = contents(name); }
   Json keep_json(const std::string& name) { return parse_json(keep(name), folder_ + "/" + name); }
@@ -145,6 +152,8 @@ class FolderReader {
 
   void find_end_token() {
     result_.end_token = added_token("<|endoftext|>");  // GPT-2 leaves it to a class's default
+    if (result_.end_token)
+      settings_["eos_token"] = result_.chat_extras.tokens["eos_token"] = "<|endoftext|>";
     const Json& id = member(model_, "eos_token_id");
     if (result_.end_token || id.empty()) return;
     const Token token = token_from(id.front());
@@ -168,6 +177,7 @@ class FolderReader {
 
   const std::string folder_;
   const TokenizerRules rules_;
+  const TokenizerFiles given_;  // in place of the folder
   Json document_;
   Json settings_ = Json::object();
   Json model_;
@@ -179,6 +189,10 @@ class FolderReader {
 
 BpeDefinition read_bpe_definition(const std::string& folder, TokenizerRules rules) {
   return tokenizer_json::FolderReader(folder, rules).read();
+}
+
+BpeDefinition bpe_definition_from(TokenizerFiles files) {
+  return tokenizer_json::FolderReader(std::move(files)).read();
 }
 
 }  // namespace lockstep

@@ -30,5 +30,7 @@ void read_text_stages(const Json& document, BpeDefinition& definition);
 /// Changes tokenizer.json as transformers does when it loads a folder, and tokenizer_config.json so
 /// that it means the same without the `model` config beside it.
 void apply_transformers_rules(Json& document, Json& settings, const Json& model);
+/// The class in the settings, if its rules are not known here.
+std::string unknown_class(const Json& settings);
 
 }  // namespace lockstep::tokenizer_json

@@ -109,7 +109,7 @@ Rebuilt sentence_piece_class(bool is_gemma, const Json& settings) {
 
 /// Nothing for a class that takes the file as it is.
 std::optional<Rebuilt> rebuilt_by(const std::string& name, const Json& settings) {
-  if (name == "LlamaTokenizer" || name == "GemmaTokenizer")
+  if (name == "LlamaTokenizer" || name == "CodeLlamaTokenizer" || name == "GemmaTokenizer")
     return sentence_piece_class(name[0] == 'G', settings);
   const bool is_qwen = name == "Qwen2Tokenizer" || name == "Qwen3_5Tokenizer";
   if (!is_qwen && name != "GPT2Tokenizer" && name != "GPTNeoXTokenizer") return std::nullopt;
@@ -205,6 +205,12 @@ Json start_processor(const std::string& name, const Json& id) {
 }
 
 }  // namespace
+
+std::string unknown_class(const Json& settings) {
+  const std::string name = without_fast(text_of(settings, "tokenizer_class"));
+  const bool is_plain = name == "PreTrainedTokenizer" || name == "TokenizersBackend";
+  return is_plain || rebuilt_by(name, settings) ? "" : name;
+}
 
 void apply_transformers_rules(Json& document, Json& settings, const Json& model) {
   Json& bpe = document.at("model");

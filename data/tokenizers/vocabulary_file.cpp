@@ -1,5 +1,6 @@
 #include "data/tokenizers/vocabulary_file.hpp"
 
+#include "data/tokenizers/bpe.hpp"
 #include "data/tokenizers/byte_alphabet.hpp"
 #include "lockstep/data/text.hpp"
 #include "runtime/fail.hpp"
@@ -50,17 +51,19 @@ Json characters_as_bpe(std::string_view characters) {
 }  // namespace
 
 void VocabularyFile::write(const std::string& folder, const std::string& chat_template) const {
-  const auto put = [](const std::string& path, const Json& json) {
-    replace_file(path, json.dump() + "\n");
-  };
+  const Json own{{"format_version", kFormatVersion}, {"type", type}, {"characters", characters}};
+  replace_file(path_in(folder), own.dump() + "\n");
+  save_tokenizer_files(hugging_face_files(chat_template), folder);
+}
+
+TokenizerFiles VocabularyFile::hugging_face_files(const std::string& chat_template) const {
   Json settings{{"tokenizer_class", "PreTrainedTokenizerFast"},
                 {"clean_up_tokenization_spaces", false}};
   if (type == "bytes") settings["eos_token"] = kEndName;
   if (!chat_template.empty()) settings["chat_template"] = chat_template;
-  put(path_in(folder),
-      {{"format_version", kFormatVersion}, {"type", type}, {"characters", characters}});
-  put(folder + "/tokenizer.json", type == "bytes" ? bytes_as_bpe() : characters_as_bpe(characters));
-  put(folder + "/tokenizer_config.json", settings);
+  const Json document = type == "bytes" ? bytes_as_bpe() : characters_as_bpe(characters);
+  return {{"tokenizer.json", document.dump() + "\n"},
+          {"tokenizer_config.json", settings.dump() + "\n"}};
 }
 
 VocabularyFile VocabularyFile::read(const std::string& folder) {

@@ -31,6 +31,10 @@ TokenSequence::TokenSequence(std::vector<Token> tokens) {
   add(std::make_shared<TokensInMemory>(std::move(tokens)), 0, count);
 }
 
+TokenSequence::TokenSequence(std::shared_ptr<const Source> source, int64_t count) {
+  add(std::move(source), 0, count);
+}
+
 void TokenSequence::add(std::shared_ptr<const Source> source, int64_t begin, int64_t count) {
   if (count == 0) return;
   size_ += count;

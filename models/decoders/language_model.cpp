@@ -1,5 +1,6 @@
 #include "lockstep/models/language_model.hpp"
 
+#include "autograd/ops/output_scores.hpp"
 #include "lockstep/autograd/grad.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "lockstep/autograd/ops/create.hpp"
@@ -9,6 +10,8 @@
 
 namespace lockstep {
 
+constexpr int64_t kIgnoredTarget = -100;
+
 Tensor LanguageModel::forward(const Tensor& tokens) {
   return logits_of(features(tokens, checked_positions(tokens, {})));
 }
@@ -16,6 +19,16 @@ Tensor LanguageModel::forward(const Tensor& tokens) {
 Tensor LanguageModel::forward(const Tensor& tokens, const Tensor& targets,
                               const Tensor& document_starts) {
   return loss_at(tokens, targets, checked_positions(tokens, {.document_starts = document_starts}));
+}
+
+LanguageModel::Score LanguageModel::score(const Tensor& tokens, const Tensor& targets,
+                                          const Tensor& document_starts) {
+  const NoGrad no_grad;
+  const Positions positions = checked_positions(tokens, {.document_starts = document_starts});
+  const Tensor hidden = features(tokens, positions);
+  auto [loss, accuracy] =
+      loss_and_accuracy(hidden, head_weight(), targets, kIgnoredTarget, logit_options());
+  return {loss, accuracy};
 }
 
 Tensor LanguageModel::next_logits(const Tensor& tokens, KeyValueCache& cache) {
@@ -37,8 +50,7 @@ Tensor LanguageModel::loss_at(const Tensor& tokens, const Tensor& targets,
 }
 
 Tensor LanguageModel::cross_entropy_of(const Tensor& features, const Tensor& targets) const {
-  constexpr int64_t kNoTarget = -100;
-  return linear_cross_entropy(features, head_weight(), targets, kNoTarget, logit_options());
+  return linear_cross_entropy(features, head_weight(), targets, kIgnoredTarget, logit_options());
 }
 
 Tensor LanguageModel::logits_of(const Tensor& features) const {

@@ -15,6 +15,7 @@ std::shared_ptr<LanguageModel> make_mixtral(const ConfigFile& config, double dro
   layers::MixtureOptions& mixture = block.mixture.emplace(read_mixture(config, expert, 8));
   mixture.normalizes = true;
   mixture.jitter = config.number("router_jitter_noise", 0);
+  if (mixture.jitter < 0) config.reject("router_jitter_noise", "cannot be negative.");
   DecoderOptions options = read_decoder(config, block);
   options.balancing_weight = read_balancing_weight(config);
   return make_decoder(config, options);

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "data/text/names.hpp"
 #include "models/families/family.hpp"
+#include "models/note.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep {
@@ -77,13 +79,29 @@ void read_longrope(const ConfigFile& rope, RotaryOptions& rotary) {
   rotary.magnitude = read_positive(rope, "attention_factor", std::sqrt(1 + growth));
 }
 
+void note_unknown_rotary_keys(const ConfigFile& rope) {
+  for (const std::string& key : rope.keys()) {
+    // Those of mrope place images, and text has the same position on each of its axes.
+    if (!rope.has(key) || key.starts_with("mrope_") ||
+        is_among(key, {"rope_type", "type", "rope_theta", "factor", kShare, kOriginal,
+                       "attention_factor", "beta_fast", "beta_slow", "truncate", "mscale",
+                       "mscale_all_dim", "short_factor", "long_factor", "low_freq_factor",
+                       "high_freq_factor"})) {
+      continue;
+    }
+    note(fmt::format("{}: the key {:.60} has no effect.", rope.source(), key));
+  }
+}
+
 RotaryOptions read_rotary_section(const ConfigFile& config, const ConfigFile& rope,
                                   int64_t head_width, double base,
                                   const RotaryConventions& conventions) {
   config.require("rope_interleaved", {false});
+  note_unknown_rotary_keys(rope);
   RotaryOptions rotary{.width = read_turning_width(config, rope, head_width, conventions.share_key),
                        .base = read_positive(rope, "rope_theta", base),
                        .scaling = read_scaling_type(rope, conventions.yarn_is_longrope)};
+  if (rotary.base < 1) rope.reject("rope_theta", "must be at least 1.");
   const int64_t longest = read_size(config, kLongest);
   const int64_t original = read_size(config, kOriginal, read_size(rope, kOriginal, longest));
   if (rotary.scaling == RotaryType::none) return rotary;

@@ -7,6 +7,7 @@
 #include "lockstep/data/tokenizer.hpp"
 #include "lockstep/models/hub.hpp"
 #include "models/file_names.hpp"
+#include "models/formats/adapter_folder.hpp"
 #include "models/formats/stored_weights.hpp"
 #include "models/note.hpp"
 #include "nn/lazy_parameter.hpp"
@@ -16,23 +17,10 @@
 namespace lockstep {
 namespace {
 
-constexpr const char* kGeneration = "generation_config";
-
 std::map<std::string, Linear*> linears_by_weight(ModuleBase& model) {
   std::map<std::string, Linear*> layers;
   for (const auto& [name, layer] : linears_of(model)) layers[name + ".weight"] = layer;
   return layers;
-}
-
-uint64_t hash_of(const Init& values, int64_t count, uint64_t hash) {
-  constexpr int64_t kPiece = 1 << 20;
-  std::vector<float> piece(std::min(kPiece, count));
-  for (int64_t first = 0; first < count; first += kPiece) {
-    const int64_t size = std::min(kPiece, count - first);
-    values.fill()(piece.data(), first, size, 0);
-    hash = XXH3_64bits_withSeed(piece.data(), size * sizeof(float), hash);
-  }
-  return hash;
 }
 
 /// A tied matrix may be stored under the embedding's name, the head's, or both.
@@ -47,12 +35,6 @@ Init take_tied(StoredWeights& stored, const std::string& name, const Shape& shap
                   fmt::format("the stored {} and {} differ. Set it to false.", head_name, name));
   }
   return head;
-}
-
-std::shared_ptr<LanguageModel> make_with_source(const ConfigFile& config, double dropout) {
-  auto model = make_model(config, dropout);
-  model->source_config = config.dump();
-  return model;
 }
 
 /// Leaves the text model's weights, under the names that it has alone.
@@ -74,8 +56,8 @@ void write_configs(ConfigFile config, const std::string& folder, const SaveOptio
   config.erase(kGeneration);
   if (config.has(kTakenFrom)) {
     note(fmt::format(
-        "{} holds the text model alone, as {}. An adapter export works with the whole {} model.",
-        folder, config.text("model_type"), config.text(kTakenFrom)));
+        "{} holds the text model alone, as {}, without the other parts of the {} model.", folder,
+        config.text("model_type"), config.text(kTakenFrom)));
     config.erase(kTakenFrom);
   }
   const char* type = options.dtype == DType::float32   ? "float32"
@@ -94,6 +76,17 @@ void write_configs(ConfigFile config, const std::string& folder, const SaveOptio
 }
 
 }  // namespace
+
+std::shared_ptr<LanguageModel> make_with_source(const ConfigFile& config, double dropout) {
+  auto model = make_model(config, dropout);
+  model->source_config = config.dump();
+  return model;
+}
+
+ConfigFile source_of(const LanguageModel& model) {
+  return model.source_config.empty() ? config_of(model)
+                                     : ConfigFile::parse(model.source_config, "source_config");
+}
 
 std::shared_ptr<LanguageModel> read_whole_model(const std::string& name_or_folder, double dropout) {
   const std::string folder = find_model(name_or_folder, ModelFiles::without_weights);
@@ -131,8 +124,11 @@ std::shared_ptr<LanguageModel> read_whole_model(const std::string& name_or_folde
 
 std::shared_ptr<LanguageModel> load_pretrained(const std::string& model, double dropout) {
   const std::string folder = find_model(model, ModelFiles::without_weights);
-  const bool is_adapter = is_file(folder + "/" + kAdapterConfigFile);
-  return is_adapter ? read_adapter_folder(folder, dropout) : read_whole_model(model, dropout);
+  if (!is_file(folder + "/" + kAdapterConfigFile)) return read_whole_model(model, dropout);
+  auto adapted = read_adapter_folder(folder, dropout);
+  merge_lora(*adapted);
+  adapted->requires_grad_();
+  return adapted;
 }
 
 std::shared_ptr<LanguageModel> model_from_config(const std::string& file, double dropout) {
@@ -140,9 +136,7 @@ std::shared_ptr<LanguageModel> model_from_config(const std::string& file, double
 }
 
 void save_pretrained(LanguageModel& model, const std::string& folder, const SaveOptions& options) {
-  const ConfigFile config = model.source_config.empty()
-                                ? config_of(model)
-                                : ConfigFile::parse(model.source_config, "source_config");
+  const ConfigFile config = source_of(model);
   const Family& family = family_of(config);
   const auto linears = linears_by_weight(model);
   std::vector<WeightToStore> weights;

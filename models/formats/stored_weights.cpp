@@ -1,5 +1,7 @@
 #include "models/formats/stored_weights.hpp"
 
+#include <xxhash.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -122,6 +124,23 @@ void StoredWeights::require_all_taken(const std::vector<std::string>& ends) cons
         "plain causal language model.",
         folder_, name);
   }
+}
+
+std::vector<float> values_of(const Init& init, int64_t count) {
+  std::vector<float> values(count);
+  init.fill()(values.data(), 0, count, 0);
+  return values;
+}
+
+uint64_t hash_of(const Init& values, int64_t count, uint64_t hash) {
+  constexpr int64_t kPiece = 1 << 20;
+  std::vector<float> piece(std::min(kPiece, count));
+  for (int64_t first = 0; first < count; first += kPiece) {
+    const int64_t size = std::min(kPiece, count - first);
+    values.fill()(piece.data(), first, size, 0);
+    hash = XXH3_64bits_withSeed(piece.data(), size * sizeof(float), hash);
+  }
+  return hash;
 }
 
 void store_weights(const std::string& path, const std::vector<WeightToStore>& weights,

@@ -15,6 +15,11 @@ class StoredWeights {
   /// Of those that have not been taken.
   bool has(const std::string& name) const { return tensors_.contains(name); }
   std::vector<std::string> names() const;
+  /// Of a tensor that it has; 0 if that lacks the axis.
+  int64_t size(const std::string& name, int axis) const {
+    const Shape& shape = tensors_.at(name).entry->shape;
+    return axis < std::ssize(shape) ? shape[axis] : 0;
+  }
 
   /// A tensor that must have `shape`, or is stored as the transpose of that. The result reads it
   /// by ranges, and keeps its file open.
@@ -36,6 +41,11 @@ class StoredWeights {
   std::string folder_;
   std::map<std::string, Stored> tensors_;
 };
+
+/// All the values.
+std::vector<float> values_of(const Init& init, int64_t count);
+/// The same for any two that differ, but for chance. `hash` is that of what came before.
+uint64_t hash_of(const Init& values, int64_t count, uint64_t hash = 0);
 
 struct WeightToStore {
   std::string name;

@@ -7,6 +7,7 @@
 #include "lockstep/models/hub.hpp"
 #include "models/file_names.hpp"
 #include "models/formats/tokenizer_rules.hpp"
+#include "models/note.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/io/file.hpp"
 
@@ -47,8 +48,16 @@ std::shared_ptr<Tokenizer> load_tokenizer(const std::string& folder, TokenizerRu
     fail<InputError>("{} holds no tokenizer. Put the model's tokenizer.json there.", home);
   }
   if (is_file(home + "/run.json")) rules = TokenizerRules::file_alone;
-  if (!is_file(VocabularyFile::path_in(home)))
-    return bpe_tokenizer(read_bpe_definition(home, rules));
+  if (!is_file(VocabularyFile::path_in(home))) {
+    BpeDefinition definition = read_bpe_definition(home, rules);
+    if (!definition.unknown_class.empty()) {
+      note(
+          fmt::format("{}: tokenizer.json is taken as it is, and the class {:.60} of transformers "
+                      "may give other ids.",
+                      home, definition.unknown_class));
+    }
+    return bpe_tokenizer(std::move(definition));
+  }
   const VocabularyFile file = VocabularyFile::read(home);
   if (file.type == "bytes") return byte_tokenizer();
   if (file.type == "chars") return char_tokenizer({file.characters});

@@ -71,7 +71,11 @@ Tensor through_layers(const std::vector<Linear*>& layers, const Tensor& x,
     ups.push_back(layer->adapter->up.weight);
   }
   if (downs.empty()) return grouped_linear(x, weights, sizes);
-  if (downs.size() < layers.size()) {
+  const auto is_like_first = [&](const Linear* layer) {
+    return layer->adapter->options.rank == layers[0]->adapter->options.rank &&
+           layer->adapter->scale() == layers[0]->adapter->scale();
+  };
+  if (downs.size() < layers.size() || !std::ranges::all_of(layers, is_like_first)) {
     std::vector<Tensor> groups = split(x, sizes);
     for (size_t i = 0; i < groups.size(); ++i) groups[i] = (*layers[i])(groups[i]);
     return cat(groups);

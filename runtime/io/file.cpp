@@ -70,7 +70,7 @@ File File::open_to_write(const std::string& path, int flags) {
   return {path, descriptor};
 }
 
-File File::create(const std::string& path) { return open_to_write(path, O_WRONLY | O_TRUNC); }
+File File::create(const std::string& path) { return open_to_write(path, O_RDWR | O_TRUNC); }
 File File::open_log(const std::string& path) { return open_to_write(path, O_RDWR | O_APPEND); }
 
 File::File(File&& other) noexcept
@@ -117,7 +117,18 @@ std::string File::read_all(int64_t max_bytes) const {
 void File::append(const void* from, int64_t bytes) const {
   for (int64_t done = 0; done < bytes;) {
     const int64_t count = change(FileChange::write, path_, [&] {
-      return write(descriptor_, static_cast<const char*>(from) + done, bytes - done);
+      return ::write(descriptor_, static_cast<const char*>(from) + done, bytes - done);
+    });
+    if (count < 0) fail_to("write", path_);
+    done += count;
+  }
+}
+
+void File::write(int64_t offset, const void* from, int64_t bytes) const {
+  for (int64_t done = 0; done < bytes;) {
+    const int64_t count = change(FileChange::write, path_, [&] {
+      return pwrite(descriptor_, static_cast<const char*>(from) + done, bytes - done,
+                    offset + done);
     });
     if (count < 0) fail_to("write", path_);
     done += count;

@@ -39,6 +39,8 @@ class File {
 
   void append(const void* from, int64_t bytes) const;
   void append(std::string_view text) const { append(text.data(), std::ssize(text)); }
+  /// Into a file from create().
+  void write(int64_t offset, const void* from, int64_t bytes) const;
   void truncate(int64_t bytes) const;
   void sync() const;
 

@@ -65,9 +65,13 @@ class Checker final : public nlohmann::json_sax<Json> {
 
 }  // namespace
 
-Json parse_json(std::string_view text, const std::string& source, int max_depth) {
+void check_json(std::string_view text, const std::string& source, int max_depth) {
   Checker checker(source, max_depth);
   Json::sax_parse(text, static_cast<nlohmann::json_sax<Json>*>(&checker));
+}
+
+Json parse_json(std::string_view text, const std::string& source, int max_depth) {
+  check_json(text, source, max_depth);
   return Json::parse(text);
 }
 

@@ -10,6 +10,8 @@ namespace lockstep {
 /// Throws InputError, which starts with `source`, for bad syntax, a key that appears twice in one
 /// object, or nesting deeper than `max_depth`.
 nlohmann::json parse_json(std::string_view text, const std::string& source, int max_depth = 32);
+/// The same checks, without building the document.
+void check_json(std::string_view text, const std::string& source, int max_depth = 32);
 
 /// A value in a document, with the way to it. What is missing or of another type throws InputError
 /// that names the source and the place.

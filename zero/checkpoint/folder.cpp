@@ -82,6 +82,7 @@ bool Commit::finish() const {
   sync_path(folder);
   const std::vector<SavedStep> saved = saved_steps(folder);
   for (int64_t i = std::ssize(saved) - 1; keep > 0 && i >= keep; --i) {
+    if (saved[i].step == kept_step) continue;
     // Half a checkpoint must not pass for a damaged one.
     rename_path(saved[i].path, saved[i].path + ".partial");
     remove_path(saved[i].path + ".partial");

@@ -20,6 +20,7 @@ struct Commit {
   int64_t step;
   int ranks;
   int64_t keep;
+  int64_t kept_step = -1;  // besides the newest
 
   /// One rank begins: it clears what crashes left, and sets aside the `damaged` checkpoints.
   void begin(const std::vector<std::string>& damaged) const;

@@ -63,15 +63,15 @@ struct Verdict {
 
 class Comparison {
  public:
-  /// Each of two or more `runs` is a run folder, which may still be growing, or another trainer's
-  /// log: CSV, JSON Lines, JSON or a trainer_state.json. Bad input throws InputError.
-  explicit Comparison(const std::vector<std::string>& runs, const CompareOptions& options = {});
+  /// Each path is a run folder, which may still be growing, a folder of these, or another trainer's
+  /// log. Bad input throws InputError.
+  explicit Comparison(const std::vector<std::string>& paths, const CompareOptions& options = {});
 
   bool agree() const;
   /// One for each run but the first.
   const std::vector<Verdict>& verdicts() const;
 
-  /// The verdicts in words.
+  /// The verdicts in words, and a ranking of runs whose recipes differ.
   std::string report() const;
   /// Lines on how the inputs were read, such as a row that was cut short.
   std::string notes() const;

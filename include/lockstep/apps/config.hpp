@@ -17,7 +17,7 @@ class Config {
  public:
   /// The defaults.
   Config();
-  /// The defaults, then a YAML file, then KEY=VALUE overrides.
+  /// The defaults, then a YAML file unless its name is empty, then KEY=VALUE overrides.
   explicit Config(const std::string& file, const std::vector<std::string>& overrides = {});
 
   /// Adds a layer. Paths in a file start from that file's folder; others from the working one.

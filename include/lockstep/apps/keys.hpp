@@ -54,6 +54,10 @@ struct Key {
   std::vector<std::string> unsupported_values;
   /// Whether `optimizer: sgd` stands for `optimizer: {type: sgd}`.
   bool stands_for_section = false;
+  /// Keys that say the same in another way. Giving this one undoes what earlier layers gave those.
+  std::vector<std::string> replaces;
+  /// If set, an item may be `{path: ITEM, weight: NUMBER}`, and the weights go into this key.
+  std::string weights_key;
 };
 
 /// Adds keys to the table while the program is loaded. Define one at namespace scope, in the file

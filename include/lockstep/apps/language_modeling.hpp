@@ -19,10 +19,13 @@ struct TextModel {
 /// `model` is a run folder, whose latest weights are taken with any adapters merged, or what
 /// load_pretrained() takes. A run's data is not needed.
 TextModel load_text_model(const std::string& model);
+/// A run's `step` is latest, best, or the number of a saved one.
+TextModel load_text_model(const std::string& model, const std::string& step);
 
 struct ExportOptions {
   bool adapter = false;  // a LoRA run's adapter alone, for PEFT
   DType dtype = DType::float32;
+  std::string step = "latest";
 };
 
 /// Writes such a model and its tokenizer into a new or empty folder, for `transformers`.

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "lockstep/apps/config.hpp"
 #include "lockstep/dist/job.hpp"
@@ -36,6 +37,20 @@ struct Task {
   /// Optional: hashes the stored model from which all parameters start. That counts as recipe. It
   /// is called once, before training, and not for a plan.
   std::function<std::string()> start_hash;
+
+  /// Optional: the samples in one pass over the data, for `epochs`.
+  int64_t epoch_samples = 0;
+  /// Optional: the tokens that consecutive samples hold, targets or not.
+  std::function<int64_t(int64_t first_sample, int64_t count)> count_tokens;
+
+  struct ValidationSet {
+    std::string name;
+    Loss loss;
+    int64_t samples = 0;
+    double weight = 1;  // in the run's validation loss
+  };
+  /// Optional: sets that are measured apart, in place of `validation_loss`.
+  std::vector<ValidationSet> validation_sets;
 };
 
 /// Called on every rank, once the seed and the device are set. It resolves the keys it owns.
@@ -64,6 +79,9 @@ struct TrainSummary {
   double tokens_per_s = 0;
   int64_t peak_tensor_bytes = 0;  // of the largest rank
   int64_t peak_rss_bytes = 0;
+  double tokens_read_per_s = 0;  // if the task counts them
+  int64_t best_step = 0;         // by the validation loss; 0 if none was measured
+  double best_validation_loss = 0;
 };
 
 /// For run_job: the config's timeout, and the ranks to start.

@@ -8,6 +8,7 @@ namespace lockstep {
 struct ChatMessage {
   std::string role;  // system, user or assistant
   std::string content;
+  bool is_trained = true;  // if it is an answer
 };
 
 /// A chat is `start`, then for each message a header, the content and an ending. In all these

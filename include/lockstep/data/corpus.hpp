@@ -1,6 +1,8 @@
 // Data files as tokens. Every failure is an InputError that names the file, and a bad row's line.
 #pragma once
 
+#include <map>
+
 #include "lockstep/data/chat.hpp"
 #include "lockstep/data/token_sequence.hpp"
 
@@ -8,14 +10,15 @@ namespace lockstep {
 
 enum class DataKind : uint8_t { text, rows, tokens };
 
-/// By the name's ending: .jsonl, .ndjson and .json are rows, .bin is tokens, and all else text.
+/// By the name's ending, before any .gz or .zst: .jsonl, .ndjson, .json, .csv, .tsv and .parquet
+/// are rows, .bin is tokens, and all else text.
 DataKind data_kind(const std::string& path);
 
 struct CorpusOptions {
   /// auto runs the tokenizer's template, and NAME.jinja that file. Otherwise as for chat_format().
   std::string chat_format = "auto";
-  /// Whether the name of a special token stands for that token in text files. In rows it never
-  /// does.
+  /// Whether the name of a special token stands for that token in texts, prompts and completions.
+  /// In a message it never does.
   bool special_tokens = true;
   /// The bound on the ids in token files; 0 for the tokenizer's size.
   int64_t vocab_size = 0;
@@ -23,8 +26,10 @@ struct CorpusOptions {
   std::string chat_arguments;
   /// What the template's clock shows, such as 2026-01-31; empty for today.
   std::string chat_date;
-  /// With 1, auto is as for chat_format(), and a named format leaves a message's reasoning out.
+  /// The rules by which data becomes tokens. docs/data.md says how those of 1 differ.
   int version = 2;
+  /// Other names for the columns of rows, such as {"prompt", "question"}.
+  std::map<std::string, std::string> columns;
 };
 
 /// Either `sequence` or `rows` has content.

@@ -26,7 +26,8 @@ class TokenSequence {
   /// Of the content. A file of over 16 MiB counts by its size, its header and 4 MiB spread over it.
   std::string hash() const;
 
-  class Source;  // internal
+  class Source;  // internal, as is this constructor
+  TokenSequence(std::shared_ptr<const Source> source, int64_t count);
 
  private:
   struct Stretch {

@@ -16,6 +16,13 @@ class LanguageModel : public Module<LanguageModel> {
   /// each token's document starts: a token sees only its document, and positions restart in each.
   Tensor forward(const Tensor& tokens, const Tensor& targets, const Tensor& document_starts = {});
 
+  struct Score {
+    Tensor loss;      // the mean cross-entropy alone
+    Tensor accuracy;  // the share of the targets that the model finds likeliest
+  };
+  /// For the same arguments. There are no gradients.
+  Score score(const Tensor& tokens, const Tensor& targets, const Tensor& document_starts = {});
+
   /// The logits [batch, vocab] after the last of `tokens`, which follow those in `cache` and join
   /// them. There are no gradients.
   Tensor next_logits(const Tensor& tokens, KeyValueCache& cache);

@@ -23,6 +23,8 @@ struct LoraOptions {
   double dropout = 0;  // of an adapter's input
   /// Patterns for the Linears to adapt.
   std::vector<std::string> targets = {"*"};
+  /// Patterns for the modules and parameters that are trained in full. They take no adapter.
+  std::vector<std::string> train;
 };
 
 /// Freezes the model, and makes each target add alpha / rank × lora_B(lora_A(x)) to its result.

@@ -77,6 +77,8 @@ class Checkpoints {
   /// the operating system has the bytes; they reach the disk while training goes on. If that fails,
   /// the next call here throws.
   void save(int64_t step, const UserState& user = {});
+  /// From the next save on, this step stays besides the newest, in place of any earlier choice.
+  void keep_step(int64_t step);
   /// Returns once the last save is durable.
   void wait();
 
