@@ -93,6 +93,10 @@ class Checker:
         for base in bases:
             runs[f"{base.name}-full"] = [f"model.from={base}"]
             runs[f"{base.name}-lora"] = [f"model.from={base}", "model.lora.rank=2"]
+        for base, more in [(FIXTURES / "gpt2", "bias"), (FAMILIES / "qwen3", "o_proj"), (FAMILIES / "gpt_neox", "input_layernorm")]:
+            beside = f"model.lora.train=[embed_tokens,lm_head,{more}]"
+            runs[f"{base.name}-beside-lora"] = [*runs[f"{base.name}-lora"], beside]
+        runs["stacked-lora"] = [f"model.from={self.folder}/qwen3-lora", "model.lora.rank=3", "model.lora.targets=q_proj"]
         for name, settings in runs.items():
             run = self.folder / name
             self.lockstep("train", config, *settings, "--out", run)

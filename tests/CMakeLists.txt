@@ -3,7 +3,7 @@ add_library(lockstep_test_settings INTERFACE)
 target_include_directories(lockstep_test_settings INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(lockstep_test_settings
   INTERFACE lockstep fmt::fmt Catch2::Catch2 Eigen3::Eigen nlohmann_json::nlohmann_json
-            Threads::Threads PkgConfig::utf8proc)
+            Threads::Threads PkgConfig::utf8proc PkgConfig::zlib PkgConfig::zstd)
 # Tests spend their time in the library, and compile several times faster unoptimised.
 target_compile_options(lockstep_test_settings INTERFACE -O0)
 

@@ -316,9 +316,10 @@ void RunFolder::append(const StepRecord& record) {
             {"grad_norm", json_number(record.grad_norm)},
             {"lr", json_number(record.lr)},
             {"tokens_per_s", json_number(record.weight / record.seconds)}};
-  if (record.tokens_read)
-    json["tokens_read_per_s"] =
-        json_number(static_cast<double>(*record.tokens_read) / record.seconds);
+  if (record.tokens_read) {
+    json["targets"] = std::llround(record.weight);
+    json["tokens_read"] = *record.tokens_read;
+  }
   if (record.epoch) json["epoch"] = *record.epoch;
   if (record.initial_validation)
     add_validation("initial_validation_", *record.initial_validation, json);

@@ -111,10 +111,13 @@ class AdapterReader {
     }
     stored_.rename(prefix + "lm_head.", prefix + family_.head + ".");
     for (const std::string& name : stored_.names()) {
-      for (const std::string wrapping : {".token_adapter.base_layer.", ".base_layer."}) {
+      for (const std::string wrapping :
+           {".token_adapter.base_layer.", ".base_layer.", ".modules_to_save."}) {
         const size_t at = name.find(wrapping);
         if (at == std::string::npos) continue;
-        stored_.rename(name, name.substr(0, at + 1) + name.substr(at + wrapping.size()));
+        const std::string plain = name.substr(0, at + 1) + name.substr(at + wrapping.size());
+        stored_.drop(plain);  // a grown table is stored under both
+        stored_.rename(name, plain);
         break;
       }
     }

@@ -63,7 +63,7 @@ TEST_CASE("compare's status says whether runs agree") {
                             mentions("likely cause: batch.micro (recipe): 2 against 1") &&
                             mentions("c and d are identical") && !mentions("loss by step"));
   CHECK(runs.run("compare a c --tolerance 1e-4").status == 0);
-  for (const char* bad : {"a", "a missing", "a .", "a text.txt", "a b --tolerance -1",
+  for (const char* bad : {"a", "a missing", "a a/checkpoints", "a text.txt", "a b --tolerance -1",
                           "a b --html missing/page.html"}) {
     CAPTURE(bad);
     CHECK(runs.run(std::string("compare ") + bad).status == 2);

@@ -7,7 +7,7 @@ int main(int argc, char** argv) try {
   if (argc < 3) throw lockstep::InputError("usage: apps_logits MODEL TOKEN...");
   std::vector<int64_t> tokens;
   for (int i = 2; i < argc; ++i) tokens.push_back(std::stoll(argv[i]));
-  const auto model = lockstep::apps::read_saved_model(argv[1]).model;
+  const auto model = lockstep::apps::read_saved_model(argv[1], "latest").model;
   const char* before = "[";
   for (const float logit : (*model)(lockstep::index_tensor(tokens).unsqueeze(0)).to_vector()) {
     fmt::print("{}{}", before, logit);

@@ -117,6 +117,8 @@ TEST_CASE("event files and memory.csv hold each step once, after a resume that r
     expect("train/loss", json["loss"]);
     expect("train/lr", json["lr"]);
     expect("grad_norm/wte.weight", json["grad_norms"]["wte.weight"]);
+    if (json["step"] == 1)
+      expected["validation/loss"].emplace_back(0, json["initial_validation_loss"]);
     if (json.contains("validation_loss")) expect("validation/loss", json["validation_loss"]);
   }
   auto scalars = read_scalars(space.path() / "run/tensorboard");

@@ -94,10 +94,6 @@ TEST_CASE("bytes that the tokenizer lacks are counted in a warning") {
   CHECK_THAT(read_corpus({rows}, *tokenizer).warnings, mentions("for 3 of"));
 }
 
-TEST_CASE("rows in one JSON list are refused with the way to convert them") {
-  CHECK_THROWS_WITH(rows_of("\n[\n{\"text\": \"a\"}\n]"), mentions("jq -c"));
-}
-
 TEST_CASE("a bad row is reported with its file and line") {
   const std::pair<std::string, std::string> cases[] = {
       {R"({"text": "cut off)", "no valid JSON"},
@@ -105,14 +101,14 @@ TEST_CASE("a bad row is reported with its file and line") {
       {R"({"text": "a", "text": "b"})", "twice"},
       {R"({"text": "\ud800"})", "surrogate"},
       {R"(["text"])", "array"},
-      {R"({"instruction": "a", "output": "b"})", "\"instruction\""},
+      {R"({"question": "a", "answer": "b"})", "data.columns"},
       {R"({"completion": "a"})", "prompt"},
       {R"({"text": "a", "prompt": "b", "completion": "c"})", "more than one form"},
       {R"({"messages": "a"})", "must be a list"},
       {R"({"messages": [{"role": "user"}]})", "content"},
-      {R"({"messages": [{"role": "bot", "content": ""}]})", "'bot'"},
+      {R"({"messages": [{"role": "judge", "content": ""}]})", "'judge'"},
       {R"({"messages": [{"role": "assistant", "tool_calls": 1}]})", "tool_calls"},
-      {R"({"messages": [{"role": "assistant", "content": "", "weight": 0}]})", "weight"},
+      {R"({"messages": [{"role": "assistant", "content": "", "weight": 0.5}]})", "weight"},
       {"{\"text\": \"caf\xE9\"}", "not UTF-8"},
       {std::string(1'000'000, '['), "nested"},
       {R"({"text": ")" + std::string(17 << 20, 'a') + "\"}", "limit"}};

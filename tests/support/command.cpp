@@ -25,6 +25,13 @@ Outcome Workspace::run(const std::string& arguments) const {
   return run_words(words);
 }
 
+Outcome Workspace::expect(const std::string& arguments, int status) const {
+  Outcome outcome = run(arguments);
+  if (outcome.status == status) return outcome;
+  throw std::runtime_error(arguments + " ended with " + std::to_string(outcome.status) + ":\n" +
+                           outcome.err);
+}
+
 Outcome Workspace::run_words(const std::vector<std::string>& arguments) const {
   std::vector<std::string> command{
       "env", "-C", path(), "HF_HUB_OFFLINE=1", "HF_HUB_CACHE=cache", binary_dir() / "bin/lockstep"};

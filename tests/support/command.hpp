@@ -22,6 +22,8 @@ class Workspace : public ScratchDir {
   /// `arguments` are split at spaces.
   Outcome run(const std::string& arguments) const;
   Outcome run_words(const std::vector<std::string>& arguments) const;
+  /// The same, for a command that must end with this status. It throws its messages otherwise.
+  Outcome expect(const std::string& arguments, int status = 0) const;
   std::string read(const std::string& name) const { return read_whole_file(path() / name); }
 };
 

@@ -6,10 +6,13 @@
 #endif
 
 #include "tests/support/devices.hpp"
+#include "tests/support/paths.hpp"
 #include "tests/support/skip.hpp"
 
 int main(int argc, char** argv) {
   lockstep::testing::choose_test_device();
+  const lockstep::testing::ScratchDir cache;
+  setenv("LOCKSTEP_CACHE", cache.path().c_str(), 1);
   Catch::Session session;
   session.configData().filenamesAsTags = true;
 #ifdef CATCH_CONFIG_RUNNER  // version 2 would pass when a filter matches nothing

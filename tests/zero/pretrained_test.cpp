@@ -190,8 +190,9 @@ TEST_CASE("what would be computed wrongly is refused by name") {
   }
   const Edited index("llama", "model.safetensors.index.json", "model-0", "../model-0");
   CHECK_THROWS_WITH(load_pretrained(index.path()), mentions("beside the index"));
-  const Edited dora("llama_lora", "adapter_config.json", R"(dora": false)", R"(dora": true)");
-  CHECK_THROWS_WITH(load_pretrained(dora.path()), mentions("use_dora"));
+  const Edited variant("llama_lora", "adapter_config.json", R"(qalora": false)",
+                       R"(qalora": true)");
+  CHECK_THROWS_WITH(load_pretrained(variant.path()), mentions("use_qalora"));
 }
 
 TEST_CASE("Llama, loaded weights, LoRA and Muon give one hash under drawn layouts") {
