@@ -34,21 +34,30 @@ def say(role: str, content: object, **more: object) -> Row:
 SCHEMA = {
     "type": "object",
     "properties": {
-        "port": {"type": "string", "description": "Its name, as in \"Brest\"", "enum": ["é", "b"]},
+        "port": {"type": "string", "description": 'Its name, as in "Brest"', "enum": ["é", "b"]},
         "days": {"type": "array", "items": {"type": "integer"}, "description": "Which days"},
         "depth": {"type": "number", "description": "In metres", "default": 2.5},
     },
     "required": ["port"],
 }
-TOOL = {"type": "function", "function": {"name": "tides", "description": "Tides", "parameters": SCHEMA}}
+TOOL = {
+    "type": "function",
+    "function": {"name": "tides", "description": "Tides", "parameters": SCHEMA},
+}
 ARGUMENTS = {"port": "Brést <1>", "days": [1, 2], "depth": 1e-5, "exact": True}
-CALL = {"type": "function", "id": "abcdefghi", "function": {"name": "tides", "arguments": ARGUMENTS}}
+CALL = {
+    "type": "function",
+    "id": "abcdefghi",
+    "function": {"name": "tides", "arguments": ARGUMENTS},
+}
 PLAIN = [say("user", "Add 2 and 3."), say("assistant", "It is 5.")]
 TURNS = [say("user", " Café?\n"), say("assistant", "\nOui, 世界. "), *PLAIN]
 CHATS: dict[str, Row] = {
     "plain": {"messages": PLAIN},
     "turns": {"messages": [say("system", "Be brief."), *TURNS]},
-    "parts": {"messages": [say(m["role"], [{"type": "text", "text": m["content"]}]) for m in TURNS]},
+    "parts": {
+        "messages": [say(m["role"], [{"type": "text", "text": m["content"]}]) for m in TURNS]
+    },
     "thinking": {
         "messages": [
             PLAIN[0],

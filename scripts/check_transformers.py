@@ -23,7 +23,12 @@ from torch import Tensor
 ROOT = Path(__file__).resolve().parent.parent
 FIXTURES = ROOT / "tests" / "fixtures" / "pretrained"
 FAMILIES = FIXTURES.parent / "families"
-PUBLISHED = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct", "EleutherAI/pythia-70m", "ibm-granite/granite-4.0-350m"]
+PUBLISHED = [
+    "openai-community/gpt2",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "EleutherAI/pythia-70m",
+    "ibm-granite/granite-4.0-350m",
+]
 # Only the eager attention applies soft caps, and only the eager experts take any width.
 EAGER = {"attn_implementation": "eager", "experts_implementation": "eager"}
 PROMPT, NEW_TOKENS = "The three largest cities of France are", 32
@@ -85,7 +90,9 @@ class Checker:
         data, config = self.folder / "tokens.bin", self.folder / "config.yaml"
         tokens.numpy().astype("<u2").tofile(data)
         config.write_text(f"steps: 5\ndata: {{train: {data}}}\noptimizer: {{lr: 2e-2}}\n")
-        bases = sorted(file.parent for each in [FIXTURES, FAMILIES] for file in each.glob("*/config.json"))
+        bases = sorted(
+            file.parent for each in [FIXTURES, FAMILIES] for file in each.glob("*/config.json")
+        )
         runs = {
             f"new-{family}": [f"model.type={family}", "model.vocab=32", "model.width=32"]
             for family in sorted({text_type(base) for base in bases})
@@ -93,16 +100,26 @@ class Checker:
         for base in bases:
             runs[f"{base.name}-full"] = [f"model.from={base}"]
             runs[f"{base.name}-lora"] = [f"model.from={base}", "model.lora.rank=2"]
-        for base, more in [(FIXTURES / "gpt2", "bias"), (FAMILIES / "qwen3", "o_proj"), (FAMILIES / "gpt_neox", "input_layernorm")]:
+        for base, more in [
+            (FIXTURES / "gpt2", "bias"),
+            (FAMILIES / "qwen3", "o_proj"),
+            (FAMILIES / "gpt_neox", "input_layernorm"),
+        ]:
             beside = f"model.lora.train=[embed_tokens,lm_head,{more}]"
             runs[f"{base.name}-beside-lora"] = [*runs[f"{base.name}-lora"], beside]
-        runs["stacked-lora"] = [f"model.from={self.folder}/qwen3-lora", "model.lora.rank=3", "model.lora.targets=q_proj"]
+        runs["stacked-lora"] = [
+            f"model.from={self.folder}/qwen3-lora",
+            "model.lora.rank=3",
+            "model.lora.targets=q_proj",
+        ]
         for name, settings in runs.items():
             run = self.folder / name
             self.lockstep("train", config, *settings, "--out", run)
             self.lockstep("export", run, f"{run}-model")
             peers = {"export": load(f"{run}-model")}
-            is_same = f"type: {peers['export'].config.model_type}\n" in (run / "config.yaml").read_text()
+            is_same = (
+                f"type: {peers['export'].config.model_type}\n" in (run / "config.yaml").read_text()
+            )
             self.report(f"{name}, family of the export", float(not is_same))
             if name.endswith("lora"):
                 self.lockstep("export", run, f"{run}-adapter", "--adapter")

@@ -138,7 +138,7 @@ class Trainer {
 
   std::string describe_length() const {
     if (config_.is("epochs", "none")) return "";
-    return fmt::format("epochs: {}, of {} steps each; {} steps in all\n", config_.text("epochs"),
+    return fmt::format("epochs: {}, of {} steps each; {} steps in all\n", config_.number("epochs"),
                        epoch_steps_, settings_.steps);
   }
 

@@ -26,7 +26,9 @@ def write_chats(text: str, file: Path, megabytes: int) -> int:
         while left > 0:
             question, answer = next(pairs)
             user = {"role": "user", "content": f"{rows} {question}"}
-            left -= output.write(json.dumps({"messages": [user, {"role": "assistant", "content": answer}]}) + "\n")
+            left -= output.write(
+                json.dumps({"messages": [user, {"role": "assistant", "content": answer}]}) + "\n"
+            )
             rows += 1
     return rows
 
@@ -42,18 +44,33 @@ def run(arguments: argparse.Namespace) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             file = Path(scratch) / "chats.jsonl"
             rows = write_chats(arguments.data.read_text(), file, megabytes)
-            command = [arguments.build / "bin" / "lockstep", "prepare", f"data.train={file}", f"data.cache={scratch}/cache",
-                       f"data.tokenizer={arguments.tokenizer}", "model.context=1024", f"threads={arguments.threads}"]
+            command = [
+                arguments.build / "bin" / "lockstep",
+                "prepare",
+                f"data.train={file}",
+                f"data.cache={scratch}/cache",
+                f"data.tokenizer={arguments.tokenizer}",
+                "model.context=1024",
+                f"threads={arguments.threads}",
+            ]
             seconds, peaks = [], []
             for _ in range(2):
                 start = time.perf_counter()
                 peaks.append(execute(command).peak_resident_mib)
                 seconds.append(time.perf_counter() - start)
-            figures = [f"{seconds[0]:.1f}", f"{rows / seconds[0]:,.0f}", f"{max(peaks):.0f}", f"{seconds[1]:.2f}"]
+            figures = [
+                f"{seconds[0]:.1f}",
+                f"{rows / seconds[0]:,.0f}",
+                f"{max(peaks):.0f}",
+                f"{seconds[1]:.2f}",
+            ]
             table.append([f"{rows:,}", str(megabytes), *figures])
             if not peer and arguments.tokenizer != "bytes":
                 python = peer_python(arguments, "transformers", "jinja2")
                 script = ROOT / "bench" / "peer" / "chats.py"
-                peer = execute([python, script, arguments.tokenizer, file], {"RAYON_NUM_THREADS": arguments.threads}).output
+                peer = execute(
+                    [python, script, arguments.tokenizer, file],
+                    {"RAYON_NUM_THREADS": arguments.threads},
+                ).output
     print_table(table)
     print(peer, end="")

@@ -10,12 +10,18 @@ from commands.finetune import HEADING, METHODS, compare
 from commands.train import add_workload_arguments
 
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
-COMMON = {"vocab_size": 49152, "hidden_size": 1024, "num_hidden_layers": 4, "tie_word_embeddings": True}
+COMMON = {
+    "vocab_size": 49152,
+    "hidden_size": 1024,
+    "num_hidden_layers": 4,
+    "tie_word_embeddings": True,
+}
 QWEN3 = {"num_attention_heads": 16, "num_key_value_heads": 8, "head_dim": 128}
 # The first and the last have the widths of Qwen3-0.6B and Qwen3.5-0.8B.
 MODELS: dict[str, dict[str, int]] = {
     "qwen3": QWEN3 | {"intermediate_size": 3072},
-    "qwen3_moe": QWEN3 | {"num_experts": 16, "num_experts_per_tok": 4, "moe_intermediate_size": 384},
+    "qwen3_moe": QWEN3
+    | {"num_experts": 16, "num_experts_per_tok": 4, "moe_intermediate_size": 384},
     "qwen3_5_text": {
         "num_attention_heads": 8,
         "num_key_value_heads": 2,
@@ -46,5 +52,7 @@ def run(arguments: argparse.Namespace) -> None:
         execute([python, script, json.dumps(configs), TOKENIZER, folder])
         for name in arguments.models:
             settings = [f"model.from={folder}/{name}", *WORKLOAD]
-            rows += [[name, *compare(arguments, python, each, settings)] for each in arguments.methods]
+            rows += [
+                [name, *compare(arguments, python, each, settings)] for each in arguments.methods
+            ]
     print_table(rows)

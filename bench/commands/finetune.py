@@ -21,7 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(steps=STEPS)
 
 
-def compare(arguments: argparse.Namespace, python: Path, method: str, settings: Sequence[str] = ()) -> list[str]:
+def compare(
+    arguments: argparse.Namespace, python: Path, method: str, settings: Sequence[str] = ()
+) -> list[str]:
     ours, theirs = [], []
     for turn in range(arguments.rounds):
         with tempfile.TemporaryDirectory() as scratch:

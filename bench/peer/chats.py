@@ -23,7 +23,9 @@ def main() -> None:
             chats = [json.loads(line)["messages"] for line in itertools.islice(lines, ROWS)]
             rows += len(tokenizer.apply_chat_template(chats)["input_ids"]) if chats else 0
     rate = rows / (time.perf_counter() - start)
-    print(f"transformers {transformers.__version__}: {rate:,.0f} rows/s, without targets or packing")
+    print(
+        f"transformers {transformers.__version__}: {rate:,.0f} rows/s, without targets or packing"
+    )
 
 
 if __name__ == "__main__":

@@ -20,7 +20,8 @@ void refuse_other_variants(const ConfigFile& config) {
   config.require("use_qalora", {false});
   // The others, such as PiSSA, change the base model too.
   config.require("init_lora_weights", {true, false, "gaussian", "eva", "orthogonal"});
-  for (const char* key : {"layer_replication", "alora_invocation_tokens", "arrow_config"}) {
+  for (const char* key :
+       {"layer_replication", "alora_invocation_tokens", "arrow_config", "use_bdlora"}) {
     if (config.has(key))
       config.reject(key, "Lockstep does not compute that. Merge the adapter with PEFT.");
   }
@@ -111,6 +112,8 @@ class AdapterReader {
     }
     stored_.rename(prefix + "lm_head.", prefix + family_.head + ".");
     for (const std::string& name : stored_.names()) {
+      if (name.find(".original_module.") != std::string::npos)
+        stored_.drop(name);  // unused beside its trained copy
       for (const std::string wrapping :
            {".token_adapter.base_layer.", ".base_layer.", ".modules_to_save."}) {
         const size_t at = name.find(wrapping);
