@@ -27,8 +27,9 @@ std::string add_fine_tuning_defaults(Config& config) {
   if (!config.is_set("steps")) offer("epochs", "3");
   offer("data.pack", "false");
   offer("data.validation", "0.05");
-  if (!config.is("data.validation", "0") && !config.is("checkpoint.every", "none"))
-    offer("checkpoint.best", "true");
+  const bool validates =
+      !config.is_number("data.validation") || config.number("data.validation") > 0;
+  if (validates && !config.is("checkpoint.every", "none")) offer("checkpoint.best", "true");
   if (!config.is("deepspeed", "none")) return added;  // which has the batch and the optimizer
 
   const int64_t micro = config.is_number("batch.micro") ? config.integer("batch.micro") : 1;

@@ -140,7 +140,13 @@ std::string Config::to_yaml() const {
   std::string layout = "# The layout: where and when.\n";
   std::string previous;
   for (const Key& key : config_keys()) {
-    if (setting(key.name).items.empty()) continue;
+    // Such as the steps that follow from epochs, which other data must be free to change.
+    const bool is_derived = !is_set(key.name) && !is_default(key.name) &&
+                            std::ranges::any_of(config_keys(), [&](const Key& other) {
+                              return std::ranges::count(other.replaces, key.name) > 0 &&
+                                     is_set(other.name) && !is_default(other.name);
+                            });
+    if (setting(key.name).items.empty() || is_derived) continue;
     const bool is_recipe = key.kind == KeyKind::recipe;
     const bool stays_dotted = !is_recipe && shares_section_with_recipe(key);
     (is_recipe ? recipe : layout) +=

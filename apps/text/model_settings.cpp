@@ -140,9 +140,12 @@ std::optional<SavedModel> read_base_model(Config& config) {
   } else {
     base = Blame(config, "model.from").during([&] {
       const std::string from = config.text("model.from");
-      // The best step may change while that run goes on.
-      if (config.is("model.step", "best") && holds_run(from))
-        config.resolve("model.step", std::to_string(best_saved_step(from)));
+      // The best step and the latest change if that run goes on.
+      if (!config.is_number("model.step") && holds_run(from)) {
+        const int64_t step =
+            config.is("model.step", "best") ? best_saved_step(from) : latest_saved_step(from);
+        if (step > 0) config.resolve("model.step", std::to_string(step));
+      }
       return read_saved_model(from, config.text("model.step"), config.number("model.dropout"));
     });
     if (!resolve_continuing(config, *base->model)) make_plain(*base->model);

@@ -62,12 +62,18 @@ std::string compare_with_tokenizer_of_model(const DataSettings& settings,
   return fmt::format("warning: data.tokenizer is not the model's own: {}\n", change);
 }
 
-/// The marks of the chat format are special, so that no message can hold them. Others are words.
+/// The marks of the chat format are special, so that no message can hold them. Those around
+/// thoughts and tool calls stand in messages, and so are words like all others.
 std::vector<NewToken> classify(const std::vector<std::string>& names, const std::string& format) {
   std::vector<NewToken> tokens;
   tokens.reserve(names.size());
-  for (const std::string& name : names)
-    tokens.push_back({name, name.starts_with("<|") && format.find(name) != std::string::npos});
+  for (const std::string& name : names) {
+    const bool is_in_messages =
+        name.find("think") != std::string::npos || name.find("tool") != std::string::npos;
+    const bool is_mark =
+        name.starts_with("<|") || (name.find_first_of("<[") == 0 && !is_in_messages);
+    tokens.push_back({name, is_mark && format.find(name) != std::string::npos});
+  }
   return tokens;
 }
 

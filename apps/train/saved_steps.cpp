@@ -40,6 +40,11 @@ std::string checkpoints_in(const std::string& run) {
   return std::filesystem::path(run) / "checkpoints";
 }
 
+int64_t latest_saved_step(const std::string& run) {
+  const std::set<int64_t> saved = steps_saved_in(run);
+  return saved.empty() ? 0 : *saved.rbegin();
+}
+
 int64_t best_saved_step(const std::string& run) {
   const std::set<int64_t> saved = steps_saved_in(run);
   const int64_t last_on_other_data = last_step_on_earlier_data(run);

@@ -10,6 +10,9 @@ ValueType step_type();
 
 std::string checkpoints_in(const std::string& run);
 
+/// 0 if there is none.
+int64_t latest_saved_step(const std::string& run);
+
 /// The saved step with the lowest validation loss. A note says if a better one was not saved.
 int64_t best_saved_step(const std::string& run);
 

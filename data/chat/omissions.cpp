@@ -63,6 +63,9 @@ std::set<std::string> omissions(const Conversation& chat, const jinja::Text& tex
     const std::string& own = printed[static_cast<int32_t>(i)];
     if (lacks(own, chat.field(i, "content"))) kinds.insert(chat.role(i) + " messages");
     if (lacks(own, chat.field(i, "tool_calls"))) kinds.insert("tool calls");
+    if (lacks(own, chat.field(i, "refusal"))) kinds.insert("refusals");
+    if (chat.role(i) != "tool" && lacks(own, chat.field(i, "name")))
+      kinds.insert("speakers' names");
     if (i + 1 < chat.messages.size() || chat.role(i) != "assistant") continue;
     if (lacks(own, chat.field(i, "reasoning_content")) ||
         lacks(own, thought_in(chat.field(i, "content"))))

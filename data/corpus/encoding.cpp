@@ -9,6 +9,7 @@
 #include "data/corpus/row_encoder.hpp"
 #include "data/corpus/text_chunks.hpp"
 #include "data/tokenizers/bpe.hpp"
+#include "runtime/io/json.hpp"
 #include "runtime/threads/thread_pool.hpp"
 
 namespace lockstep {
@@ -40,6 +41,10 @@ std::string key_of(const Paths& files, const Tokenizer& tokenizer, const Encodin
     key += fmt::format(" {}{}", content, ending_of(file));
   }
   return hash_of_text(key);
+}
+
+bool starts_with_row(std::string_view text) {
+  return text.starts_with('{') && nlohmann::json::accept(text.substr(0, text.find('\n')));
 }
 
 /// Fills one entry of the cache, from files of one kind.
@@ -82,10 +87,10 @@ class EntryWriter {
   std::optional<RawRow> next_row() {
     while (true) {
       if (std::optional<RawRow> row = rows_ ? rows_->next() : std::nullopt) return row;
+      if (rows_) notes_ += std::exchange(rows_->notes, "");
       const std::string* file = next_file();
       if (file == nullptr) return std::nullopt;
       rows_ = row_format_of(*file)->open(*file, encoding_.corpus.columns);
-      notes_ += rows_->notes;
     }
   }
 
@@ -117,6 +122,12 @@ class EntryWriter {
       if (file == nullptr) return {};
       text_ = std::make_shared<TextChunks>(*file, tokenizer_, encoding_.corpus.special_tokens);
       chunk = text_->next();
+      if (chunk && starts_with_row(chunk->text) && !std::exchange(has_rows_as_text_, true)) {
+        notes_ += fmt::format(
+            "warning: {} is read as plain text, but starts like JSON Lines. For rows, name it "
+            ".jsonl\n",
+            *file);
+      }
     }
     return [this, text = text_, chunk = std::move(*chunk), starts_file,
             bytes = bytes_before_ + text_->bytes_read()](int) {
@@ -161,6 +172,7 @@ class EntryWriter {
   std::unique_ptr<RowReader> rows_;
   std::shared_ptr<TextChunks> text_;
   std::string notes_;
+  bool has_rows_as_text_ = false;
 
   Findings findings_;  // of the commits
 };

@@ -2,6 +2,7 @@
 #include <csv.h>
 
 #include <set>
+#include <utility>
 
 #include "data/rows/row_forms.hpp"
 #include "data/text/names.hpp"
@@ -78,6 +79,19 @@ bool is_blank_cell(const std::string& cell) {
   return cell.find_first_not_of(" \t") == std::string::npos;
 }
 
+size_t count_filled(const Cells& cells) {
+  return cells.size() - std::ranges::count_if(cells, is_blank_cell);
+}
+
+bool has_padding(std::string_view header, char separator) {
+  bool is_quoted = false;
+  for (size_t i = 0; i + 1 < header.size(); ++i) {
+    is_quoted ^= header[i] == '"';
+    if (!is_quoted && header[i] == separator && header[i + 1] == ' ') return true;
+  }
+  return false;
+}
+
 class CsvRows : public RowReader {
  public:
   CsvRows(const std::string& path, const ColumnNames& columns) : lines_(path, kMaxRowBytes) {
@@ -97,16 +111,18 @@ class CsvRows : public RowReader {
       if (line->empty()) continue;
       Cells cells = read_record(*line, place);
       if (std::ranges::all_of(cells, is_blank_cell) || cells == names_) continue;
-      while (cells.size() > names_.size() && is_blank_cell(cells.back())) cells.pop_back();
-      if (cells.size() > names_.size() || cells.size() < named_columns_) {
+      while (cells.size() > named_columns_ && is_blank_cell(cells.back())) cells.pop_back();
+      if (cells.size() != named_columns_) {
         fail<InputError>(
             "{}: this row has {} cells, but the header has {}. Put quotes around a cell that holds "
             "the separator or a line break.",
-            place, cells.size(), names_.size());
+            place, cells.size(), named_columns_);
       }
       nlohmann::json row = nlohmann::json::object();
       for (size_t i = 0; i < cells.size(); ++i) {
-        if (!is_blank_cell(names_[i])) row[names_[i]] = std::move(cells[i]);
+        const bool has_name = !is_blank_cell(names_[i]);
+        if (!has_name && i == 0) continue;  // the index, as pandas writes it
+        row[has_name ? names_[i] : fmt::format("number {}", i + 1)] = std::move(cells[i]);
       }
       return RawRow{row.dump(), std::move(place)};
     }
@@ -124,11 +140,12 @@ class CsvRows : public RowReader {
     size_t header_start = 0;
     size_t header_end = 0;
     size_t start = head.find_first_not_of('\n');
+    const std::string_view first_line =
+        start < head.size() ? head.substr(start, head.find('\n', start) - start) : "";
     for (int number = 0; number < kMostLines && start < head.size(); ++number) {
       const std::string_view line = head.substr(start, head.find('\n', start) - start);
-      for (const char separator : {',', '\t', ';', '|'}) {
-        const Dialect dialect{separator,
-                              line.find(std::string{separator, ' '}) != std::string_view::npos};
+      for (const char separator : std::string_view(ending_of(path) == ".tsv" ? "\t,;|" : ",\t;|")) {
+        const Dialect dialect{separator, has_padding(line, separator)};
         Cells names = cells_of_line(line, dialect, true);
         std::set<std::string> known;
         for (const std::string& name : names) {
@@ -136,6 +153,10 @@ class CsvRows : public RowReader {
         }
         // Without a form, a row of data that happens to hold such a word is no header.
         if (!makes_form(known, columns)) known.clear();
+        // Nor is one that has one such word, under a line as wide as itself.
+        const size_t above = count_filled(cells_of_line(first_line, dialect, true));
+        if (number > 0 && known.size() < 2 && above > 1 && above >= count_filled(names))
+          known.clear();
         const std::pair score(known.size(), number == 0 ? names.size() : 0);
         if (score <= best) continue;
         best = score;
@@ -160,6 +181,11 @@ class CsvRows : public RowReader {
     lines_.skip(header_end);
   }
 
+  bool looks_like_row(std::string_view line) const {
+    return dialect_.separator == '\t' && named_columns_ > 1 &&
+           std::cmp_equal(std::ranges::count(line, '\t') + 1, named_columns_);
+  }
+
   Cells read_record(std::string_view first_line, const std::string& place) {
     if (!has_quoted_cell(first_line, dialect_)) return cells_of_line(first_line, dialect_, false);
     RecordParser parser(dialect_, true);
@@ -173,6 +199,13 @@ class CsvRows : public RowReader {
                          line ? fmt::format(" within the limit of {} bytes", kMaxRowBytes) : "");
       }
       is_right = parser.add(*line);
+      if (!parser.is_complete || !looks_like_row(first_line) || !looks_like_row(*line) ||
+          std::exchange(doubts_quotes_, true))
+        continue;
+      notes += fmt::format(
+          "warning: {}: a quoted cell spans lines that each look like a row. If the quote is just "
+          "a letter, save the file with quoting\n",
+          place);
     }
     if (is_right) return std::move(parser.cells);
     fail<InputError>(
@@ -183,6 +216,7 @@ class CsvRows : public RowReader {
   LineStream lines_;
   Dialect dialect_;
   Cells names_;
+  bool doubts_quotes_ = false;
   size_t named_columns_ = 0;  // up to the last that has a name
 };
 

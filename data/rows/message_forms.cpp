@@ -24,20 +24,28 @@ std::string usual_role(const std::string& given, bool is_share_gpt) {
   return is_result || (is_share_gpt && is_among(role, {"observation", "function"})) ? "tool" : role;
 }
 
-Value with_usual_parts(const Value& content) {
+/// Parts that are thoughts move to `reasoning`.
+Value with_usual_parts(const Value& content, std::string& reasoning) {
   if (content.if_list() == nullptr) return content;
-  Items parts = content.items();
-  for (Value& part : parts) {
+  Items parts;
+  for (const Value& part : content.items()) {
     Value text = part;
     if (part.if_dict() != nullptr) {
       const ColumnNames as_given;
       const Fields fields(part, as_given);
       const Value type = fields.peek({"type"});
-      if (type.is_defined() && type != text_value("text")) continue;
-      text = fields.peek({"text", "content", "value"});
+      const std::string kind = type.if_text() != nullptr ? type.text().bytes() : "text";
+      text = fields.peek({"text", "content", "value", "thinking", "refusal"});
+      if (is_among(kind, {"reasoning", "thinking"}) && text.if_text() != nullptr) {
+        reasoning += text.text().bytes();
+        continue;
+      }
+      if (!is_among(kind, {"text", "input_text", "output_text", "refusal"})) text = {};
     }
-    if (text.if_text() != nullptr)
-      part = Entries{{text_value("type"), text_value("text")}, {text_value("text"), text}};
+    parts.push_back(
+        text.if_text() == nullptr
+            ? part
+            : Value(Entries{{text_value("type"), text_value("text")}, {text_value("text"), text}}));
   }
   return parts;
 }
@@ -109,7 +117,8 @@ void MessageList::add_message(const Value& given, bool may_be_trained) {
                      messages_.size());
   }
   std::string role = usual_role(speaker.text().bytes(), is_share_gpt);
-  Value content = with_usual_parts(fields.take({"content", "value"}));
+  std::string reasoning;
+  Value content = with_usual_parts(fields.take({"content", "value"}), reasoning);
   Value call = fields.take({"function_call"});
   if (is_among(role, {"function_call", "function-call", "tool_call"})) {
     role = "assistant";
@@ -127,6 +136,8 @@ void MessageList::add_message(const Value& given, bool may_be_trained) {
     row_.remarks.insert(fmt::format("note: a message's {:?} counts only if the template prints it",
                                     key.text().bytes().substr(0, 40)));
   }
+  if (!reasoning.empty())
+    set_entry(entries, text_value("reasoning_content"), text_value(reasoning));
   if (holds_something(call)) set_entry(entries, text_value("tool_calls"), as_tool_calls(call));
   messages_.emplace_back(std::move(entries));
   is_trained_.push_back(may_be_trained && is_marked);

@@ -20,6 +20,12 @@ using Json = nlohmann::json;
 
 void append_value(const arrow::Array& array, int64_t index, std::string& json);
 
+/// pandas writes NaN for a missing value.
+bool is_missing(const arrow::Array& array, int64_t index) {
+  return array.IsNull(index) || (arrow::is_floating(array.type_id()) &&
+                                 array.GetScalar(index).ValueOrDie()->ToString() == "nan");
+}
+
 void append_text(std::string_view text, std::string& json) {
   try {
     json += Json(text).dump();
@@ -42,7 +48,7 @@ void append_fields(const arrow::FieldVector& fields, const arrow::ArrayVector& c
                    int64_t index, std::string& json) {
   json += '{';
   for (size_t i = 0; i < fields.size(); ++i) {
-    if (columns[i]->IsNull(index)) continue;
+    if (is_missing(*columns[i], index)) continue;
     if (json.back() != '{') json += ',';
     append_text(fields[i]->name(), json);
     json += ':';
@@ -64,7 +70,7 @@ void append_map(const arrow::MapArray& map, int64_t index, std::string& json) {
 
 void append_value(const arrow::Array& array, int64_t index, std::string& json) {
   const arrow::Type::type type = array.type_id();
-  if (array.IsNull(index)) {
+  if (is_missing(array, index)) {
     json += "null";
   } else if (const auto* texts = dynamic_cast<const arrow::BinaryArray*>(&array)) {
     append_text(texts->GetView(index), json);

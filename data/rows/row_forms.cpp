@@ -50,6 +50,36 @@ bool is_harmless_column(const std::string& name) {
                          "token_type_ids"});
 }
 
+bool is_json_of_messages(const std::string& text) {
+  std::string start = text.substr(0, 32);
+  std::erase_if(start, [](char letter) {
+    return std::string_view(" \t\n\"'").find(letter) != std::string_view::npos;
+  });
+  return start.starts_with("[{role:") || start.starts_with("[{from:") ||
+         (start.starts_with("[{content:") && text.find("role") != std::string::npos);
+}
+
+// Preference data often repeats the prompt at the start of each answer's messages.
+
+bool asks(const Value& completion, const Value& prompt) {
+  if (completion.if_list() == nullptr) return false;
+  const jinja::Items messages = completion.items();
+  const ColumnNames as_given;
+  return messages.size() > 1 &&
+         std::any_of(messages.begin(), messages.end() - 1, [&](const Value& message) {
+           return message.if_dict() != nullptr &&
+                  Fields(message, as_given).peek({"content", "value"}) == prompt;
+         });
+}
+
+Value without_start(const Value& completion, const Value& prompt) {
+  if (prompt.if_list() == nullptr) return completion;
+  const jinja::Items messages = completion.items();
+  const jinja::Items start = prompt.items();
+  const auto [rest, unmatched] = std::ranges::mismatch(messages, start);
+  return unmatched == start.end() ? Value(jinja::Items(rest, messages.end())) : completion;
+}
+
 class RowParser {
  public:
   RowParser(const Value& object, const CorpusOptions& options)
@@ -138,10 +168,18 @@ class RowParser {
     finish_chat(take_system());
   }
 
+  /// A table holds messages as their JSON.
+  Value take_text_or_messages(const char* name) {
+    Value value = fields_.take({name});
+    const bool is_json = options_.version > 1 && value.if_text() != nullptr &&
+                         is_json_of_messages(value.text().bytes());
+    return is_json ? as_list(value, name) : value;
+  }
+
   /// Two texts, or a chat of which only the completion is trained.
   void read_completion() {
-    const Value prompt = fields_.take({"prompt"});
-    const Value completion = fields_.take({"completion"});
+    const Value prompt = take_text_or_messages("prompt");
+    const Value completion = take_text_or_messages("completion");
     const std::string system = take_system();
     if (prompt.if_list() == nullptr && completion.if_list() == nullptr && system.empty()) {
       row_.prompt = text_in(prompt, "prompt");
@@ -150,11 +188,11 @@ class RowParser {
     }
     if (prompt.if_list() != nullptr) {
       messages_.add_all(prompt, false);
-    } else {
+    } else if (!asks(completion, prompt)) {
       messages_.add("user", text_in(prompt, "prompt"));
     }
     if (completion.if_list() != nullptr) {
-      messages_.add_all(completion);
+      messages_.add_all(without_start(completion, prompt));
     } else {
       messages_.add("assistant", text_in(completion, "completion"));
     }
@@ -180,8 +218,10 @@ class RowParser {
     messages_.add_system(system);
     jinja::Entries extras;
     for (const char* key : {"tools", "documents", "chat_template_kwargs"}) {
+      const bool is_tools = key == std::string_view("tools");
+      if (options_.version < 2 && !is_tools) continue;
       const Value value =
-          key == std::string_view("tools") ? fields_.take({key, "functions"}) : fields_.take({key});
+          is_tools && options_.version > 1 ? fields_.take({key, "functions"}) : fields_.take({key});
       if (value.if_list() != nullptr || holds_something(value))
         extras.emplace_back(jinja::text_value(key), value);
     }

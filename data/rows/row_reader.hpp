@@ -29,7 +29,7 @@ class RowReader {
   /// About how much of the file has been read.
   virtual int64_t bytes_read() const = 0;
 
-  std::string notes;  // whole lines
+  std::string notes;  // whole lines, complete after the last row
 };
 
 struct RowFormat {

@@ -51,7 +51,8 @@ class FolderReader {
     blaming(source, [&] { read_pipeline(document_, result_); });
     blaming(has(kSettings) ? kSettings : kTokenMap, [&] { take_settings(); });
     if (!result_.end_token) blaming("config.json", [&] { find_end_token(); });
-    if (settings_ != settings_as_given) result_.files[kSettings] = settings_.dump(2) + "\n";
+    if (map_overrules_settings_ || settings_ != settings_as_given)
+      result_.files[kSettings] = settings_.dump(2) + "\n";
     read_template_files();
     return std::move(result_);
   }
@@ -100,8 +101,11 @@ class FolderReader {
     const bool follows_transformers = rules_ == TokenizerRules::transformers;
     const Json names = has(kTokenMap) ? keep_json(kTokenMap) : Json::object();
     for (const auto& [key, token] : names.items()) {
-      if ((follows_transformers && !is_listed) || member(settings_, key.c_str()).is_null())
-        settings_[key] = token;
+      const Json& own = member(settings_, key.c_str());
+      if (!own.is_null() && (!follows_transformers || is_listed)) continue;
+      map_overrules_settings_ |=
+          !own.is_null() && key.ends_with("_token") && name_in(own) != name_in(token);
+      settings_[key] = token;
     }
     if (is_listed || has(kDocument) || !has("added_tokens.json")) return;
     const Json added = keep_json("added_tokens.json");
@@ -180,6 +184,7 @@ class FolderReader {
   const TokenizerFiles given_;  // in place of the folder
   Json document_;
   Json settings_ = Json::object();
+  bool map_overrules_settings_ = false;
   Json model_;
   BpeDefinition result_;
 };

@@ -53,6 +53,25 @@ TEST_CASE_METHOD(Doors, "new tokens, the chat format and its stop token follow t
   expect("compare tuned again");
 }
 
+TEST_CASE_METHOD(Doors, "an end token that special_tokens_map.json gives follows the model") {
+  expect("train tune.yaml model.add_tokens=[<stop>] steps=1 --out grown");
+  expect("export grown mapped");
+  Json settings = Json::parse(read("mapped/tokenizer_config.json"));
+  settings.erase("added_tokens_decoder");
+  write("mapped/tokenizer_config.json", settings.dump());
+  write("mapped/special_tokens_map.json", R"({"eos_token": "<stop>"})");
+  write("pair.jsonl", R"({"prompt": "a", "completion": "b"})");
+  expect("train model.from=mapped data.train=pair.jsonl data.validation=0 steps=1 --out tuned");
+  CHECK_THAT(expect("tokenize tuned pair.jsonl --json").out, mentions("97, 98, 257"));
+}
+
+TEST_CASE_METHOD(Doors, "a run keeps the step of the run that it started from") {
+  expect("train tune.yaml model.from=first steps=1 --out tuned");
+  const double before = loss("tuned");
+  expect("train --out first --resume steps=2 --accept-changes");
+  CHECK(loss("tuned") == before);
+}
+
 TEST_CASE_METHOD(Doors, "a format whose marks are no tokens ends with the end token") {
   CHECK_THAT(
       expect(

@@ -78,6 +78,8 @@ TEST_CASE_METHOD(Controls, "epochs validate first and after each, under any layo
   CHECK(results_of(*this, "b") == results_of(*this, "a"));
   expect("train a/config.yaml --out c");
   CHECK(results_of(*this, "c") == results_of(*this, "a"));
+  expect("train a/config.yaml batch.global=2 --out d");
+  CHECK(metrics("d").size() == 10);
 }
 
 TEST_CASE_METHOD(Controls,

@@ -108,6 +108,14 @@ TEST_CASE("tables as people write them") {
   CHECK(shown(read("a.csv", "Q,A\na,42\n", {.columns = {{"prompt", "q"}, {"completion", "A"}}})) ==
         "a[42$]|");
   CHECK(read("a.csv", "a,b\n", {.version = 1}).sequence.size() == 4);
+  CHECK(shown(read("a.csv", "prompt,completion,\"notes, misc\"\na, b,\n")) == "a[ b$]|");
+  CHECK(shown(read("a.tsv", "text\na, b\n")) == "a[, b$]|");
+  CHECK_THROWS_WITH(read("a.csv", "prompt,completion,\na,b, c\n"), mentions("has 3 cells"));
+  CHECK_THROWS_WITH(read("a.csv", "q,a,type\nx,y,text\nx,y,chat\n"), mentions("no known form"));
+  CHECK_THAT(read("a.csv", "prompt,,completion\na,b,c\n").warnings, mentions("number 2"));
+  CHECK_THAT(read("a.tsv", "prompt\tcompletion\n\"a\tA\n2\"\tC\n").warnings,
+             mentions("look like a row"));
+  CHECK_THAT(read("a.jsonlines", "{\"text\": \"a\"}\n").warnings, mentions("like JSON Lines"));
 }
 
 TEST_CASE("a damaged file is refused with its cause") {
@@ -152,6 +160,9 @@ TEST_CASE("every form of a chat gives the same tokens") {
        R"({"system": "S", "messages": "[{\"role\": \"user\", \"content\": [\"Q\\n\", {\"type\": \"text\", \"text\": \"I\"}]}, {\"role\": \"model\", \"content\": \"A\"}]"})",
        R"({"system": "S", "prompt": [{"role": "user", "content": "Q\nI"}], "completion": [{"role": "assistant", "content": "A"}]})",
        R"({"system_prompt": "S", "prompt": "Q\nI", "completion": "A"})",
+       R"({"system": "S", "prompt": "Q\nI", "completion": "[{\"role\": \"assistant\", \"content\": \"A\"}]"})",
+       R"({"system": "S", "prompt": "Q\nI", "completion": [{"role": "user", "content": "Q\nI"}, {"role": "assistant", "content": "A"}]})",
+       R"({"system": "S", "prompt": [{"role": "user", "content": "Q\nI"}], "completion": [{"role": "user", "content": "Q\nI"}, {"role": "assistant", "content": "A"}]})",
        R"({"system": "S", "instruction": "Q", "input": "I", "output": "A", "history": [], "text": "", "id": 7})",
        R"({"system": "S", "Instruction": "Q", "context": "I", "response": "A", "category": "x", "notes": ""})"}) {
     INFO(form);
@@ -188,6 +199,8 @@ TEST_CASE("what is marked as not to be learned is no target") {
     }
     CHECK_THAT(row(chat(R"("loss": true)"), {.chat_format = format}), mentions("[wrong$]"));
   }
+  CHECK_NOTHROW(row(R"({"messages": [{"role": "user", "content": "Q"}], "documents": "see there"})",
+                    {.version = 1}));
   CHECK_THAT(row(chat(R"("train": false)"), {.version = 1}), mentions("[wrong$]"));
   CHECK_THAT(
       row(R"({"prompt": [{"role": "user", "content": "Q"}, {"role": "assistant", "content": "old"}, {"role": "user", "content": "Q"}], "completion": "new"})"),
@@ -218,6 +231,11 @@ TEST_CASE("what is not read is named") {
        "leaves out tool calls"},
       {R"({"messages": [{"role": "assistant", "content": "Six.", "reasoning_content": "Count."}]})",
        "leaves out reasoning"},
+      {R"({"messages": [{"role": "assistant", "content": [{"type": "reasoning", "text": "Count."}, "Six."]}]})",
+       "leaves out reasoning"},
+      {R"({"messages": [{"role": "assistant", "content": "", "refusal": "No."}]})",
+       "leaves out refusals"},
+      {R"({"messages": [{"role": "user", "content": "a", "name": "Moss"}]})", "speakers' names"},
       {R"({"system": "a", "messages": [{"role": "system", "content": "b"}]})", "gives way"}};
   for (const auto& [json, remark] : cases)
     CHECK_THAT(read("a.jsonl", json).warnings, mentions(remark));
