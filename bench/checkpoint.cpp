@@ -1,4 +1,5 @@
-// Takes a step of GPT-2 with AdamW. It loads from the folder first if it can, or else saves after.
+// Takes a step of GPT-2 with AdamW. It loads from the folder first if it can, or else saves after:
+// directly if BACKGROUND is 1, and from a copy if it is 2.
 #include "lockstep/zero/checkpoint.hpp"
 
 #include <filesystem>
@@ -30,11 +31,11 @@ void take_step(Engine& engine, GPT2& model) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const auto numbers = bench::read_numbers(argc - 1, argv, 2, "THREADS LAYERS FOLDER");
+  const auto numbers = bench::read_numbers(argc - 1, argv, 3, "THREADS LAYERS BACKGROUND FOLDER");
   set_num_threads(static_cast<int>(numbers[0]));
   GPT2 model({.layers = numbers[1], .context = 256});
   Engine engine(model, AdamW());
-  Checkpoints checkpoints(argv[argc - 1], engine);
+  Checkpoints checkpoints(argv[argc - 1], engine, {.background = numbers[2] == 2});
 
   Clock::time_point start = Clock::now();
   const bool loaded = checkpoints.load().has_value();

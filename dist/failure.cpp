@@ -28,6 +28,7 @@ Failure describe(const std::exception_ptr& error, int rank) {
   } catch (const InputError&) {
   } catch (...) {
     failure.message = fmt::format("rank {} failed: {}", rank, failure.message);
+    failure.is_own = true;
   }
   return failure;
 }
@@ -43,9 +44,12 @@ std::string stall_message(int waiter, std::vector<int> silent, double seconds) {
   std::string ranks;
   for (const int rank : silent) ranks += (ranks.empty() ? "" : ", ") + std::to_string(rank);
   return fmt::format(
-      "{} {} stalled: rank {} has waited {:g} s for an answer. If a rank may work alone for so "
+      "{}{} stalled: rank {} has waited {:g} s for an answer. If a rank may work alone for so "
       "long, raise the timeout",
-      silent.size() == 1 ? "rank" : "ranks", ranks, waiter, seconds);
+      silent.empty()       ? "a rank"
+      : silent.size() == 1 ? "rank "
+                           : "ranks ",
+      ranks, waiter, seconds);
 }
 
 void check_options(const JobOptions& options) {
@@ -53,6 +57,7 @@ void check_options(const JobOptions& options) {
   if (options.ranks < 0 || options.ranks > kMostRanks) {
     fail<InputError>("the number of ranks must be from 1 to {}, not {}", kMostRanks, options.ranks);
   }
+  if (options.restarts < 0) fail<InputError>("restarts is {}; give 0 or more", options.restarts);
   if (!(options.timeout_seconds > 0)) {
     fail<InputError>("the timeout must be a positive number of seconds, not {}",
                      options.timeout_seconds);

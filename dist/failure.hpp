@@ -15,6 +15,8 @@ constexpr int kRunFailed = 3;
 struct Failure {
   int status = kRunFailed;
   std::string message;
+  /// Whether a rank threw it for a cause of its own, and not for another's death or silence.
+  bool is_own = false;
 };
 
 /// A message that goes to another process is cut to this many bytes.

@@ -43,6 +43,10 @@ class Transport {
   virtual std::unique_ptr<Transfer> start(std::vector<Message> sends,
                                           std::vector<Message> receives) = 0;
 
+  /// The same for a flat array of size() equal parts, of which each rank has filled in its own. All
+  /// ranks start it, at the same place among their transfers. By default each sends to each.
+  virtual std::unique_ptr<Transfer> start_all_gather(const View& parts);
+
   /// The last call of a job that went well, made by all ranks at once.
   virtual void finish() {}
 };

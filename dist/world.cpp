@@ -1,6 +1,7 @@
 #include "dist/world.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <utility>
 
 #include "dist/gpus.hpp"
@@ -8,6 +9,7 @@
 #include "runtime/context.hpp"
 #include "runtime/device/gpu.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/messages.hpp"
 #include "runtime/profiling/spans.hpp"
 
 namespace lockstep {
@@ -56,7 +58,9 @@ World::World(std::unique_ptr<Transport> transport)
     : rank_(transport->rank()),
       size_(transport->size()),
       transport_(std::move(transport)),
-      arrivals_(size_) {}
+      arrivals_(size_) {
+  ranks_per_host = size_;
+}
 
 Transport& World::transport() {
   if (!transport_) fail("the job has ended; use its engines and sharded models inside its body");
@@ -74,26 +78,72 @@ void World::connect_gpus() {
   if (size_ == 1 || std::exchange(gpus_connected_, true)) return;
   std::vector<std::string> cards = all_gather("connecting the GPUs", gpu().identity());
   std::ranges::sort(cards);
-  if (std::ranges::adjacent_find(cards) != cards.end()) return;
-  transport_ = connect_nccl(transport_, timeout_seconds);
+  const auto used = static_cast<int>(std::unique(cards.begin(), cards.end()) - cards.begin());
+  const char* wish = std::getenv("LOCKSTEP_NCCL");
+  if (used == size_ || (wish != nullptr && wish == std::string_view("always"))) {
+    transport_ = connect_nccl(transport_, timeout_seconds);
+  } else if (rank_ == 0) {
+    const int hosts = ranks_per_host > 0 ? size_ / ranks_per_host : 1;
+    const bool leaves_some_idle = used < hosts * gpu().visible_count();
+    print_message(
+        "{}: {} ranks share {} GPU{}, so their messages pass through host memory{}\n",
+        leaves_some_idle ? "warning" : "note", size_, used, used == 1 ? "" : "s",
+        leaves_some_idle
+            ? ", and other GPUs are idle. Give each rank its own with CUDA_VISIBLE_DEVICES"
+            : "");
+  }
 }
 
 void World::exchange() { exchange(nullptr); }
 
-void World::exchange(const Arrival* arrival) {
-  Writer mine;
-  mine.put(service ? service->post() : std::string());
-  if (arrival != nullptr) mine.put(arrival->purpose).put(arrival->payload);
-  std::vector<std::string> posts = [&] {
+void World::put_log_away() noexcept {
+  recording_ = nullptr;
+  replaying_ = nullptr;
+  next_line_ = 0;
+}
+
+std::vector<Post> World::exchange_live(const Post& mine, const Arrival* arrival) {
+  Writer message;
+  message.put(mine.packed());
+  if (arrival != nullptr) message.put(arrival->purpose).put(arrival->payload);
+  const std::vector<std::string> messages = [&] {
     const Span span("waiting for other ranks");
-    return transport().all_gather(mine.bytes());
+    return transport().all_gather(message.bytes());
   }();
+  std::vector<Post> posts;
+  bool is_live = false;
   for (int peer = 0; peer < size_; ++peer) {
-    Reader reader(posts[peer]);
-    auto post = reader.get<std::string>();
+    Reader reader(messages[peer]);
+    const auto packed = reader.get<std::string>();
+    Reader post(packed);
+    posts.push_back({post.get<std::string>(), post.get<std::string>()});
+    is_live |= !reader.done() || !posts.back().values.empty();
     if (!reader.done()) arrivals_[peer] = {reader.get<std::string>(), reader.get<std::string>()};
-    posts[peer] = std::move(post);
   }
+  if (recording_ != nullptr) recording_->add(posts, is_live);
+  return posts;
+}
+
+std::vector<Post> World::exchange_from_log(const Post& mine, const Arrival* arrival) {
+  transport();
+  const size_t line = next_line_++;
+  std::vector<Post> posts =
+      line < replaying_->size() ? replaying_->posts(line) : std::vector<Post>();
+  if (posts.empty() || posts[rank_].schedule != mine.schedule ||
+      (arrival != nullptr && !replaying_->is_live(line))) {
+    break_off();
+    fail(
+        "static_graph is set, but a micro-batch of rank {} uses other parameters than in the first "
+        "steps, or in another order. Turn static_graph off",
+        rank_);
+  }
+  return replaying_->is_live(line) ? exchange_live(mine, arrival) : posts;
+}
+
+void World::exchange(const Arrival* arrival) {
+  const Post mine = service ? service->post() : Post();
+  const std::vector<Post> posts =
+      replaying_ != nullptr ? exchange_from_log(mine, arrival) : exchange_live(mine, arrival);
   try {
     if (service) service->serve(posts);
   } catch (...) {
@@ -132,6 +182,7 @@ std::vector<std::string> World::all_gather(const std::string& purpose, const std
 }  // namespace dist
 
 int rank() { return dist::World::current()->rank(); }
+int ranks_per_host() { return dist::World::current()->ranks_per_host; }
 int world_size() { return dist::World::current()->size(); }
 
 std::vector<std::string> all_gather(const std::string& purpose, const std::string& mine) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "dist/exchange_log.hpp"
 #include "dist/transport.hpp"
 #include "lockstep/dist/job.hpp"
 
@@ -14,9 +15,9 @@ class Service {
  public:
   virtual ~Service() = default;
   /// What this rank wants and has completed since the last exchange.
-  virtual std::string post() = 0;
+  virtual Post post() = 0;
   /// Acts on all ranks' posts. Every rank gets the same ones.
-  virtual void serve(const std::vector<std::string>& posts) = 0;
+  virtual void serve(const std::vector<Post>& posts) = 0;
   /// Completes all that is under way. Called on every rank when a collective ends.
   virtual void drain() = 0;
 };
@@ -46,6 +47,12 @@ class World {
   std::vector<std::string> all_gather(const std::string& purpose, const std::string& mine);
   void barrier(const std::string& purpose) { all_gather(purpose, {}); }
 
+  /// From now on exchanges are added to `log`, or are taken from it and not made, unless they were
+  /// live. A rank that then posts something else throws. All ranks switch at the same exchange.
+  void record(ExchangeLog& log) { recording_ = &log; }
+  void replay(const ExchangeLog& log) { replaying_ = &log; }
+  void put_log_away() noexcept;
+
   /// A collective, after which device memory travels on NCCL if each rank has a GPU of its own.
   /// NCCL refuses ranks that share one, so their messages stay with the job's transport.
   void connect_gpus();
@@ -58,6 +65,8 @@ class World {
   /// Set inside a loop over micro-batches, where the layout decides how often each rank comes by.
   bool collectives_forbidden = false;
   double timeout_seconds = JobOptions().timeout_seconds;
+  /// 0 unless each host has as many ranks as the others, with consecutive numbers.
+  int ranks_per_host = 0;
 
  private:
   struct Arrival {
@@ -65,11 +74,16 @@ class World {
     std::string payload;
   };
   void exchange(const Arrival* arrival);
+  std::vector<Post> exchange_live(const Post& mine, const Arrival* arrival);
+  std::vector<Post> exchange_from_log(const Post& mine, const Arrival* arrival);
 
   int rank_;
   int size_;
   bool broken_off_ = false;
   bool gpus_connected_ = false;
+  ExchangeLog* recording_ = nullptr;
+  const ExchangeLog* replaying_ = nullptr;
+  size_t next_line_ = 0;
   std::shared_ptr<Transport> transport_;
   std::vector<Arrival> arrivals_;  // a rank that is not waiting in a collective has no purpose
 };

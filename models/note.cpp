@@ -4,6 +4,7 @@
 #include <set>
 
 #include "runtime/fail.hpp"
+#include "runtime/messages.hpp"
 
 namespace lockstep {
 
@@ -11,7 +12,7 @@ void note(const std::string& text) {
   static std::mutex mutex;
   static std::set<std::string> told;
   const std::scoped_lock lock(mutex);
-  if (told.insert(text).second) fmt::print(stderr, "note: {}\n", text);
+  if (told.insert(text).second) print_message("note: {}\n", text);
 }
 
 }  // namespace lockstep

@@ -25,7 +25,12 @@ STANDARD_HEADER = re.compile(r"[a-z_]+")
 PUBLIC_API_ONLY = {"apps"}
 OPEN_FOLDERS = {"data", "models"}
 OPEN_TO_ALL = {
+    "dist/launch/restarts.hpp",
     "runtime/fail.hpp",
+    "runtime/messages.hpp",
+    "runtime/io/held_folder.hpp",
+    "runtime/io/standard_streams.hpp",
+    "runtime/memory/host_memory.hpp",
     "runtime/io/file.hpp",
     "runtime/io/json.hpp",
 }

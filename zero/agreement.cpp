@@ -5,6 +5,7 @@
 #include "dist/wire.hpp"
 #include "lockstep/zero/environment.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/messages.hpp"
 #include "runtime/philox.hpp"
 
 namespace lockstep::zero {
@@ -32,6 +33,8 @@ std::vector<Fact> facts_of(const ModuleBase& module, const Recipe& recipe, const
           {"precision", fmt::format("{}, {}", recipe.precision, recipe.reduce_dtype)},
           {"clipping", fmt::format("{}", recipe.clip)},
           {"stage and device", fmt::format("{}, {}", layout.stage, layout.device)},
+          {"shard_group, presum_ranks or static_graph",
+           fmt::format("{}, {}, {}", layout.shard_group, layout.presum_ranks, layout.static_graph)},
           {"build", environment.build, "install one build of Lockstep on all hosts", true},
           {"instruction set", environment.instruction_set,
            layout.device == Device::cpu ? "set LOCKSTEP_INSTRUCTION_SET to one that all hosts have"
@@ -74,7 +77,7 @@ void require_same_on_all_ranks(dist::World& world, const ModuleBase& module, con
       fail<InputError>("{}; {}, or accept that with LOCKSTEP_MIXED_RANKS=1", difference,
                        fact.remedy);
     }
-    if (world.rank() == 0) fmt::print(stderr, "warning: {}\n", difference);
+    if (world.rank() == 0) print_message("warning: {}\n", difference);
   }
 }
 

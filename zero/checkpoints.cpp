@@ -1,10 +1,12 @@
 #include "lockstep/zero/checkpoint.hpp"
 
+#include <filesystem>
 #include <utility>
 
 #include "lockstep/dist/job.hpp"
 #include "runtime/context.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/io/held_folder.hpp"
 #include "zero/checkpoint/load.hpp"
 #include "zero/checkpoint/save.hpp"
 #include "zero/checkpoint/together.hpp"
@@ -31,8 +33,21 @@ struct Checkpoints::State {
   CheckpointOptions options;
   std::map<std::string, zero::EngineParts> engines;
   std::vector<std::string> damaged_paths;  // the next save sets them aside
+  std::optional<HeldFolder> surroundings;
+  std::string held_folder;
   std::unique_ptr<zero::Save> pending;
-  int64_t kept_step = -1;
+  std::vector<int64_t> kept_steps;
+  int64_t saved_step = -1;  // by the last save, if that went well
+
+  /// Saves go through the nearest folder around this one, so that they follow it if it is moved.
+  void hold_surroundings() {
+    namespace fs = std::filesystem;
+    const fs::path whole = (fs::absolute(folder) / "").parent_path();
+    fs::path around = whole.parent_path();
+    for (std::error_code is_absent; !fs::is_directory(around, is_absent);)
+      around = around.parent_path();
+    held_folder = fs::path(surroundings.emplace(around).path()) / whole.lexically_relative(around);
+  }
 
   void require_fit(const zero::TensorReader& reader) const {
     const zero::Manifest& manifest = reader.manifest();
@@ -66,6 +81,7 @@ Checkpoints::Checkpoints(const std::string& folder, const std::vector<NamedEngin
     : state_(std::make_unique<State>(State{folder, options})) {
   if (folder.empty()) fail<InputError>("checkpoints need a folder; its name is empty");
   if (options.keep < 0) fail<InputError>("keep is {}; give a count, or 0 for all", options.keep);
+  state_->hold_surroundings();
   zero::format_manifest({.recipe = options.recipe});  // better to fail now than at the first save
   for (const auto& [name, engine] : engines) {
     if (name.empty() || name == "user" || name.find('/') != std::string::npos ||
@@ -92,6 +108,7 @@ std::optional<LoadedCheckpoint> Checkpoints::load() {
   }
   Context::current().random = loaded->reader->manifest().random;
   state_->damaged_paths = loaded->damaged_paths;
+  state_->saved_step = -1;
   return loaded->checkpoint;
 }
 
@@ -101,7 +118,9 @@ void Checkpoints::save(int64_t step, const UserState& user) {
   if (step < 0) fail<InputError>("cannot save step {}; count steps from 0", step);
   wait();
   const CheckpointOptions& options = state_->options;
-  const zero::Commit commit{state_->folder, step, world_size(), options.keep, state_->kept_step};
+  const zero::Commit commit{state_->held_folder, step, world_size(), options.keep,
+                            state_->kept_steps};
+  const int64_t saved_step = std::exchange(state_->saved_step, -1);
   zero::Manifest manifest{step, Context::current().random, options.recipe};
   std::vector<zero::Source> sources;
   zero::together(purpose, [&] {
@@ -110,19 +129,24 @@ void Checkpoints::save(int64_t step, const UserState& user) {
     }
     if (rank() != 0) return "";
     capture_user_state(user, sources);
-    commit.begin(state_->damaged_paths);
+    if (saved_step < 0 || saved_step >= step) commit.clear_the_way(state_->damaged_paths);
+    commit.begin();
     return "";
   });
   state_->damaged_paths.clear();
-  state_->pending = std::make_unique<zero::Save>(commit, std::move(manifest), sources);
+  state_->pending =
+      std::make_unique<zero::Save>(commit, std::move(manifest), sources, options.background);
 }
 
-void Checkpoints::keep_step(int64_t step) { state_->kept_step = step; }
+void Checkpoints::keep_step(int64_t step) { keep_steps({step}); }
+void Checkpoints::keep_steps(const std::vector<int64_t>& steps) { state_->kept_steps = steps; }
 
 void Checkpoints::wait() {
   if (!state_->pending) return;
   all_gather("waiting for a save", "");  // the same
-  std::exchange(state_->pending, nullptr)->wait();
+  const std::unique_ptr<zero::Save> save = std::move(state_->pending);
+  save->wait();
+  state_->saved_step = save->step();
 }
 
 }  // namespace lockstep

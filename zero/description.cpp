@@ -1,4 +1,5 @@
 // What an engine says of its layout at the start of a run.
+#include "dist/world.hpp"
 #include "zero/engine_state.hpp"
 #include "zero/step/settings.hpp"
 
@@ -36,6 +37,11 @@ std::string placed(const char* what, int64_t bytes, Offload offload) {
   return fmt::format("{} of {}{}", format_bytes(bytes), what, kPlaces[static_cast<int>(offload)]);
 }
 
+int team_size_of(const EngineState& engine) {
+  return team_size(engine.recipe, engine.model.layout(), engine.model.ranks(),
+                   dist::World::current()->ranks_per_host);
+}
+
 std::vector<std::string> notes(const EngineState& engine) {
   const Layout& layout = engine.model.layout();
   const int ranks = engine.model.ranks();
@@ -55,9 +61,12 @@ std::vector<std::string> notes(const EngineState& engine) {
         "presum and reduce_dtype cut no traffic on one rank, but still set the bits");
   }
   const int64_t groups = (micro_batch_count(recipe) + recipe.presum - 1) / recipe.presum;
-  if (groups % ranks != 0) {
+  if (layout.shard_group != 0 && layout.stage < 3)
+    notes.emplace_back("shard_group has no effect below stage 3");
+  const int team = team_size_of(engine);
+  if (const int64_t busy = groups * team % ranks; busy != 0) {
     notes.push_back(fmt::format("{} of {} ranks have no micro-batch in the last round of a step",
-                                ranks - groups % ranks, ranks));
+                                ranks - busy, ranks));
   }
   return notes;
 }
@@ -69,9 +78,10 @@ std::string describe(const EngineState& engine) {
   const int ranks = engine.model.ranks();
   const Recipe& recipe = engine.recipe;
   const int64_t count = micro_batch_count(recipe);
-  const int64_t round = ranks * recipe.presum;
+  const int team = team_size_of(engine);
+  const int64_t round = ranks / team * recipe.presum;
   const int64_t accumulated =
-      count / round * recipe.presum + std::min(count % round, recipe.presum);
+      (count / round * recipe.presum + std::min(count % round, recipe.presum)) / team;
   std::string text =
       fmt::format("{} on {} in {}, ZeRO stage {}; a step is {} of {}, accumulation {}\n",
                   counted(ranks, "rank", "ranks"), layout.device, recipe.precision, layout.stage,
@@ -81,6 +91,11 @@ std::string describe(const EngineState& engine) {
                       placed("weights", bytes.weights, layout.offload_params),
                       placed("gradients", bytes.gradients, layout.offload_gradients),
                       placed("optimizer state", bytes.optimizer, layout.offload_optimizer));
+  if (team > 1) text += fmt::format("{} ranks share each presum group\n", team);
+  if (layout.stage == 3 && engine.model.shard_group() < ranks) {
+    text += fmt::format("each group of {} holds one copy of the weights\n",
+                        counted(engine.model.shard_group(), "rank", "ranks"));
+  }
   if (engine.recomputed_modules > 0) {
     const bool are_blocks = layout.recompute.modules.empty();
     text += counted(engine.recomputed_modules, are_blocks ? "block is" : "module is",

@@ -4,6 +4,7 @@
 #include "nn/eval_mode.hpp"
 #include "zero/engine_state.hpp"
 #include "zero/step/batch_loop.hpp"
+#include "zero/step/settings.hpp"
 
 namespace lockstep {
 
@@ -52,6 +53,13 @@ double Engine::evaluate(int64_t samples, const std::function<Tensor(const MicroB
     loop->record_measure(measure(loop->current()));
   }
   return zero::weighted_mean(loop->records());
+}
+
+int Engine::busy_ranks() const {
+  const Recipe& recipe = state_->recipe;
+  const int64_t groups = (zero::micro_batch_count(recipe) + recipe.presum - 1) / recipe.presum;
+  const int team = zero::team_size(recipe, state_->model.layout(), world_size(), ranks_per_host());
+  return static_cast<int>(std::min<int64_t>(groups * team, world_size()));
 }
 
 int64_t Engine::steps_taken() const { return state_->stepper.position().steps; }

@@ -2,8 +2,10 @@
 
 #include <CLI/CLI.hpp>
 #include <cerrno>
+#include <csignal>
 #include <cstring>
 #include <filesystem>
+#include <sstream>
 
 #include "apps/command/command.hpp"
 #include "apps/config/foreign_keys.hpp"
@@ -14,6 +16,7 @@
 #include "lockstep/apps/version.hpp"
 #include "lockstep/zero/environment.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/io/standard_streams.hpp"
 
 namespace lockstep::command {
 namespace {
@@ -101,7 +104,10 @@ int run(const Program& program, int argc, char** argv) {
   try {
     parser.parse(argc, argv);
   } catch (const CLI::Success& help_or_version) {
-    return parser.exit(help_or_version);
+    std::ostringstream text;
+    const int status = parser.exit(help_or_version, text);
+    print_result(text.str());
+    return status;
   } catch (const CLI::ExtrasError& error) {
     const std::vector<std::string> extras = parser.remaining(true);
     const auto command = program.commands.find(argv[1]);
@@ -123,6 +129,9 @@ int run(const Program& program, int argc, char** argv) {
 }
 
 int status_of(const Program& program, int argc, char** argv) {
+  hold_standard_streams();
+  // A pipe without a reader, or a limit on file sizes, is then an error like a full disk.
+  for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_IGN);
   try {
     return run(program, argc, argv);
   } catch (const std::bad_alloc&) {
@@ -152,8 +161,8 @@ RegisterCommand::RegisterCommand(const Command& command) {
 }
 
 void print_result(const std::string& text) {
-  std::fwrite(text.data(), 1, text.size(), stdout);
-  if (std::fflush(stdout) != 0) fail("cannot write to standard output: {}", std::strerror(errno));
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0)
+    fail("cannot write to standard output: {}", std::strerror(errno));
 }
 
 }  // namespace lockstep::command

@@ -10,6 +10,7 @@
 #include "apps/command/command.hpp"
 #include "apps/train/progress_bar.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/io/file.hpp"
 
 namespace lockstep::command {
 namespace {
@@ -33,9 +34,12 @@ bool terminal_has_graphics() {
 
 void save(const std::string& path, const std::string& content) {
   std::ofstream file(path, std::ios::binary);
-  if (!(file << content << std::flush)) {
-    fail<InputError>("cannot write {}: {}. Name another file.", path, std::strerror(errno));
-  }
+  if (file << content << std::flush) return;
+  const std::string cause = std::strerror(errno);
+  if (std::error_code stays;
+      file.is_open() && is_regular_file(std::filesystem::symlink_status(path, stays)))
+    std::filesystem::remove(path, stays);
+  fail<InputError>("cannot write {}: {}. Name another file.", path, cause);
 }
 
 void refuse_to_overwrite_a_run(const Arguments& arguments, const std::string& option) {
@@ -44,6 +48,13 @@ void refuse_to_overwrite_a_run(const Arguments& arguments, const std::string& op
     if (!std::filesystem::equivalent(run, arguments.text(option), is_absent)) continue;
     fail<InputError>("{} would overwrite {}, which is being compared. Name another file.", option,
                      run);
+  }
+  const std::string path = arguments.text(option);
+  if (FileVersion::of(path).bytes > 0 &&
+      !std::filesystem::equivalent(path, "/dev/stdout", is_absent) &&
+      std::ifstream(path).get() != '<') {
+    fail<InputError>("{} would overwrite {}, which is no page or picture. Name another file.",
+                     option, path);
   }
 }
 

@@ -9,6 +9,7 @@
 #include "lockstep/autograd/grad.hpp"
 #include "lockstep/data/dataset.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/messages.hpp"
 
 namespace lockstep::command {
 namespace {
@@ -29,7 +30,7 @@ std::shared_ptr<TokenDataset> samples_of(const EncodedCorpus& corpus, int64_t co
   const PackedDocuments packed =
       pack(corpus.rows, {.context = context, .shuffle = false}, cache).report;
   if (rank() == 0 && packed.truncated + packed.split + packed.left_out > 0) {
-    fmt::print(stderr, "note: at a context of {}, {}\n", context, packed.describe_cuts());
+    print_message("note: at a context of {}, {}\n", context, packed.describe_cuts());
   }
   return packed.samples;
 }
@@ -91,7 +92,7 @@ int evaluate(const Arguments& arguments) {
   const Encoding encoding = apps::make_encoding(options);
   const EncodedCorpus corpus =
       encode_files(select_files({file}, options.version), *loaded.tokenizer, encoding);
-  if (rank() == 0) fmt::print(stderr, "{}", corpus.warnings);
+  if (rank() == 0) print_message("{}", corpus.warnings);
   std::shared_ptr<TokenDataset> data;
   try {
     data = samples_of(corpus, context, encoding.cache);

@@ -4,6 +4,7 @@
 #include "models/config_file.hpp"
 #include "models/file_names.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/messages.hpp"
 
 namespace lockstep::command {
 namespace {
@@ -17,8 +18,7 @@ void note_size(const std::string& run) {
   const ConfigFile base = ConfigFile::read(file);
   const std::string type = base.text("dtype", base.text("torch_dtype", ""));
   if (type != "bfloat16" && type != "float16") return;
-  fmt::print(
-      stderr,
+  print_message(
       "note: the weights are fp32, twice the size of the base model's; --dtype {} gives its type\n",
       type == "bfloat16" ? "bf16" : "fp16");
 }

@@ -6,9 +6,11 @@
 #include "apps/text/encoding_setup.hpp"
 #include "data/corpus/cached_text.hpp"
 #include "data/tokenizers/bpe.hpp"
+#include "data/tokens/token_file.hpp"
 #include "lockstep/models/hub.hpp"
 #include "lockstep/models/tokenizer_folder.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/messages.hpp"
 
 namespace lockstep::command {
 namespace {
@@ -53,6 +55,11 @@ void check_destination(const std::filesystem::path& path) {
   }
   if (!is_directory(absolute(path).parent_path())) {
     fail<InputError>("--out is {}, but there is no such folder. Create it.", path.string());
+  }
+  if (exists(path) && !(is_regular_file(path) && (is_empty(path) || has_token_header(path)))) {
+    fail<InputError>(
+        "--out would overwrite {}, which Lockstep did not write. Name another file, or remove it.",
+        path.string());
   }
 }
 
@@ -124,9 +131,16 @@ int handle_tokenize(const Arguments& arguments) {
   const auto tokenizer = tokenizer_of(arguments.text("MODEL"));
   const std::string file = arguments.text("FILE");
   const Encoding encoding = apps::make_encoding(corpus_options(arguments), "none");
+  // An earlier output in the folder is no input.
+  std::vector<std::string> outputs;
+  if (arguments.has("--out")) outputs.push_back(arguments.text("--out"));
+  std::error_code is_absent;
+  if (!outputs.empty() && std::filesystem::equivalent(file, outputs[0], is_absent))
+    fail<InputError>("--out would overwrite {}, which is being read. Name another file.", file);
   const EncodedCorpus corpus =
-      encode_files(select_files({file}, encoding.corpus.version), *tokenizer, encoding);
-  fmt::print(stderr, "{}", corpus.warnings);
+      encode_files(select_files({file}, encoding.corpus.version, Split::all, outputs, "the output"),
+                   *tokenizer, encoding);
+  print_message("{}", corpus.warnings);
   if (arguments.has("--out")) {
     write(joined(corpus, encoding.cache, file), *tokenizer, arguments);
   } else if (arguments.has("--json")) {

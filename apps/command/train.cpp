@@ -1,9 +1,9 @@
-#include <csignal>
 #include <filesystem>
 
 #include "apps/command/config_options.hpp"
 #include "apps/train/run_folder.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/messages.hpp"
 
 namespace lockstep::command {
 namespace {
@@ -44,16 +44,14 @@ int handle_train(const Arguments& arguments) {
                              .profile = arguments.has("--profile")};
   const JobOptions job = job_options(config, static_cast<int>(arguments.integer("--ranks")));
   return run_job(arguments.argc, arguments.argv, job, [&] {
-    if (rank() == 0) fmt::print(stderr, "{}", given.note);
+    if (rank() == 0) print_message("{}", given.note);
     catch_stop_signals();
-    std::signal(SIGXFSZ, SIG_IGN);  // a limit on file sizes is then an error like a full disk
     const TrainSummary summary = run_training(config, arguments.make_task, options);
     if (rank() != 0) return 0;
     if (summary.best_step > 0 && summary.best_step < summary.steps &&
         config.boolean("checkpoint.best")) {
-      fmt::print(stderr,
-                 "note: step {} has the lowest validation loss, {:.4f}; --step best takes it\n",
-                 summary.best_step, summary.best_validation_loss);
+      print_message("note: step {} has the lowest validation loss, {:.4f}; --step best takes it\n",
+                    summary.best_step, summary.best_validation_loss);
     }
     print_result(describe(summary));
     return 0;

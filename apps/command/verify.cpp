@@ -4,6 +4,7 @@
 
 #include "apps/command/command.hpp"
 #include "apps/verify/trials.hpp"
+#include "runtime/messages.hpp"
 
 namespace lockstep::command {
 namespace {
@@ -16,14 +17,14 @@ constexpr int kFailed = 3;
 
 apps::TrainRunner choose_runner(const Arguments& arguments) {
   if (!can_start_ranks()) {
-    fmt::print(stderr, "note: this build has no MPI, so the ranks are threads of one process\n");
+    print_message("note: this build has no MPI, so the ranks are threads of one process\n");
   }
   if (arguments.has("--in-process") || !can_start_ranks()) {
     return apps::train_on_threads(arguments.make_task);
   }
   return [runs = 0](const apps::TrainCall& call) mutable {
-    fmt::print(stderr, "run {}: {} rank{} to step {}\n", ++runs, call.ranks,
-               call.ranks == 1 ? "" : "s", call.options.stop_after);
+    print_message("run {}: {} rank{} to step {}\n", ++runs, call.ranks, call.ranks == 1 ? "" : "s",
+                  call.options.stop_after);
     apps::train_in_processes(call);
   };
 }
@@ -36,7 +37,7 @@ int handle_verify(const Arguments& arguments) {
   const Verification verification =
       apps::verify_config({arguments.text("CONFIG"), arguments.values.at("OVERRIDES"), ranks},
                           choose_runner(arguments), options);
-  fmt::print(stderr, "{}", verification.notes);
+  print_message("{}", verification.notes);
   print_result(verification.table());
   if (verification.passed()) return 0;
   const auto differs = [](const TrialResult& trial) { return trial.difference.has_value(); };

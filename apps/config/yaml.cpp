@@ -5,11 +5,13 @@
 #include <yaml-cpp/exceptions.h>
 #include <yaml-cpp/parser.h>
 
+#include <yaml-cpp/binary.h>
 #include <algorithm>
 #include <cctype>
 #include <map>
 #include <sstream>
 
+#include "data/text/utf8.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep::apps {
@@ -37,7 +39,11 @@ class TreeBuilder : public YAML::EventHandler {
   }
   void OnScalar(const Mark& mark, const std::string& tag, anchor_t anchor,
                 const std::string& value) override {
-    open(Kind::scalar, mark, tag, anchor).text = value;
+    std::string& text = open(Kind::scalar, mark, tag, anchor).text = value;
+    if (tag == "tag:yaml.org,2002:binary") {
+      const std::vector<unsigned char> bytes = YAML::DecodeBase64(value);
+      text.assign(bytes.begin(), bytes.end());
+    }
     close();
   }
   void OnSequenceStart(const Mark& mark, const std::string& tag, anchor_t anchor,
@@ -164,6 +170,10 @@ std::string yaml_scalar(const std::string& text) {
   };
   const bool is_special = text.empty() || text == "-" || text == "null";
   if (!is_special && std::all_of(text.begin(), text.end(), is_plain)) return text;
+  // A file's name may be any bytes, and YAML's text may not.
+  if (utf8::repaired(text) != text)
+    return "!!binary " +
+           YAML::EncodeBase64(reinterpret_cast<const unsigned char*>(text.data()), text.size());
   std::string quoted = "\"";
   for (const unsigned char byte : text) {
     if (byte == '"' || byte == '\\') quoted += '\\';

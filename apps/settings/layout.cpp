@@ -9,6 +9,7 @@ namespace lockstep {
 namespace {
 
 constexpr int64_t kMaxThreads = 1024;
+constexpr int64_t kMaxCount = 1'000'000;
 constexpr int64_t kMaxTimeout = 10'000'000;
 
 const ValueType offload_places = ValueType::one_of({"none", "cpu", "disk"});
@@ -21,6 +22,9 @@ const RegisterKeys layout_keys{
      "auto", "CPU threads for each rank; auto shares the host's cores among its ranks."},
     {"timeout", KeyKind::layout, ValueType::integer(1, kMaxTimeout), "600",
      "Seconds that a rank waits for another before the job ends."},
+    {"restarts", KeyKind::layout, ValueType::integer(0, kMaxCount), "0",
+     "How often a job whose rank has died, stalled or failed starts again by itself, from its "
+     "newest checkpoint."},
     {"recompute", KeyKind::layout,
      ValueType::one_of({"none", "blocks"}) | ValueType::integer(0) |
          ValueType::text("a module name").list(),
@@ -29,6 +33,17 @@ const RegisterKeys layout_keys{
      "modules named, where * stands for any text."},
     {"zero.stage", KeyKind::layout, ValueType::integer(0, 3), "0",
      "1 and 2 shard gradients and optimizer state over the ranks; 3 shards the parameters too."},
+    {"zero.shard_group", KeyKind::layout,
+     ValueType::one_of({"all", "host"}) | ValueType::integer(1, kMaxCount), "all",
+     "At stage 3, the ranks that share one copy of the weights, and gather only from each other."},
+    {"zero.presum_ranks", KeyKind::layout,
+     ValueType::one_of({"auto"}) | ValueType::integer(1, kMaxCount), "auto",
+     "The most ranks that share a presum group; auto is those of a host, if there are several "
+     "hosts or ranks would be idle."},
+    {"zero.static_graph", KeyKind::layout, ValueType::one_of({"auto"}) | ValueType::boolean(),
+     "auto",
+     "Whether all steps use the same parameters in the same order, so that ranks meet only once a "
+     "round; auto is true for Lockstep's own models."},
     {"zero.offload_optimizer", KeyKind::layout, offload_places, "none",
      "Where optimizer state waits between updates."},
     {"zero.offload_params", KeyKind::layout, offload_places, "none",
@@ -64,6 +79,10 @@ Offload read_offload(const Config& config, const std::string& key) {
   return config.is(key, "cpu") ? Offload::cpu : Offload::disk;
 }
 
+int count_or_zero(const Config& config, const std::string& key) {
+  return config.is_number(key) ? static_cast<int>(config.integer(key)) : 0;
+}
+
 std::string read_offload_dir(const Config& config) {
   if (!config.is_set("zero.offload_dir")) return "";
   std::error_code error;
@@ -76,7 +95,9 @@ std::string read_offload_dir(const Config& config) {
 }  // namespace
 
 JobOptions job_options(const Config& config, int ranks) {
-  return {.ranks = ranks, .timeout_seconds = config.number("timeout")};
+  return {.ranks = ranks,
+          .timeout_seconds = config.number("timeout"),
+          .restarts = static_cast<int>(config.integer("restarts"))};
 }
 
 namespace apps {
@@ -101,7 +122,15 @@ Layout read_layout(Config& config) {
           .offload_gradients = read_offload(config, "zero.offload_gradients"),
           .offload_dir = read_offload_dir(config),
           .recompute = read_recompute(config),
-          .device = read_device(config)};
+          .device = read_device(config),
+          .shard_group = config.is("zero.shard_group", "host")
+                             ? Layout::kHost
+                             : count_or_zero(config, "zero.shard_group"),
+          .presum_ranks = count_or_zero(config, "zero.presum_ranks")};
+}
+
+bool read_static_graph(const Config& config, bool of_task) {
+  return config.is("zero.static_graph", "auto") ? of_task : config.boolean("zero.static_graph");
 }
 
 Layout read_planned_layout(Config& config) {

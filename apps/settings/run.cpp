@@ -24,6 +24,10 @@ const RegisterKeys run_keys{
      .stands_for_section = true},
     {"checkpoint.keep", KeyKind::layout, ValueType::integer(0), "2",
      "How many of the newest checkpoints stay; 0 for all."},
+    {"checkpoint.background", KeyKind::layout, ValueType::one_of({"auto"}) | ValueType::boolean(),
+     "auto",
+     "Whether a save copies the state to spare host memory, and writes it while training goes on; "
+     "auto is true on a GPU."},
     {"log.gradient_hashes", KeyKind::layout, ValueType::boolean(), "false",
      "Records a hash of each parameter's gradient at each step, so that compare can name the first "
      "tensor that differs."},
@@ -54,7 +58,10 @@ CheckpointSettings read_checkpoint_settings(const Config& config, int64_t epoch_
                        ? epoch_steps
                        : integer_or_word(config, "checkpoint.every"),
           .keep = config.integer("checkpoint.keep"),
-          .keeps_best = config.boolean("checkpoint.best")};
+          .keeps_best = config.boolean("checkpoint.best"),
+          .background = config.is("checkpoint.background", "auto")
+                            ? config.is("device", "cuda")
+                            : config.boolean("checkpoint.background")};
 }
 
 StartSettings read_start_settings(const Config& config) {

@@ -31,6 +31,7 @@ struct CheckpointSettings {
   std::optional<int64_t> every;  // 0 for the last step alone, and nothing for none at all
   int64_t keep;
   bool keeps_best;
+  bool background;
 
   bool is_due(int64_t step, bool is_last_step) const;
   /// Whether a run may have been killed after `steps` with nothing saved yet.
@@ -81,7 +82,9 @@ std::string warn_of_schedule(const Config& config, const Schedule& schedule);
 void resolve_momentum(Config& config);
 
 Layout read_layout(Config& config);
-/// The same for a plan, where a GPU that the config names need not be there.
+/// Layout::static_graph, which is known only once the task is.
+bool read_static_graph(const Config& config, bool of_task);
+/// As read_layout() for a plan, where a GPU that the config names need not be there.
 Layout read_planned_layout(Config& config);
 std::optional<MemoryBudget> read_budget(const Config& config);
 /// Writes what a budget has chosen into the config.

@@ -6,6 +6,7 @@
 #include "models/formats/adapter_folder.hpp"
 #include "models/formats/token_tables.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/messages.hpp"
 
 namespace lockstep::apps {
 namespace {
@@ -61,8 +62,7 @@ bool resolve_continuing(Config& config, LanguageModel& base) {
   if (is_open) config.resolve(key, adapters > 0 ? "true" : "false");
   if (!config.boolean(key)) {
     if (adapters > 0 && rank() == 0)
-      fmt::print(stderr, "note: the adapter of model.from is merged; {}=true trains it further\n",
-                 key);
+      print_message("note: the adapter of model.from is merged; {}=true trains it further\n", key);
     return false;
   }
   if (adapters == 0)

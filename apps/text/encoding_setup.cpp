@@ -6,6 +6,7 @@
 #include "apps/train/progress_bar.hpp"
 #include "lockstep/dist/job.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/messages.hpp"
 
 namespace lockstep::apps {
 namespace {
@@ -26,10 +27,10 @@ TokenCache open_cache(const std::string& choice) {
   } catch (const Error& error) {
     if (choice != "auto") throw InputError(error.what());
     if (rank() == 0)
-      fmt::print(stderr,
-                 "note: the tokens are not kept for later runs; data.cache names a folder for "
-                 "them. ({})\n",
-                 error.what());
+      print_message(
+          "note: the tokens are not kept for later runs; data.cache names a folder for "
+          "them. ({})\n",
+          error.what());
   }
   return {std::filesystem::temp_directory_path(), false};
 }
@@ -50,9 +51,9 @@ class TokenizingBar {
     is_shown_ = !is_last;
     const std::string filled(kWidth * std::max<int64_t>(done, 0) / std::max<int64_t>(total, 1),
                              '=');
-    fmt::print(stderr, "{}tokenizing [{:{}}] {:.0f} of {:.0f} MB{}", redraws ? "\r" : "", filled,
-               kWidth, static_cast<double>(done) / 1e6, static_cast<double>(total) / 1e6,
-               redraws && !is_last ? "" : "\n");
+    print_message("{}tokenizing [{:{}}] {:.0f} of {:.0f} MB{}", redraws ? "\r" : "", filled, kWidth,
+                  static_cast<double>(done) / 1e6, static_cast<double>(total) / 1e6,
+                  redraws && !is_last ? "" : "\n");
   }
 
  private:

@@ -10,6 +10,7 @@
 #include "models/formats/adapter_folder.hpp"
 #include "models/formats/token_tables.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/messages.hpp"
 
 namespace lockstep {
 namespace {
@@ -50,19 +51,18 @@ void export_adapter(const apps::SavedModel& saved, const std::string& folder,
   const AdapterOnBase adapter = adapter_of(saved);
   write_adapter_folder(*saved.model, adapter.contents, folder, adapter.base, saving);
   if (const std::vector<Token> stops = stop_tokens_of(*saved.model); stops != stops_of_base) {
-    fmt::print(stderr,
-               "note: PEFT stops where the base model does, which is not where this one ends an "
-               "answer. Give "
-               "generate() eos_token_id=[{}], or the folder's generation_config.json.\n",
-               fmt::join(stops, ", "));
+    print_message(
+        "note: PEFT stops where the base model does, which is not where this one ends an "
+        "answer. Give "
+        "generate() eos_token_id=[{}], or the folder's generation_config.json.\n",
+        fmt::to_string(fmt::join(stops, ", ")));
   }
 }
 
 void warn_of_other_ids(const Tokenizer& tokenizer, const LanguageModel& model,
                        const std::string& folder) {
   if (loads_alike(tokenizer, folder)) return;
-  fmt::print(
-      stderr,
+  print_message(
       "warning: for a {0} model transformers builds that family's tokenizer, which gives other ids "
       "than this "
       "one. Load it with PreTrainedTokenizerFast, or train with a tokenizer of {0} or as llama.\n",
@@ -87,8 +87,17 @@ void export_model(const std::string& model, const std::string& folder,
   const std::vector<Token> stops_of_base = stop_tokens_of(*saved.model);
   add_stop_tokens(*saved.model, apps::end_tokens_of(*tokenizer, {}));
   const SaveOptions saving{.dtype = options.dtype, .tokenizer = tokenizer.get()};
-  if (options.adapter) return export_adapter(saved, folder, saving, stops_of_base);
-  save_pretrained(*saved.model, folder, saving);
+  const bool existed = fs::exists(folder, error);
+  try {
+    if (options.adapter) return export_adapter(saved, folder, saving, stops_of_base);
+    save_pretrained(*saved.model, folder, saving);
+  } catch (...) {
+    // A part of an export would pass for a model, and block the next try.
+    for (const auto& entry : fs::directory_iterator(folder, error))
+      fs::remove_all(entry.path(), error);
+    if (!existed) fs::remove(folder, error);
+    throw;
+  }
   warn_of_other_ids(*tokenizer, *saved.model, folder);
 }
 

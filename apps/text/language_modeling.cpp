@@ -97,7 +97,9 @@ Task language_modeling_task(Config& config) {
             .save = save,
             .base_hash = base_hash,
             .epoch_samples = data.training->size(),
-            .count_tokens = token_counter(data.training)};
+            .count_tokens = token_counter(data.training),
+            .static_graph = true,
+            .activation_elements = data.training->length(0) * config.integer("model.width")};
   if (base && base_hash.empty()) task.start_hash = [model] { return content_hash(*model); };
   for (const apps::DataPart& set : data.validation) {
     task.validation_sets.push_back(

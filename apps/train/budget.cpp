@@ -5,11 +5,12 @@
 
 namespace lockstep::apps {
 
-Workload workload_of(const Task& task, const OptimizerSettings& optimizer, const Recipe& recipe,
-                     int ranks) {
+Workload workload_of(const Config& config, const Task& task, const OptimizerSettings& optimizer,
+                     const Recipe& recipe, int ranks) {
   Workload workload{*task.model, optimizer.optimizer_for(*task.model), recipe,
                     [loss = task.loss](const MicroBatch& micro) { loss(micro).backward(); }};
   workload.ranks = ranks;
+  workload.saves = !config.is("checkpoint.every", "none");
   for (const Task::ValidationSet& set : validation_sets_of(task)) {
     if (set.samples < recipe.micro_batch || workload.measure) continue;
     // The set may be too small for every rank to have a part of it.

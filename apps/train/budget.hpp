@@ -7,8 +7,8 @@
 namespace lockstep::apps {
 
 /// The steps that the trainer will take, for planning.
-Workload workload_of(const Task& task, const OptimizerSettings& optimizer, const Recipe& recipe,
-                     int ranks);
+Workload workload_of(const Config& config, const Task& task, const OptimizerSettings& optimizer,
+                     const Recipe& recipe, int ranks);
 
 /// A line that says what a budget has chosen.
 std::string describe_choice(const MemoryBudget& budget, const MemoryPlan& plan);

@@ -1,5 +1,6 @@
 #include "apps/train/checkpoints.hpp"
 
+#include <utility>
 #include "apps/train/saved_steps.hpp"
 #include "runtime/fail.hpp"
 
@@ -24,7 +25,8 @@ RunCheckpoints::RunCheckpoints(const std::string& folder, const RunSettings& set
                    {.keep = settings.checkpoints.keep,
                     .recipe = std::move(recipe),
                     .accept_changes = true,
-                    .omit_frozen = !task.base_hash.empty()}) {}
+                    .omit_frozen = !task.base_hash.empty(),
+                    .background = settings.checkpoints.background}) {}
 
 std::optional<StepRecord> RunCheckpoints::resume() {
   const std::vector<ParamGroup> configured = engine_.param_groups();
@@ -39,6 +41,13 @@ std::optional<StepRecord> RunCheckpoints::resume() {
   record.step = engine_.steps_taken();
   record.loss = saved_number(loaded->user, "loss").value_or(0);
   if (const auto loss = saved_number(loaded->user, "validation_loss")) record.validation = {*loss};
+  const auto step_of = [&](const char* name) {
+    return static_cast<int64_t>(saved_number(loaded->user, name).value_or(record.step));
+  };
+  good_ = {.first_loss = saved_number(loaded->user, "first_loss").value_or(record.loss),
+           .saved = record.step,
+           .last_sound = step_of("last_sound_step"),
+           .proven = step_of("proven_step")};
   // Losses on other data do not compare.
   if (const auto data = loaded->user.values.find("best_on_data");
       data != loaded->user.values.end() && data->second == data_hash_) {
@@ -50,7 +59,7 @@ std::optional<StepRecord> RunCheckpoints::resume() {
   return record;
 }
 
-void RunCheckpoints::save(const StepRecord& record) {
+std::string RunCheckpoints::save(const StepRecord& record) {
   UserState user;
   user.values["loss"] = fmt::format("{}", record.loss);
   if (record.validation)
@@ -61,8 +70,22 @@ void RunCheckpoints::save(const StepRecord& record) {
     user.values["best_loss"] = fmt::format("{}", record.best.loss);
     user.values["later_validations"] = fmt::format("{}", record.best.later_validations);
   }
-  if (settings_.checkpoints.keeps_best) checkpoints_.keep_step(record.best.step);
+  good_.note_save(record.step);
+  user.values["first_loss"] = fmt::format("{}", good_.first_loss);
+  user.values["last_sound_step"] = fmt::format("{}", good_.last_sound);
+  user.values["proven_step"] = fmt::format("{}", good_.proven);
+  std::vector<int64_t> kept;
+  if (!good_.is_sound) kept = {good_.last_sound, good_.proven};
+  if (settings_.checkpoints.keeps_best) kept.push_back(record.best.step);
+  checkpoints_.keep_steps(kept);
   checkpoints_.save(record.step, user);
+  if (good_.is_sound || good_.last_sound == 0 ||
+      std::exchange(announced_step_, good_.last_sound) == good_.last_sound)
+    return "";
+  return fmt::format(
+      "warning: the loss is {:.4g}, and was {:.4g} at the start, so the checkpoints from before "
+      "that are kept, up to step {}",
+      record.loss, good_.first_loss, good_.last_sound);
 }
 
 }  // namespace lockstep::apps

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "apps/settings/settings.hpp"
+#include "apps/train/good_checkpoints.hpp"
 #include "apps/train/step_record.hpp"
 #include "lockstep/apps/trainer.hpp"
 #include "lockstep/zero/checkpoint.hpp"
@@ -17,7 +18,10 @@ class RunCheckpoints {
   /// Restores the engine, and returns the record of its last step; nothing if none was saved.
   std::optional<StepRecord> resume();
 
-  void save(const StepRecord& record);
+  /// For each step, saved or not.
+  void observe(const StepRecord& record) { good_.observe(record); }
+  /// Returns a warning, or nothing.
+  std::string save(const StepRecord& record);
   void wait() { checkpoints_.wait(); }
 
  private:
@@ -25,6 +29,8 @@ class RunCheckpoints {
   Engine& engine_;
   std::string data_hash_;
   Checkpoints checkpoints_;
+  GoodCheckpoints good_;
+  int64_t announced_step_ = 0;
 };
 
 }  // namespace lockstep::apps

@@ -4,10 +4,12 @@
 
 #include "apps/settings/settings.hpp"
 #include "apps/train/budget.hpp"
+#include "apps/train/fit.hpp"
 #include "apps/train/task_setup.hpp"
 #include "lockstep/apps/deepspeed.hpp"
 #include "lockstep/runtime/random.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/messages.hpp"
 
 namespace lockstep {
 namespace apps {
@@ -43,13 +45,22 @@ Json use_as_json(const MemoryUse& use) {
   return bytes;
 }
 
+Json communication_as_json(const Communication& sent) {
+  return {{"messages", sent.messages},
+          {"exchanges", sent.exchanges},
+          {"bytes_within_host", sent.bytes_within_host},
+          {"bytes_between_hosts", sent.bytes_between_hosts}};
+}
+
 std::string plan_as_json(const Config& config, const MemoryPlan& plan) {
   Json ranks = Json::array();
   for (const RankMemory& rank : plan.ranks) {
     ranks.push_back({{"device", use_as_json(rank.device)},
                      {"host", use_as_json(rank.host)},
                      {"disk_bytes", rank.disk_bytes},
-                     {"rss_bytes", rank.resident_bytes}});
+                     {"rss_bytes", rank.resident_bytes},
+                     {"budget_bytes", rank.budget_bytes},
+                     {"communication", communication_as_json(rank.communication)}});
   }
   const Json report = {{"config", config_as_json(config)},
                        {"parameters", plan.parameters},
@@ -60,6 +71,18 @@ std::string plan_as_json(const Config& config, const MemoryPlan& plan) {
                         {{"ranks", plan.rank_traffic_bytes},
                          {"host", plan.host_traffic_bytes},
                          {"disk", plan.disk_traffic_bytes}}},
+                       {"communication", communication_as_json(plan.ranks[0].communication)},
+                       {"cluster",
+                        {{"hosts", plan.cluster.hosts},
+                         {"tflops", plan.cluster.tflops},
+                         {"link", plan.cluster.link},
+                         {"network", plan.cluster.network},
+                         {"latency", plan.cluster.latency}}},
+                       {"estimate",
+                        {{"computing_seconds", plan.step_time.computing_seconds},
+                         {"sending_seconds", plan.step_time.sending_seconds},
+                         {"least_waiting", plan.step_time.least_waiting},
+                         {"most_waiting", plan.step_time.most_waiting}}},
                        {"advice", plan.advice}};
   return report.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
@@ -68,8 +91,8 @@ std::string plan_as_json(const Config& config, const MemoryPlan& plan) {
 }  // namespace apps
 
 std::string plan_report(Config config, const TaskFactory& make_task, const PlanOptions& options) {
-  fmt::print(stderr, "{}", apply_deepspeed(config, options.ranks));
-  const Layout layout = apps::read_planned_layout(config);
+  print_message("{}", apply_deepspeed(config, options.ranks));
+  Layout layout = apps::read_planned_layout(config);
   const apps::StartSettings start = apps::read_start_settings(config);
   if (start.threads)
     set_num_threads(static_cast<int>(std::min<int64_t>(*start.threads * options.ranks, 1024)));
@@ -77,8 +100,11 @@ std::string plan_report(Config config, const TaskFactory& make_task, const PlanO
   const Task task = apps::make_task_and_steps(config, make_task);
   const Recipe recipe = apps::read_recipe(config);
   apps::check_recompute(config, layout, *task.model);
-  const Workload workload =
-      apps::workload_of(task, apps::read_optimizer(config), recipe, options.ranks);
+  layout.static_graph = apps::read_static_graph(config, task.static_graph);
+  apps::refuse_impossible_batch(config, task, recipe);
+  Workload workload =
+      apps::workload_of(config, task, apps::read_optimizer(config), recipe, options.ranks);
+  workload.cluster = options.cluster;
   const std::optional<MemoryBudget> budget = apps::read_budget(config);
   const MemoryPlan plan =
       budget ? fit_memory(workload, *budget, layout) : plan_memory(workload, layout);

@@ -5,11 +5,13 @@
 #include <thread>
 
 #include "apps/settings/settings.hpp"
+#include "dist/launch/restarts.hpp"
 #include "lockstep/apps/version.hpp"
 #include "lockstep/runtime/device_info.hpp"
 #include "lockstep/zero/environment.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/io/json.hpp"
+#include "runtime/messages.hpp"
 
 namespace lockstep::apps {
 namespace {
@@ -95,7 +97,7 @@ void record_changes(const fs::path& folder, int64_t step, const std::string& dif
   if (!changes.is_array()) changes = Json::array();
   changes.push_back({{"after_step", step}, {"differences", differences.substr(1)}});
   write_run_file(folder, config, task, std::move(changes));
-  fmt::print(stderr, "accepting these changes:{}\n", differences);
+  print_message("accepting these changes:{}\n", differences);
 }
 
 /// For a run of an older version: config.yaml is about to set the keys that it lacked.
@@ -128,8 +130,8 @@ void record_environment(const fs::path& folder, int64_t step) {
     entry[key] = here;
     if (!last.has(key) || last[key].text() == here) continue;
     differs = true;
-    fmt::print(stderr, "note: the {}, so the bits may differ from an unbroken run\n",
-               fmt::format(fmt::runtime(sentence), last[key].text(), here));
+    print_message("note: the {}, so the bits may differ from an unbroken run\n",
+                  fmt::format(fmt::runtime(sentence), last[key].text(), here));
   }
   if (!differs) return;
   run[kLaterEnvironments].push_back(entry);
@@ -219,7 +221,10 @@ std::map<std::string, std::string> recipe_with_data(const Config& config, const 
 }
 
 RunFolder::RunFolder(fs::path path, std::string data_hash)
-    : path_(std::move(path)), data_hash_(std::move(data_hash)), metrics_(open_and_lock(path_)) {}
+    : path_(std::move(path)),
+      held_(path_),
+      data_hash_(std::move(data_hash)),
+      metrics_(open_and_lock(path_)) {}
 
 RunFolder RunFolder::open(const TrainOptions& options, const Config& config, const Task& task) {
   if (options.resume && options.out.empty()) {
@@ -228,7 +233,10 @@ RunFolder RunFolder::open(const TrainOptions& options, const Config& config, con
   if (options.accept_changes && !options.resume) {
     fail<InputError>("--accept-changes has no meaning without --resume. Add that, or drop it.");
   }
-  RunFolder run(make_folder(options), task.data_hash);
+  const fs::path folder = make_folder(options);
+  dist::leave_note_for_restart(folder);
+  RunFolder run(folder, task.data_hash);
+  run.is_restarted_ = dist::note_from_earlier_start().has_value();
   // run.json is written last, so a run that was killed before that has not begun.
   run.is_resumed_ = fs::exists(run.path_ / kRunFile) || run.metrics_.size() > 0 ||
                     fs::exists(run.path_ / "checkpoints");
@@ -238,10 +246,16 @@ RunFolder RunFolder::open(const TrainOptions& options, const Config& config, con
     return run;
   }
   if (options.resume) {
-    fmt::print(stderr, "{} holds no run yet, so this one starts afresh\n", run.path_.string());
+    print_message("{} holds no run yet, so this one starts afresh\n", run.path_.string());
   }
   run.start(config, task);
   return run;
+}
+
+std::string RunFolder::present_path() const {
+  std::error_code is_gone;
+  return fs::equivalent(path_, held_path(), is_gone) ? path_.string()
+                                                     : with_present_names(held_.path());
 }
 
 void RunFolder::start(const Config& config, const Task& task) const {
@@ -282,27 +296,28 @@ void RunFolder::continue_after(int64_t step, int64_t last_step, const Config& co
                                const Task& task) {
   if (!is_resumed_) return;
   if (step > 0) {
-    fmt::print(stderr, "resuming after step {}\n", step);
+    print_message("resuming after step {}\n", step);
   } else {
     const int64_t reached = MetricsPrefix(metrics_.path(), INT64_MAX).step;
     if (fs::exists(path_ / kSummary) ||
-        !read_checkpoint_settings(read_run_config(path_)).may_precede_first(reached)) {
+        (!is_restarted_ &&
+         !read_checkpoint_settings(read_run_config(path_)).may_precede_first(reached))) {
       fail<InputError>(
           "the run in {} reached step {}, but has no checkpoint to resume from. Restore its "
           "checkpoints from a copy, or start again with another --out.",
           path_.string(), reached);
     }
-    fmt::print(stderr,
-               "warning: the run ended after step {}, before its first checkpoint; repeating it "
-               "from step 1\n",
-               reached);
+    print_message(
+        "warning: the run ended after step {}, before its first checkpoint; repeating it "
+        "from step 1\n",
+        reached);
   }
   // First, since the task may still refuse the changes.
   if (!accepted_changes_.empty()) record_changes(path_, step, accepted_changes_, config, task);
   record_environment(path_, step);
   const MetricsPrefix kept(metrics_.path(), step);
   if (kept.step < step) {
-    fmt::print(stderr, "warning: {} lacks steps {} to {}\n", metrics_.path(), kept.step + 1, step);
+    print_message("warning: {} lacks steps {} to {}\n", metrics_.path(), kept.step + 1, step);
   }
   if (step < last_step || kept.bytes < metrics_.size()) remove_path(path_ / kSummary);
   metrics_.truncate(kept.bytes);
@@ -334,7 +349,7 @@ void RunFolder::append(const StepRecord& record) {
 }
 
 void RunFolder::write_summary(const TrainSummary& summary) const {
-  if (!took_steps_ && fs::exists(path_ / kSummary)) return;
+  if (!took_steps_ && fs::exists(held_path() / kSummary)) return;
   const auto& validation_loss = summary.validation_loss;
   Json json{{"steps", summary.steps},
             {"final_loss", json_number(summary.final_loss)},
@@ -350,7 +365,7 @@ void RunFolder::write_summary(const TrainSummary& summary) const {
     json["best_validation_loss"] = json_number(summary.best_validation_loss);
   }
   json.update(provenance(data_hash_));
-  replace_file(path_ / kSummary, dump(json, 2));
+  replace_file(held_path() / kSummary, dump(json, 2));
 }
 
 bool holds_run(const fs::path& folder) {

@@ -5,6 +5,7 @@
 #include "apps/train/step_record.hpp"
 #include "lockstep/apps/trainer.hpp"
 #include "runtime/io/file.hpp"
+#include "runtime/io/held_folder.hpp"
 
 namespace lockstep::apps {
 
@@ -24,7 +25,10 @@ class RunFolder {
   /// Makes the files those of a run that has just taken `step`, and will go on to `last_step`.
   void continue_after(int64_t step, int64_t last_step, const Config& config, const Task& task);
 
+  /// As it was given; the same folder wherever it is moved; and its name now.
   const std::filesystem::path& path() const { return path_; }
+  std::filesystem::path held_path() const { return held_.path(); }
+  std::string present_path() const;
 
   void append(const StepRecord& record);
   void sync_metrics() const { metrics_.sync(); }
@@ -38,9 +42,11 @@ class RunFolder {
   void compare_with_earlier(const TrainOptions& options, const Config& config, const Task& task);
 
   std::filesystem::path path_;
+  HeldFolder held_;
   std::string data_hash_;
   File metrics_;  // also the lock
   bool is_resumed_ = false;
+  bool is_restarted_ = false;
   bool took_steps_ = false;
   std::string accepted_changes_;
 };

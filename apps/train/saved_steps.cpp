@@ -12,6 +12,7 @@
 #include "lockstep/zero/checkpoint.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/io/json.hpp"
+#include "runtime/messages.hpp"
 
 namespace lockstep::apps {
 namespace {
@@ -70,10 +71,10 @@ int64_t best_saved_step(const std::string& run) {
         run);
   }
   if (of_all.step != of_saved.step) {
-    fmt::print(stderr,
-               "note: step {} validated better than step {}, but is not saved; checkpoint.best "
-               "keeps such a step\n",
-               of_all.step, of_saved.step);
+    print_message(
+        "note: step {} validated better than step {}, but is not saved; checkpoint.best "
+        "keeps such a step\n",
+        of_all.step, of_saved.step);
   }
   return of_saved.step;
 }

@@ -2,21 +2,25 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <utility>
 
 #include "apps/settings/settings.hpp"
 #include "apps/train/agreement.hpp"
 #include "apps/train/budget.hpp"
 #include "apps/train/checkpoints.hpp"
+#include "apps/train/fit.hpp"
 #include "apps/train/logs.hpp"
 #include "apps/train/profile.hpp"
 #include "apps/train/progress_bar.hpp"
 #include "apps/train/run_folder.hpp"
 #include "apps/train/task_setup.hpp"
+#include "dist/launch/restarts.hpp"
 #include "lockstep/apps/deepspeed.hpp"
 #include "lockstep/runtime/memory.hpp"
 #include "lockstep/runtime/random.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/messages.hpp"
 
 namespace lockstep {
 namespace apps {
@@ -32,7 +36,7 @@ Config with_deepspeed(Config config, const TrainOptions& options) {
   }
   const std::string report =
       apply_deepspeed(config, std::stoi(all_gather("read the DeepSpeed config", ranks)[0]));
-  if (rank() == 0) fmt::print(stderr, "{}", report);
+  if (rank() == 0) print_message("{}", report);
   return config;
 }
 
@@ -63,9 +67,7 @@ Task checked_task(Config& config, const Layout& layout, const TaskFactory& make_
   return task;
 }
 
-std::string warn_of_idle_ranks(const Recipe& recipe) {
-  const int64_t micro_batches = recipe.global_batch / recipe.micro_batch;
-  const int64_t shares = (micro_batches + recipe.presum - 1) / recipe.presum;
+std::string warn_of_idle_ranks(const Recipe& recipe, int shares) {
   if (shares >= world_size()) return "";
   return fmt::format(
       "warning: only {} of {} ranks get a micro-batch. Lower batch.micro{} or raise batch.global "
@@ -86,14 +88,16 @@ class Trainer {
         epoch_steps_(steps_in_epoch(config_, task_)),
         has_validation_(!validation_sets_of(task_).empty()),
         settings_(agreed_settings()),
-        budget_choice_(fit_layout_to_budget()),
+        budget_choice_(complete_layout()),
         engine_(*task_.model, settings_.optimizer.optimizer_for(*task_.model), recipe_, layout_) {}
 
   TrainSummary run() {
     open_folder();
     announce();
     take_steps();
-    return summarise();
+    TrainSummary summary = summarise();
+    refuse_divergence(summary);
+    return summary;
   }
 
  private:
@@ -105,12 +109,19 @@ class Trainer {
     return settings;
   }
 
-  /// Returns a line on what was chosen.
-  std::string fit_layout_to_budget() {
-    if (!settings_.budget) return "";
+  /// Returns a line on what a budget has chosen.
+  std::string complete_layout() {
+    layout_.static_graph = read_static_graph(config_, task_.static_graph);
+    refuse_impossible_batch(config_, task_, recipe_);
+    const Workload workload =
+        workload_of(config_, task_, settings_.optimizer, recipe_, world_size());
+    if (!settings_.budget) {
+      refuse_what_cannot_fit(config_, task_, workload, settings_.optimizer, layout_);
+      return "";
+    }
     const MemoryBudget& budget = *settings_.budget;
-    const MemoryPlan plan =
-        fit_memory(workload_of(task_, settings_.optimizer, recipe_, world_size()), budget, layout_);
+    const MemoryPlan plan = Blame(config_, "memory_budget")
+                                .during([&] { return fit_memory(workload, budget, layout_); }, "");
     resolve_layout(config_, plan.layout, budget);
     hold_to_budget(plan, budget);
     layout_ = plan.layout;
@@ -118,7 +129,7 @@ class Trainer {
   }
 
   void open_folder() {
-    if (rank() == 0) files_ = RunFolder::open(options_, config_, task_);
+    if (rank() == 0) files_.emplace(RunFolder::open(options_, config_, task_));
     folder_ = all_gather("open the run folder", files_ ? files_->path().string() : "")[0];
     checkpoints_.emplace(folder_, settings_, recipe_with_data(config_, task_), task_, engine_);
     if (!options_.resume) return;
@@ -144,25 +155,26 @@ class Trainer {
 
   void announce() const {
     if (rank() != 0) return;
-    fmt::print(stderr, "{}{}{}{}{}{}{}{}run folder: {}\n", task_.description, describe_length(),
-               warn_of_schedule(config_, recipe_.schedule), budget_choice_, device_choice_,
-               engine_.describe(), describe_idle_keys(config_), warn_of_idle_ranks(recipe_),
-               folder_);
+    print_message("{}{}{}{}{}{}{}{}run folder: {}\n", task_.description, describe_length(),
+                  warn_of_schedule(config_, recipe_.schedule), budget_choice_, device_choice_,
+                  engine_.describe(), describe_idle_keys(config_),
+                  warn_of_idle_ranks(recipe_, engine_.busy_ranks()), folder_);
   }
 
   void take_steps() {
     std::optional<Validation> initial;
     if (has_validation_ && settings_.eval.is_first && engine_.steps_taken() == 0) {
       initial = validate(engine_, task_);
-      if (rank() == 0) fmt::print(stderr, "step 0  {}\n", describe(*initial));
+      if (rank() == 0) print_message("step 0  {}\n", describe(*initial));
     }
     std::optional<ProgressBar> progress;
     if (rank() == 0) progress.emplace(engine_.steps_taken(), last_step());
     std::optional<RunLogs> logs;
-    if (rank() == 0) logs.emplace(folder_, settings_.logs, engine_.steps_taken() + 1);
+    if (rank() == 0) logs.emplace(files_->held_path(), settings_.logs, engine_.steps_taken() + 1);
 
     std::optional<StepProfile> profile;
-    if (options_.profile) profile.emplace(engine_.steps_taken() + 1, last_step(), folder_);
+    if (options_.profile)
+      profile.emplace(engine_.steps_taken() + 1, last_step(), files_ ? files_->held_path() : "");
 
     for (int64_t step = engine_.steps_taken() + 1; step <= last_step(); ++step) {
       if (profile) profile->before(step);
@@ -179,13 +191,16 @@ class Trainer {
       if (files_) files_->append(latest_);
       if (logs) logs->append(latest_);
       if (progress) progress->update(latest_);
+      if (progress) follow_folder(*progress);
+      checkpoints_->observe(latest_);
       const bool stops = largest_of_ranks("look for a stop signal", stop_requested()) > 0;
       const bool saves = settings_.checkpoints.is_due(step, stops || step == last_step()) ||
                          (settings_.checkpoints.keeps_best && latest_.best.step == step);
       if (saves) {
         if (files_) files_->sync_metrics();  // a checkpoint is never ahead of them
         if (logs) logs->sync();
-        checkpoints_->save(latest_);
+        const std::string warning = checkpoints_->save(latest_);
+        if (progress && !warning.empty()) progress->say(warning);
       }
       if (progress && is_out_of_patience() && step < settings_.steps) {
         progress->say(fmt::format("stopping early: no validation since step {} had a lower loss",
@@ -200,6 +215,14 @@ class Trainer {
       break;
     }
     checkpoints_->wait();
+  }
+
+  void follow_folder(ProgressBar& progress) {
+    const std::string now = files_->present_path();
+    if (std::exchange(folder_, now) == now) return;
+    progress.say(
+        fmt::format("note: the run's folder has moved to {}, and the run goes on there", now));
+    dist::leave_note_for_restart(now);
   }
 
   StepRecord take_step() {
@@ -239,6 +262,18 @@ class Trainer {
     return summary;
   }
 
+  /// A run that is only stopped may still recover.
+  void refuse_divergence(const TrainSummary& summary) const {
+    const bool has_ended = summary.steps == settings_.steps || is_out_of_patience();
+    const bool is_finite = std::isfinite(summary.final_loss);
+    if (!has_ended || (is_finite && std::isfinite(summary.validation_loss.value_or(0)))) return;
+    all_gather("end the run", "");  // once the summary is written
+    fail(
+        "training has diverged: the {}loss of the last step is not finite. Try a lower rate, or a "
+        "warm-up",
+        is_finite ? "validation " : "");
+  }
+
   Config config_;
   const TrainOptions options_;
   const std::string device_choice_;
@@ -265,8 +300,13 @@ class Trainer {
 
 TrainSummary run_training(Config config, const TaskFactory& make_task,
                           const TrainOptions& options) {
-  config = apps::with_choices_of_start(std::move(config), options);
-  return apps::Trainer(apps::with_deepspeed(std::move(config), options), make_task, options).run();
+  TrainOptions now = options;
+  if (const std::optional<std::string> folder = dist::note_from_earlier_start()) {
+    now.out = *folder;
+    now.resume = true;
+  }
+  config = apps::with_choices_of_start(std::move(config), now);
+  return apps::Trainer(apps::with_deepspeed(std::move(config), now), make_task, now).run();
 }
 
 }  // namespace lockstep

@@ -29,6 +29,8 @@ std::vector<std::string> overrides_for(const Leg& leg, bool saves) {
           fmt::format("zero.offload_gradients={}", spell(leg.layout.offload_gradients)),
           "recompute=" + spell_recompute(leg.layout.recompute),
           "memory_budget=none",
+          "zero.shard_group=all",
+          "restarts=0",
           saves ? "checkpoint.every=0" : "checkpoint.every=none"};
 }
 

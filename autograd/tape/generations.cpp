@@ -7,6 +7,7 @@
 #include "runtime/fail.hpp"
 #include "runtime/label.hpp"
 #include "runtime/memory/memory_advice.hpp"
+#include "runtime/messages.hpp"
 
 namespace lockstep {
 namespace {
@@ -63,8 +64,8 @@ void end_generation() {
   state.activation_bytes = bytes;
   if (state.older.size() < kSuspicious || state.steps_of_growth < kSuspicious) return;
   state.has_warned = true;
-  fmt::print(stderr, "warning: memory grows with every step, and activations hold {} by now. {}",
-             format_bytes(bytes), describe_oldest_graph());
+  print_message("warning: memory grows with every step, and activations hold {} by now. {}",
+                format_bytes(bytes), describe_oldest_graph());
 }
 
 }  // namespace lockstep

@@ -36,7 +36,10 @@ def copy_seconds(source: Path, target: Path, *, sync: bool) -> float:
 
 def measure(arguments: argparse.Namespace, scratch: Path) -> dict[str, float]:
     program = arguments.build / "bin" / "bench_checkpoint"
-    command = [program, arguments.threads, arguments.layers, scratch / "checkpoints"]
+    sizes = [program, arguments.threads, arguments.layers]
+    in_background = json.loads(execute([*sizes, 2, scratch / "background"]).output)
+    shutil.rmtree(scratch / "background")
+    command = [*sizes, 1, scratch / "checkpoints"]
     saved = json.loads(execute(command).output)
     [file] = scratch.glob("checkpoints/*/*.safetensors")
     copy_seconds(file, scratch / "copy", sync=True)  # a rehearsal, as the save has one
@@ -45,6 +48,7 @@ def measure(arguments: argparse.Namespace, scratch: Path) -> dict[str, float]:
         f"{CASES[0]}: copy": copy_seconds(file, scratch / "copy", sync=True),
         f"{CASES[0]}: peak": saved["peak"],
         "blocked": saved["blocked"],
+        "blocked in background": in_background["blocked"],
         "training peak": saved["peak_before"],
         "bytes": file.stat().st_size,
     }
@@ -81,5 +85,6 @@ def run(arguments: argparse.Namespace) -> None:
     print_table(rows)
     print(
         f"\nThe file has {best['bytes'] / 2**20:,.0f} MiB, and training peaks at "
-        f"{best['training peak'] / 2**20:,.0f} MiB. A save holds it up for {best['blocked']:.2f} s."
+        f"{best['training peak'] / 2**20:,.0f} MiB. A save holds it up for {best['blocked']:.2f} s, "
+        f"or for {best['blocked in background']:.2f} s in the background."
     )

@@ -1,4 +1,4 @@
-"""An estimate, not a measurement: scaling on GPUs, from the traffic that `lockstep plan` counts."""
+"""An estimate, not a measurement: scaling on GPUs, as `lockstep plan` works it out."""
 
 import argparse
 import json
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def estimate(arguments: argparse.Namespace, job: Job, gpus: int, more: list[str]) -> str:
-    """Compute's share of a step: from none of the traffic hidden behind it, to all."""
+    """The share of a step spent waiting, and the bytes that leave a rank's host or stay in it."""
     with tempfile.NamedTemporaryFile("w", suffix=".txt") as text:
         print("ab" * job.context, file=text, flush=True)
         settings = [
@@ -48,16 +48,16 @@ def estimate(arguments: argparse.Namespace, job: Job, gpus: int, more: list[str]
             f"data={{train: {text.name}, validation: 0}}",
             "precision=bf16",
             "device=cuda",
+            *(f"--{name}={getattr(arguments, name)}" for name in ["tflops", "link", "network"]),
         ]
         program: Path = arguments.build / "bin" / "lockstep"
         command = [program, "plan", ROOT / "configs" / "gpt2.yaml", *settings, *more, "--json"]
         plan = json.loads(execute([*command, f"--ranks={gpus}"]).output)
-    tokens = job.rounds * job.micro * job.context
-    compute = 6 * plan["parameters"] * tokens / (arguments.tflops * 1e12)
-    sent = plan["traffic_bytes"]["ranks"] / 1e9
-    near = (min(gpus, GPUS_PER_HOST) - 1) / max(gpus - 1, 1)
-    moving = max(sent * near / arguments.link, sent * (1 - near) / arguments.network)
-    return f"{compute / (compute + moving):.0%} to {min(compute / moving, 1):.0%} ({sent:.3g} GB)"
+    waiting, sent = plan["estimate"], plan["communication"]
+    return (
+        f"{waiting['least_waiting']:.0%} to {waiting['most_waiting']:.0%} "
+        f"({sent['bytes_within_host'] / 1e9:.3g} + {sent['bytes_between_hosts'] / 1e9:.3g} GB)"
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -66,7 +66,14 @@ def run(arguments: argparse.Namespace) -> None:
     for job in JOBS:
         for name, more in [
             (job.name, []),
-            ("the same, with less traffic", [f"batch.presum={job.rounds}", "reduce_dtype=bf16"]),
+            (
+                "the same, with less traffic",
+                [
+                    f"batch.presum={job.rounds * GPUS_PER_HOST}",
+                    "reduce_dtype=bf16",
+                    "zero.shard_group=host",
+                ],
+            ),
         ]:
             rows.append([name, *(estimate(arguments, job, gpus, more) for gpus in arguments.gpus)])
     print_table(rows)

@@ -108,7 +108,8 @@ DataKind data_kind(const std::string& path) {
   return plain_name(path).ends_with(".bin") ? DataKind::tokens : DataKind::text;
 }
 
-DataFiles select_files(const Files& paths, int version, Split split, const Files& held_out) {
+DataFiles select_files(const Files& paths, int version, Split split, const Files& held_out,
+                       const char* held_out_as) {
   std::set<fs::path> others;
   for (const std::string& file : held_out) others.insert(identity_of(file));
   const auto is_held_out = [&](const std::string& file) {
@@ -124,7 +125,7 @@ DataFiles select_files(const Files& paths, int version, Split split, const Files
       if (std::ranges::all_of(files, is_data))
         leave_out(files, is_documentation, "documentation", selected.notes);
       keep_split(files, path, split, selected.notes);
-      leave_out(files, is_held_out, "validation data", selected.notes);
+      leave_out(files, is_held_out, held_out_as, selected.notes);
     }
     selected.files.insert(selected.files.end(), files.begin(), files.end());
   }

@@ -16,6 +16,7 @@ struct DataFiles {
 /// As list_files(), but a folder's documentation is left out, and so are its other splits and its
 /// files among `held_out`. Rows cannot be mixed with other kinds.
 DataFiles select_files(const std::vector<std::string>& paths, int version, Split split = Split::all,
-                       const std::vector<std::string>& held_out = {});
+                       const std::vector<std::string>& held_out = {},
+                       const char* held_out_as = "validation data");
 
 }  // namespace lockstep

@@ -9,6 +9,7 @@
 #include "data/corpus/row_encoder.hpp"
 #include "data/corpus/text_chunks.hpp"
 #include "data/tokenizers/bpe.hpp"
+#include "runtime/io/file.hpp"
 #include "runtime/io/json.hpp"
 #include "runtime/threads/thread_pool.hpp"
 
@@ -180,10 +181,18 @@ class EntryWriter {
 void add_files(const Paths& files, DataKind kind, const Tokenizer& tokenizer,
                const Encoding& encoding, EncodedCorpus& corpus) {
   if (files.empty()) return;
+  std::vector<FileVersion> versions(files.size());
+  std::ranges::transform(files, versions.begin(), FileVersion::of);
   const std::string key = key_of(files, tokenizer, encoding);
   const TokenCache::Entry entry = encoding.cache.fetch(
       key, kind == DataKind::rows ? Documents::kStores : 1, [&](const TokenCache::Stores& stores) {
-        return EntryWriter(files, tokenizer, encoding, stores).write(kind);
+        std::string summary = EntryWriter(files, tokenizer, encoding, stores).write(kind);
+        for (size_t i = 0; i < files.size(); ++i) {
+          if (FileVersion::of(files[i]) != versions[i])
+            fail<InputError>("{} changed while it was read. Start again once it is written.",
+                             files[i]);
+        }
+        return summary;
       });
   if (kind == DataKind::rows) {
     corpus.rows = Documents(entry.stores, key);

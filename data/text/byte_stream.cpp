@@ -4,6 +4,8 @@
 #include <zlib.h>
 #include <zstd.h>
 
+#include <fcntl.h>
+#include <poll.h>
 #include <cerrno>
 #include <cstring>
 
@@ -72,10 +74,25 @@ class Zstd final : public ByteStream::Unpacker {
   fail<InputError>("cannot read {}: {}. Check the path.", path, std::strerror(errno));
 }
 
+/// A plain open of a named pipe would wait for ever for a writer.
+std::FILE* open_to_read(const std::string& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) fail_to_read(path);
+  constexpr int kMillisecondsForWriter = 2000;
+  pollfd wanted{descriptor, POLLIN};
+  const bool is_silent = poll(&wanted, 1, kMillisecondsForWriter) == 0;
+  fcntl(descriptor, F_SETFL, 0);
+  std::FILE* file = fdopen(descriptor, "rb");
+  // Without a writer the end comes at once. One that is slow is waited for.
+  if (file == nullptr || !is_silent || std::ungetc(std::fgetc(file), file) != EOF) return file;
+  std::fclose(file);
+  fail<InputError>("{} is a pipe to which nothing writes. Give a file.", path);
+}
+
 }  // namespace
 
 ByteStream::ByteStream(std::string path, Compressed compressed)
-    : path_(std::move(path)), file_(std::fopen(path_.c_str(), "rbe"), std::fclose) {
+    : path_(std::move(path)), file_(open_to_read(path_), std::fclose) {
   if (file_ == nullptr) fail_to_read(path_);
   refill();
   if (compressed == Compressed::kept) return;

@@ -2,22 +2,46 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <utility>
 
 #include "data/text/text_stream.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/messages.hpp"
 
 namespace lockstep {
 namespace {
 
 namespace fs = std::filesystem;
 
+/// A run, the token cache, or where this process writes.
+bool is_own_output(const fs::directory_entry& entry) {
+  std::error_code is_absent;
+  const fs::path& path = entry.path();
+  if (path.filename().string().starts_with("lockstep-entry-")) return true;
+  if (entry.is_directory())
+    return fs::exists(path / "metrics.jsonl", is_absent) &&
+           fs::exists(path / "config.yaml", is_absent);
+  return fs::equivalent(path, "/dev/stdout", is_absent) ||
+         fs::equivalent(path, "/dev/stderr", is_absent);
+}
+
 std::vector<std::string> files_below(const std::string& folder) {
   std::vector<std::string> files;
+  bool has_own_output = false;
   try {
     fs::recursive_directory_iterator entry(folder, fs::directory_options::follow_directory_symlink);
     for (; entry != fs::recursive_directory_iterator(); ++entry) {
       if (entry->path().filename().string().starts_with('.')) {
         entry.disable_recursion_pending();
+      } else if (is_own_output(*entry)) {
+        entry.disable_recursion_pending();
+        if (!std::exchange(has_own_output, true))
+          print_message("note: what Lockstep writes is left out of the data, such as {}\n",
+                        entry->path().string());
+      } else if (entry->is_other()) {
+        fail<InputError>(
+            "{} is a pipe, a socket or a device, and no file of data. Move it out of the folder.",
+            entry->path().string());
       } else if (!entry->is_directory()) {
         files.push_back(entry->path());
       }

@@ -3,9 +3,12 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cstring>
+#include <optional>
 
+#include "data/tokens/token_file.hpp"
 #include "data/tokens/token_source.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/io/file.hpp"
@@ -42,15 +45,20 @@ constexpr int64_t kBlockTokens = 8192;
 constexpr int64_t kWhollyCheckedBytes = 16 << 20;
 constexpr int64_t kSampledBytes = 4 << 20;
 
+constexpr int kMostOpenFiles = 128;
+std::atomic<int> open_token_files = 0;
+
 /// It reads with pread and does not map, so pages never count as resident, and a file that
-/// shrinks gives an error instead of SIGBUS. It opens the file for each read, so that thousands of
-/// shards need no descriptors.
+/// shrinks gives an error instead of SIGBUS. The first files stay open, so that they may be
+/// replaced meanwhile. Others are opened for each read, so that thousands of shards need no
+/// descriptors.
 class TokenFile : public TokenSequence::Source {
  public:
   TokenFile(std::string path, int64_t vocab_size, int64_t tokenizer_size)
       : path_(std::move(path)), vocab_size_(vocab_size) {
-    const File file = File::open(path_);
-    bytes_ = file.size();
+    File file = File::open(path_);
+    version_ = file.version();
+    bytes_ = version_.bytes;
     Header header;
     file.read(0, &header, std::min<int64_t>(sizeof header, bytes_));
     // All of llm.c's magic numbers are dates of 2024.
@@ -61,16 +69,15 @@ class TokenFile : public TokenSequence::Source {
       take_as_raw(header);
     }
     check_and_hash(file, header);
+    if (++open_token_files <= kMostOpenFiles) file_ = std::move(file);
   }
+  ~TokenFile() override { --open_token_files; }
 
   int64_t count() const { return count_; }
 
   void read(int64_t begin, std::span<Token> into) const override {
-    const File file = File::open(path_);
-    if (file.size() != bytes_) {
-      fail("{} changed from {} to {} bytes while in use. Restore it.", path_, bytes_, file.size());
-    }
-    read_from(file, begin, into);
+    if (file_) return read_from(*file_, begin, into);
+    read_from(File::open(path_), begin, into);
   }
 
   uint64_t hash(int64_t begin, int64_t count) const override {
@@ -152,6 +159,7 @@ class TokenFile : public TokenSequence::Source {
 
   void read_from(const File& file, int64_t begin, std::span<Token> into) const {
     const int64_t place = offset_ + begin * token_bytes_;
+    file.require_unchanged(version_);
     if (token_bytes_ == 4) {
       file.read(place, into.data(), 4 * std::ssize(into));
     } else {
@@ -159,6 +167,7 @@ class TokenFile : public TokenSequence::Source {
       file.read(place, narrow.data(), 2 * std::ssize(into));
       std::copy(narrow.begin(), narrow.end(), into.begin());
     }
+    file.require_unchanged(version_);
     const auto outside = std::find_if(
         into.begin(), into.end(), [&](Token token) { return token < 0 || token >= vocab_size_; });
     if (outside == into.end()) return;
@@ -169,6 +178,8 @@ class TokenFile : public TokenSequence::Source {
   }
 
   std::string path_;
+  std::optional<File> file_;
+  FileVersion version_;
   int64_t vocab_size_;
   int64_t bytes_ = 0;
   int64_t offset_ = 0;
@@ -186,6 +197,13 @@ void for_each_block(const TokenSequence& tokens, const Visit& visit) {
 }
 
 }  // namespace
+
+bool has_token_header(const std::string& path) {
+  const File file = File::open(path);
+  uint32_t magic = 0;
+  file.read(0, &magic, std::min<int64_t>(sizeof magic, file.size()));
+  return magic == kNarrow.magic || magic == kWide.magic;
+}
 
 TokenSequence TokenSequence::open(const std::string& path, int64_t vocab_size,
                                   int64_t tokenizer_size) {

@@ -5,9 +5,11 @@
 
 #include <algorithm>
 #include <fstream>
+#include <set>
 #include <tuple>
 
 #include "dist/wire.hpp"
+#include "dist/world.hpp"
 #include "lockstep/runtime/device.hpp"
 #include "runtime/threads/thread_pool.hpp"
 
@@ -68,6 +70,17 @@ CoreShare share_of(const std::vector<Seat>& seats, int rank) {
   return share;
 }
 
+int count_ranks_per_host(const std::vector<Seat>& seats) {
+  std::set<std::string> hosts;
+  for (const Seat& seat : seats) hosts.insert(seat.host);
+  if (seats.size() % hosts.size() != 0) return 0;
+  const size_t each = seats.size() / hosts.size();
+  for (size_t rank = 0; rank < seats.size(); ++rank) {
+    if (seats[rank].host != seats[rank - rank % each].host) return 0;
+  }
+  return static_cast<int>(each);
+}
+
 CoreShare share_cores() {
   char host[256] = {};
   gethostname(host, sizeof host - 1);
@@ -78,6 +91,7 @@ CoreShare share_cores() {
     Reader reader(post);
     seats.push_back({reader.get<std::string>(), reader.get<std::vector<int>>(), reader.get<int>()});
   }
+  World::current()->ranks_per_host = count_ranks_per_host(seats);
   CoreShare share = share_of(seats, rank());
   set_num_threads(std::min(num_threads(), share.threads));
   if (!share.cpus.empty()) bind_to(share.cpus);

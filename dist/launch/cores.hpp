@@ -22,7 +22,11 @@ struct CoreShare {
 /// Ranks that the launcher gave the same CPUs split them evenly.
 CoreShare share_of(const std::vector<Seat>& seats, int rank);
 
-/// All ranks call it. Binds the calling thread and sets its thread count.
+/// As World::ranks_per_host.
+int count_ranks_per_host(const std::vector<Seat>& seats);
+
+/// All ranks call it. Binds the calling thread and sets its thread count. Tells the world of its
+/// hosts.
 CoreShare share_cores();
 
 }  // namespace lockstep::dist

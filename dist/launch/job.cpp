@@ -8,9 +8,11 @@
 #include "dist/launch/cores.hpp"
 #include "dist/launch/launcher.hpp"
 #include "dist/launch/line.hpp"
-#include "dist/launch/starter.hpp"
+#include "dist/launch/restarts.hpp"
 #include "dist/transports/mpi/transport.hpp"
 #include "dist/world.hpp"
+#include "runtime/io/standard_streams.hpp"
+#include "runtime/messages.hpp"
 
 namespace lockstep {
 namespace dist {
@@ -48,7 +50,7 @@ void check_size(const JobOptions& options, const Launch& launch) {
 class RankProcess {
  public:
   RankProcess(const JobOptions& options, const Launch& launch)
-      : options_(options), launch_(launch), starter_(StarterLine::connect(launch.rank)) {}
+      : options_(options), launch_(launch) {}
 
   int run(const std::function<int()>& body) {
     try {
@@ -80,44 +82,52 @@ class RankProcess {
       const Watchdog watchdog = guard("starting");
       session_ = std::make_shared<MpiSession>(join_mpi(), options_.timeout_seconds);
     }
+    if (launch_.size == 0 && launch_.rank >= session_->size()) {
+      fail<InputError>(
+          "a launcher made this process rank {}, but MPI sees only {}. Use the launcher of the MPI "
+          "that Lockstep was built with",
+          launch_.rank, session_->size());
+    }
+    if (launch_.size == 0) launch_.size = session_->size();
     if (session_->size() != launch_.size) {
       fail<InputError>(
           "the launcher started {} ranks, but MPI sees {}. Use the launcher of the MPI that "
           "Lockstep was built with, or srun --mpi=pmix",
           launch_.size, session_->size());
     }
-    if (starter_) starter_->tell(Report::Kind::joined);
+    if (starter_ != nullptr) starter_->tell(Report::Kind::joined);
     World::enter(make_mpi_transport(session_));
     World::current()->timeout_seconds = options_.timeout_seconds;
     session_->set_crowded(share_cores().crowded);
-    if (!starter_) check_size(options_, launch_);
+    if (starter_ == nullptr) check_size(options_, launch_);
   }
 
   void leave(int status) {
     World::leave(false);
     std::fflush(nullptr);
     // Before MPI's last barrier: after it, one rank's status can make the launcher end the rest.
-    if (starter_) starter_->tell(Report::Kind::done, {status});
+    if (starter_ != nullptr) starter_->tell(Report::Kind::done, {status});
     const Watchdog watchdog = guard("ending");
     session_->finalize();
   }
 
   void report(const Failure& failure) const {
-    if (!starter_) return print(failure);
+    if (starter_ == nullptr) return print(failure);
     std::fflush(nullptr);
     starter_->tell(Report::Kind::failed, failure);
   }
 
   // Peers may still touch the memory of dropped transfers, so the session is held until the end.
   void end_job(const Failure& failure) const {
-    if (session_ && !starter_) return session_->abort(failure);
+    if (session_ && starter_ == nullptr) return session_->abort(failure);
     report(failure);
-    if (starter_) std::this_thread::sleep_for(std::chrono::duration<double>(kLeastStartSeconds));
+    if (starter_ != nullptr)
+      std::this_thread::sleep_for(std::chrono::duration<double>(kLeastStartSeconds));
   }
 
   JobOptions options_;
   Launch launch_;
-  std::optional<StarterLine> starter_;
+  const StarterLine* const starter_ = StarterLine::of_process();
   std::shared_ptr<MpiSession> session_;
 };
 
@@ -128,19 +138,29 @@ bool can_start_ranks() { return dist::built_with_mpi(); }
 
 int run_job(int argc, char** argv, const JobOptions& options, const std::function<int()>& body) {
   using namespace dist;
-  const std::optional<Launch> launch = find_launch();
+  std::optional<Launch> launch;
   try {
+    hold_standard_streams();
+    launch = find_launch();
     check_options(options);
     const int ranks = launch ? launch->size : std::max(options.ranks, 1);
-    if (ranks == 1) {
+    if (launch) StarterLine::connect(launch->rank);
+    const bool is_watched =
+        launch ? StarterLine::of_process() != nullptr : options.restarts > 0 && built_with_mpi();
+    if (options.restarts > 0 && !is_watched && (!launch || launch->rank == 0)) {
+      print_message("warning: restarts has no effect {}\n",
+                    launch ? "under a launcher; have the job submitted again, with --resume"
+                           : "in a build without MPI");
+    }
+    if (ranks == 1 && !is_watched) {
       if (launch) check_size(options, *launch);
       return body();
     }
     if (!built_with_mpi()) {
       fail<InputError>(
-          "{} ranks need MPI, and this build has none. Install it (libopenmpi-dev on Debian) and "
-          "build again with -DLOCKSTEP_MPI=ON, or run one rank",
-          ranks);
+          "several ranks need MPI, and this build has none. Install it (libopenmpi-dev on Debian) "
+          "and "
+          "build again with -DLOCKSTEP_MPI=ON, or run one rank");
     }
     return launch ? RankProcess(options, *launch).run(body) : start_ranks(argc, argv, options);
   } catch (...) {

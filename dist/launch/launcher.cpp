@@ -16,7 +16,7 @@ namespace lockstep::dist {
 namespace {
 
 // Settings for a job on one host, unless the user has made them. Open MPI 5's launcher reads
-// those named PRTE, and other MPIs ignore all.
+// those named PRTE, and MPICH's those named HYDRA.
 constexpr std::pair<const char*, const char*> kSettings[] = {
     // As root and with more ranks than cores. The ranks bind themselves.
     {"OMPI_ALLOW_RUN_AS_ROOT", "1"},
@@ -30,6 +30,8 @@ constexpr std::pair<const char*, const char*> kSettings[] = {
     {"OMPI_MCA_plm", "isolated"},
     {"PRTE_MCA_ras", "^slurm,gridengine,pbs,lsf"},
     {"PRTE_MCA_plm", "ssh"},  // which starts the ranks of this host directly
+    {"HYDRA_RMK", "user"},
+    {"HYDRA_LAUNCHER", "fork"},
     // Shared memory alone: probing for networks and displays takes time and memory.
     {"OMPI_MCA_pml", "ob1"},
     {"OMPI_MCA_btl", "self,vader"},
@@ -62,15 +64,17 @@ std::string own_command(int argc, char** argv) {
   return command;
 }
 
-std::vector<std::string> environment_for(const std::string& command, const std::string& address) {
-  std::vector<std::string> variables{"LOCKSTEP_COMMAND=" + command,
-                                     fmt::format("{}={}", kStarterVariable, address)};
+std::vector<std::string> environment_for(const std::string& command,
+                                         std::vector<std::string> variables) {
+  variables.push_back("LOCKSTEP_COMMAND=" + command);
   for (char** variable = environ; *variable != nullptr; ++variable) {
     const std::string_view text = *variable;
     // A Slurm step of one task has a place in its own job, which the ranks must not inherit.
     const bool is_place = text.starts_with("PMI_") || text.starts_with("SLURM_STEP") ||
                           (text.starts_with("PMIX_") && !text.starts_with("PMIX_MCA_"));
-    if (!is_place && !text.starts_with("LOCKSTEP_COMMAND=")) variables.emplace_back(text);
+    if (!is_place && !text.starts_with("LOCKSTEP_COMMAND=") &&
+        !text.starts_with("LOCKSTEP_RESTART="))
+      variables.emplace_back(text);
   }
   for (const auto& [name, value] : kSettings) {
     if (std::getenv(name) == nullptr) variables.push_back(fmt::format("{}={}", name, value));
@@ -94,11 +98,23 @@ std::optional<Launch> find_launch() {
   const auto launch = other ? other : step;
   // A step of one task, such as an interactive shell, may start ranks of its own.
   if (step && launch->size == 1) return std::nullopt;
-  return launch;
+  if (launch) return launch;
+  if (const auto torch = launch_in("RANK", "WORLD_SIZE"); torch && torch->size > 1) {
+    fail<InputError>(
+        "RANK and WORLD_SIZE say that torchrun or the like started this process, and each of its "
+        "{} would train alone. Start it once with --ranks, or with mpirun or srun. If this process "
+        "is "
+        "meant to be alone, unset WORLD_SIZE",
+        torch->size);
+  }
+  for (const char* name : {"PMIX_RANK", "PMI_RANK", "PMI_ID", "PALS_RANKID"}) {
+    if (const char* rank = std::getenv(name)) return Launch{std::atoi(rank), 0};
+  }
+  return std::nullopt;
 }
 
-pid_t start_launcher(int argc, char** argv, int ranks, const std::string& starter_address,
-                     int log) {
+pid_t start_launcher(int argc, char** argv, int ranks,
+                     const std::vector<std::string>& own_variables, int log) {
   std::vector<std::string> words{mpi_launcher(), "-n", std::to_string(ranks),
                                  "/bin/sh",      "-c", "eval \"exec $LOCKSTEP_COMMAND\""};
   if (access(words[0].c_str(), X_OK) != 0) {
@@ -107,7 +123,7 @@ pid_t start_launcher(int argc, char** argv, int ranks, const std::string& starte
         "or set LOCKSTEP_MPIEXEC to the path of its mpiexec",
         ranks, words[0]);
   }
-  std::vector<std::string> variables = environment_for(own_command(argc, argv), starter_address);
+  std::vector<std::string> variables = environment_for(own_command(argc, argv), own_variables);
   const std::vector<char*> arguments = pointers_to(words);
   const std::vector<char*> environment = pointers_to(variables);
   const Descriptor nothing(checked(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
@@ -115,8 +131,13 @@ pid_t start_launcher(int argc, char** argv, int ranks, const std::string& starte
   const pid_t starter = getpid();
   const pid_t launcher = checked(fork(), "start the launcher");
   if (launcher != 0) return launcher;
-  std::signal(SIGTERM, SIG_DFL);
-  prctl(PR_SET_PDEATHSIG, SIGTERM);
+  // A service manager signals all processes, and the launcher would kill the ranks as they save.
+  sigset_t stops;
+  sigemptyset(&stops);
+  for (const int signal : {SIGINT, SIGTERM}) sigaddset(&stops, signal);
+  sigprocmask(SIG_BLOCK, &stops, nullptr);
+  std::signal(SIGHUP, SIG_DFL);
+  prctl(PR_SET_PDEATHSIG, SIGHUP);
   setpgid(0, 0);
   dup2(nothing.get(), STDIN_FILENO);
   dup2(log, STDOUT_FILENO);

@@ -5,6 +5,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace lockstep::dist {
 
@@ -13,14 +14,16 @@ constexpr double kLeastStartSeconds = 15;
 
 struct Launch {
   int rank;
-  int size;
+  int size;  // 0 if only MPI knows
 };
 
-/// This process's place in a job, if a launcher made it.
+/// This process's place in a job, if a launcher made it. InputError for one that has no MPI.
 std::optional<Launch> find_launch();
 
 /// Has the launcher run this program `ranks` times on this host. It gets a process group of its
 /// own, writes to the descriptor `log`, and is told to end the job when this process dies.
-pid_t start_launcher(int argc, char** argv, int ranks, const std::string& starter_address, int log);
+/// `variables` are added to the environment.
+pid_t start_launcher(int argc, char** argv, int ranks, const std::vector<std::string>& variables,
+                     int log);
 
 }  // namespace lockstep::dist

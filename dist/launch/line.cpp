@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "dist/launch/signals.hpp"
 #include "dist/wire.hpp"
 
 namespace lockstep::dist {
@@ -19,6 +20,17 @@ constexpr int kStreams[] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
 
 Descriptor open_socket() {
   return Descriptor(checked(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), "open a socket"));
+}
+
+// Set before any other thread starts.
+std::optional<StarterLine> own_line;
+
+ucred peer_of(const Descriptor& line) {
+  ucred peer{};
+  socklen_t length = sizeof peer;
+  checked(getsockopt(line.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length),
+          "identify a process of the job");
+  return peer;
 }
 
 // A message that carries the three standard streams.
@@ -62,9 +74,7 @@ Switchboard::Switchboard() : socket_(open_socket()) {
 
 std::optional<Switchboard::Caller> Switchboard::answer() {
   Descriptor line(checked(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC), "take a rank"));
-  ucred caller{};
-  socklen_t length = sizeof caller;
-  checked(getsockopt(line.get(), SOL_SOCKET, SO_PEERCRED, &caller, &length), "identify a rank");
+  const ucred caller = peer_of(line);
   if (caller.uid != geteuid()) return std::nullopt;
 
   Parcel parcel;
@@ -83,12 +93,14 @@ std::optional<Report> Switchboard::read(const Descriptor& line) {
   Reader reader(bytes);
   return Report{reader.get<Report::Kind>(),
                 reader.get<int>(),
-                {reader.get<int>(), reader.get<std::string>()}};
+                {reader.get<int>(), reader.get<std::string>(), reader.get<bool>()}};
 }
 
-std::optional<StarterLine> StarterLine::connect(int rank) {
+const StarterLine* StarterLine::of_process() { return own_line ? &*own_line : nullptr; }
+
+void StarterLine::connect(int rank) {
   const char* name = std::getenv(kStarterVariable);
-  if (name == nullptr) return std::nullopt;
+  if (name == nullptr) return;
   sockaddr_un address{.sun_family = AF_UNIX};
   const size_t length =
       std::string_view(name).copy(address.sun_path + 1, sizeof address.sun_path - 1);
@@ -100,12 +112,17 @@ std::optional<StarterLine> StarterLine::connect(int rank) {
   checked(::connect(line.get(), reinterpret_cast<sockaddr*>(&address), kNameOffset + length),
           "reach the process that started this rank");
   adopt_streams(line.get(), rank);
-  return StarterLine(line.release(), rank);
+  take_signals_under(peer_of(line).pid);
+  own_line = StarterLine(line.release(), rank);
 }
 
 void StarterLine::tell(Report::Kind kind, const Failure& outcome) const {
   Writer report;
-  report.put(kind).put(rank_).put(outcome.status).put(outcome.message.substr(0, kLongestMessage));
+  report.put(kind)
+      .put(rank_)
+      .put(outcome.status)
+      .put(outcome.message.substr(0, kLongestMessage))
+      .put(outcome.is_own);
   TEMP_FAILURE_RETRY(send(socket_, report.bytes().data(), report.bytes().size(), MSG_NOSIGNAL));
 }
 

@@ -17,10 +17,10 @@ constexpr const char* kStarterVariable = "LOCKSTEP_STARTER";
 
 /// What a rank tells its starter.
 struct Report {
-  enum class Kind : uint8_t { joined, done, failed };
+  enum class Kind : uint8_t { joined, step, note, done, failed };
   Kind kind;
   int rank;
-  Failure outcome;  // when done, only a status
+  Failure outcome;  // when done, only a status; a step or a note is its message
 };
 
 /// The starter's end.
@@ -49,7 +49,9 @@ class Switchboard {
 class StarterLine {
  public:
   /// Connects and takes over the starter's standard streams, if a starter made this process.
-  static std::optional<StarterLine> connect(int rank);
+  static void connect(int rank);
+  /// Null unless that has happened.
+  static const StarterLine* of_process();
   void tell(Report::Kind kind, const Failure& outcome = {}) const;
 
  private:

@@ -12,25 +12,31 @@ namespace dist {
 namespace {
 
 std::atomic<int> signal_pipe{-1};
+std::atomic<pid_t> starter_process{-1};
+std::atomic<bool> starter_asks_to_stop{false};
 std::atomic<int64_t> first_stop_milliseconds{-1};
 
-struct sigaction handle(int signal, void (*handler)(int)) {
+struct sigaction handle(int signal, void (*handler)(int, siginfo_t*, void*)) {
   struct sigaction action {};
   struct sigaction replaced {};
-  action.sa_handler = handler;
-  action.sa_flags = SA_RESTART;
+  action.sa_sigaction = handler;
+  action.sa_flags = SA_RESTART | SA_SIGINFO;
   sigaction(signal, &action, &replaced);
   return replaced;
 }
 
-void write_to_pipe(int signal) {
+void write_to_pipe(int signal, siginfo_t*, void*) {
   const int saved_errno = errno;
   const auto byte = static_cast<char>(signal);
   [[maybe_unused]] const ssize_t written = write(signal_pipe, &byte, 1);
   errno = saved_errno;
 }
 
-void request_stop(int) {
+void request_stop(int, siginfo_t* cause, void*) {
+  if (cause->si_code == SI_USER && cause->si_pid == starter_process) {
+    starter_asks_to_stop = true;
+    return;
+  }
   if (!repeats_stop_request()) return;
   constexpr std::string_view kMessage = "\ninterrupted by a second signal\n";
   [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, kMessage.data(), kMessage.size());
@@ -58,6 +64,14 @@ int SignalPipe::next() const {
   return byte;
 }
 
+void take_signals_under(pid_t starter) {
+  starter_process = starter;
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : {SIGINT, SIGTERM}) sigaddset(&signals, signal);
+  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
+}
+
 bool repeats_stop_request() {
   constexpr int64_t kEchoMilliseconds = 50;
   timespec now{};
@@ -74,6 +88,6 @@ void catch_stop_signals() {
   for (const int signal : {SIGINT, SIGTERM}) dist::handle(signal, dist::request_stop);
 }
 
-bool stop_requested() { return dist::first_stop_milliseconds >= 0; }
+bool stop_requested() { return dist::first_stop_milliseconds >= 0 || dist::starter_asks_to_stop; }
 
 }  // namespace lockstep

@@ -1,4 +1,4 @@
-// Signals belong to the process, so this is the one place in the folder with process-wide state.
+// Signals belong to the process, so their state is process-wide.
 #pragma once
 
 #include <csignal>
@@ -27,5 +27,9 @@ class SignalPipe {
 /// Counts a request to stop, and says whether one came before it. Tools such as `timeout` signal
 /// a process and then its group, so signals in quick succession are one request.
 bool repeats_stop_request();
+
+/// For a rank. It lifts the launcher's block on signals to stop. What `starter` passes on never
+/// counts as a second request, since the rank may have had the same one itself.
+void take_signals_under(pid_t starter);
 
 }  // namespace lockstep::dist

@@ -38,14 +38,17 @@ std::string manner_of_death(int launcher_status) {
 
 class Starter {
  public:
-  Starter(int argc, char** argv, const JobOptions& options)
+  Starter(int argc, char** argv, const JobOptions& options, const std::optional<std::string>& note)
       : size_(options.ranks),
         events_(checked(epoll_create1(EPOLL_CLOEXEC), "watch the ranks")),
         log_(checked(memfd_create("launcher", MFD_CLOEXEC), "keep the launcher's output")) {
     watch(signals_.descriptor(), kSignals);
     watch(switchboard_.descriptor(), kCalls);
     prctl(PR_SET_CHILD_SUBREAPER, 1);  // so that ranks that outlive the launcher are reaped here
-    launcher_ = start_launcher(argc, argv, size_, switchboard_.address(), log_.get());
+    std::vector<std::string> variables{
+        fmt::format("{}={}", kStarterVariable, switchboard_.address())};
+    if (note) variables.push_back(fmt::format("{}={}", kRestartVariable, *note));
+    launcher_ = start_launcher(argc, argv, size_, variables, log_.get());
     set_deadline(std::max(options.timeout_seconds, kLeastStartSeconds));
   }
 
@@ -59,8 +62,7 @@ class Starter {
     prctl(PR_SET_CHILD_SUBREAPER, 0);
   }
 
-  // The job's status, with a message if it failed.
-  Failure run() {
+  Attempt run() {
     while (!launcher_status_ || count(&Rank::gone) < std::ssize(ranks_)) {
       constexpr int kTickMilliseconds = 200;
       // One event at a time, in the order of arrival: that order tells the first cause.
@@ -75,7 +77,10 @@ class Starter {
       end_job({kRunFailed, fmt::format("only {} of {} ranks came up within the timeout{}",
                                        count(&Rank::joined), size_, launcher_output())});
     }
-    return outcome();
+    attempt_.outcome = outcome();
+    attempt_.can_be_retried =
+        attempt_.outcome.status == kRunFailed && !interruption_ && count(&Rank::done) < size_;
+    return attempt_;
   }
 
  private:
@@ -140,6 +145,9 @@ class Starter {
       status_ = std::max(status_, report->outcome.status);
       return;
     }
+    if (report->kind == Report::Kind::step) attempt_.step = std::stoll(report->outcome.message);
+    if (report->kind == Report::Kind::note) attempt_.note = report->outcome.message;
+    if (report->kind != Report::Kind::joined) return;
     rank.joined = true;
     if (!ending_ && count(&Rank::joined) == size_) deadline_.reset();
   }
@@ -204,14 +212,14 @@ class Starter {
   std::optional<Failure> failure_;
   int first_dead_ = -1;
   int status_ = 0;
+  Attempt attempt_;
 };
 
 }  // namespace
 
-int start_ranks(int argc, char** argv, const JobOptions& options) {
-  const Failure outcome = Starter(argc, argv, options).run();
-  if (!outcome.message.empty()) print(outcome);
-  return outcome.status;
+Attempt attempt_job(int argc, char** argv, const JobOptions& options,
+                    const std::optional<std::string>& note) {
+  return Starter(argc, argv, options, note).run();
 }
 
 }  // namespace lockstep::dist

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "lockstep/dist/job.hpp"
+#include "dist/launch/restarts.hpp"
 
 namespace lockstep::dist {
 
-/// Starts the ranks on this host and watches them until none is left. Returns the job's status,
-/// having printed the first cause of a failure.
-int start_ranks(int argc, char** argv, const JobOptions& options);
+/// Starts the ranks on this host and watches them until none is left. They get `note`, if any.
+Attempt attempt_job(int argc, char** argv, const JobOptions& options,
+                    const std::optional<std::string>& note);
 
 }  // namespace lockstep::dist

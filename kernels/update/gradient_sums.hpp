@@ -3,6 +3,8 @@
 #pragma once
 
 #include <cmath>
+#include <span>
+#include <vector>
 
 #include "kernels/launch.hpp"
 
@@ -18,6 +20,22 @@ struct Fold {
   float sum_factor = 1;
   View values;
   float factor = 1;
+};
+
+/// A Fold of each term in turn, in one pass over the result. `result` may be the memory of `sum`,
+/// or of one of the first two terms.
+struct FoldMany {
+  static constexpr const char* kName = "fold_many";
+  /// A term for each factor, `stride` elements apart.
+  struct Terms {
+    View first;
+    int64_t stride = 0;
+    std::span<const float> factors;
+  };
+  View result;
+  View sum;
+  float sum_factor = 1;
+  std::vector<Terms> terms;
 };
 
 /// Shards start on multiples of this many elements.

@@ -12,6 +12,7 @@
 #include "models/hub/client.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/io/file.hpp"
+#include "runtime/messages.hpp"
 
 namespace lockstep {
 namespace hub {
@@ -102,8 +103,8 @@ class Snapshot {
       fetch(file, was_cached_ ? 1 : settings_.attempts);
     } catch (const Unreachable& error) {
       if (!was_cached_) throw;
-      fmt::print(stderr, "warning: using only what is cached in {}: {}\n", folder().string(),
-                 error.what());
+      print_message("warning: using only what is cached in {}: {}\n", folder().string(),
+                    error.what());
       asked_in_vain().add(key);
     }
   }

@@ -12,6 +12,7 @@
 #include "models/hub/http.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/io/file.hpp"
+#include "runtime/messages.hpp"
 
 namespace lockstep::hub {
 namespace {
@@ -63,7 +64,7 @@ class Retries {
     const double asked = seconds_asked_for(response);
     const double pause = std::max(std::ldexp(settings_.first_pause_seconds, failures_ - 1),
                                   std::min(kLongestPause, asked > 0 ? asked : 0));
-    fmt::print(stderr, "{}: {}; trying again in {:g} s\n", url_, reason, pause);
+    print_message("{}: {}; trying again in {:g} s\n", url_, reason, pause);
     std::this_thread::sleep_for(std::chrono::duration<double>(pause));
     return false;
   }
@@ -100,9 +101,9 @@ class DownloadBar {
     if (now < next_ && done != total_) return;
     next_ = now + std::chrono::milliseconds(is_terminal_ ? 200 : 5000);
     const auto megabytes = [](int64_t bytes) { return static_cast<double>(bytes) / 1e6; };
-    fmt::print(stderr, "{}downloading {}: {:.1f}{} MB{}", is_terminal_ ? "\r" : "", label_,
-               megabytes(done), total_ < 0 ? "" : fmt::format(" of {:.1f}", megabytes(total_)),
-               is_terminal_ ? "" : "\n");
+    print_message("{}downloading {}: {:.1f}{} MB{}", is_terminal_ ? "\r" : "", label_,
+                  megabytes(done), total_ < 0 ? "" : fmt::format(" of {:.1f}", megabytes(total_)),
+                  is_terminal_ ? "" : "\n");
     line_is_open_ = is_terminal_;
   }
 

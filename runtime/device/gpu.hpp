@@ -15,6 +15,8 @@ class Gpu : public Backend {
   virtual std::string name() const = 0;
   /// Equal in two processes only if they use the same card.
   virtual std::string identity() const = 0;
+  /// How many cards the process could have chosen from.
+  virtual int visible_count() const = 0;
   /// These three decide the bits of results. Libraries choose algorithms by the count of
   /// multiprocessors too.
   virtual std::string build() const = 0;

@@ -11,6 +11,7 @@
 
 #include "runtime/context.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/io/held_folder.hpp"
 
 namespace lockstep {
 namespace {
@@ -34,14 +35,25 @@ auto change(FileChange kind, const std::string& path, const Call& call) -> declt
 [[noreturn]] void fail_to(const char* verb, const std::string& path) {
   const bool is_full = errno == ENOSPC || errno == EDQUOT || errno == EFBIG;
   const std::string cause = last_error();
-  fail("cannot {} {}: {}. {}", verb, path, cause,
+  fail("cannot {} {}: {}. {}", verb, with_present_names(path), cause,
        is_full ? "Free some space there, or use another disk."
                : "Check the disk and the permissions.");
 }
 
 std::string parent_of(const std::string& path) { return fs::absolute(path).parent_path(); }
 
+FileVersion version_in(const struct stat& status) {
+  return {status.st_ino, status.st_size,
+          status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
+}
+
 }  // namespace
+
+FileVersion FileVersion::of(const std::string& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) ? version_in(status)
+                                                                     : FileVersion();
+}
 
 FileHook& file_hook() {
   struct RankHook {
@@ -86,11 +98,16 @@ File::~File() {
   if (descriptor_ >= 0) close(descriptor_);
 }
 
-int64_t File::size() const {
+FileVersion File::version() const {
   struct stat status {};
   if (fstat(descriptor_, &status) != 0)
     fail<InputError>("cannot read {}: {}.", path_, last_error());
-  return status.st_size;
+  return version_in(status);
+}
+
+void File::require_unchanged(const FileVersion& first) const {
+  if (version() != first)
+    fail("{} changed while in use. Restore it, or start again once it is written.", path_);
 }
 
 void File::read(int64_t offset, void* into, int64_t bytes) const {
@@ -196,8 +213,13 @@ void remove_path(const std::string& path) {
 
 void replace_file(const std::string& path, std::string_view content) {
   const File file = File::create(path + ".partial");
-  file.append(content);
-  file.sync();
+  try {
+    file.append(content);
+    file.sync();
+  } catch (const Error&) {
+    unlink(file.path().c_str());
+    throw;
+  }
   rename_path(file.path(), path);
   sync_path(parent_of(path));
 }

@@ -17,6 +17,17 @@ using FileHook = std::function<int(FileChange change, const std::string& path)>;
 /// The calling thread's, normally empty. A thread that writes for another copies it.
 FileHook& file_hook();
 
+/// Changes when a file is written to, or when another takes its name.
+struct FileVersion {
+  uint64_t inode = 0;
+  int64_t bytes = 0;
+  int64_t modified = 0;  // in nanoseconds
+
+  /// Zeros for what is no regular file.
+  static FileVersion of(const std::string& path);
+  bool operator==(const FileVersion&) const = default;
+};
+
 /// An open regular file. What fails throws with the path: InputError for reading, else Error.
 class File {
  public:
@@ -31,7 +42,10 @@ class File {
   ~File();
 
   const std::string& path() const { return path_; }
-  int64_t size() const;
+  int64_t size() const { return version().bytes; }
+  FileVersion version() const;
+  /// Throws Error unless it is still that version.
+  void require_unchanged(const FileVersion& first) const;
 
   /// Reads exactly so many bytes. Threads may call it at once.
   void read(int64_t offset, void* into, int64_t bytes) const;

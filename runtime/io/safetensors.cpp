@@ -178,6 +178,7 @@ void Reader::read(const Entry& entry, int64_t first, int64_t count, void* into) 
   }
   const int64_t size = find_type(entry.type)->size;
   file_.read(entry.offset + first * size, into, count * size);
+  file_.require_unchanged(version_);
 }
 
 void Reader::read_floats(const Entry& entry, int64_t first, int64_t count, float* into) const {

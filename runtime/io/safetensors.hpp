@@ -47,6 +47,7 @@ class Reader {
 
  private:
   File file_;
+  FileVersion version_ = file_.version();
   int64_t header_bytes_ = 0;
   std::map<std::string, std::string> metadata_;
   std::vector<Entry> entries_;
@@ -73,6 +74,8 @@ class Writer {
   const std::string& header() const { return header_; }
   /// The tensors' next bytes, in the order declared.
   void append(const void* from, int64_t bytes);
+  /// Leaves the rest of them to whoever gets the file.
+  void leave_rest() { missing_ = 0; }
   /// Throws if bytes are missing. Sync the result to make it durable.
   File finish();
 

@@ -60,6 +60,7 @@ void Allocator::allocate(Block& block, int64_t bytes, const Label& label) {
   block = {address, size, label, &live_, live_.next};
   live_.next->previous = &block;
   live_.next = &block;
+  most_blocks_ = std::max(most_blocks_, ++blocks_);
   count(label.category, size);
   if (heap_->source().is_host_memory()) {
     ASAN_UNPOISON_MEMORY_REGION(address, size);
@@ -74,6 +75,7 @@ void Allocator::free(Block& block) noexcept {
     ASAN_UNPOISON_MEMORY_REGION(block.address, block.bytes + kGap);
     poison(block);
   }
+  --blocks_;
   block.previous->next = block.next;
   block.next->previous = block.previous;
   count(block.label.category, -block.bytes);
@@ -109,6 +111,11 @@ MemoryStats Allocator::stats() const {
   MemoryStats stats = stats_;
   stats.held = heap_->touched_bytes();
   return stats;
+}
+
+int64_t Allocator::most_blocks() const {
+  const std::lock_guard lock(mutex_);
+  return most_blocks_;
 }
 
 void Allocator::reset_peak() {

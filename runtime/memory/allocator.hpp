@@ -23,6 +23,8 @@ class Allocator {
   void relabel(Block& block, const Label& label);
 
   MemoryStats stats() const;
+  /// The most that have lived at once.
+  int64_t most_blocks() const;
   void reset_peak();
   void set_limit(int64_t bytes);
   /// Once tensors and the gaps between them have spanned more than this, the CPU's free blocks go
@@ -43,6 +45,8 @@ class Allocator {
   mutable std::mutex mutex_;  // a tensor may be dropped on any thread
   Block live_;                // the head of a ring
   MemoryStats stats_;
+  int64_t blocks_ = 0;
+  int64_t most_blocks_ = 0;
   int64_t limit_ = 0;
   int64_t gap_limit_ = INT64_MAX;
   bool poisoning_ = false;

@@ -8,6 +8,7 @@
 #include "runtime/context.hpp"
 #include "runtime/device/backend.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/messages.hpp"
 #include "runtime/profiling/spans.hpp"
 
 namespace lockstep {
@@ -33,6 +34,10 @@ std::string json_text(std::string_view text) {
 }
 
 Profiler::Recording*& active_recording() { return rank_local<ActiveRecording>().recording; }
+
+struct OperationCount {
+  double operations = 0;
+};
 
 struct Cost {
   double seconds = 0;  // without that of inner spans
@@ -69,7 +74,7 @@ void end_span() noexcept {
     try {
       current_stream(Device::cuda).synchronize();
     } catch (const Error& error) {
-      fmt::print(stderr, "while profiling: {}\n", error.what());
+      print_message("while profiling: {}\n", error.what());
     }
   }
   auto& [begin, entries, open] = *active_recording();
@@ -80,7 +85,10 @@ void end_span() noexcept {
   if (!open.empty()) entries[open.back()].cost.seconds -= entry.end - entry.begin;
 }
 
+double operations_so_far() { return rank_local<OperationCount>().operations; }
+
 void count_operations(double operations) {
+  rank_local<OperationCount>().operations += operations;
   if (active_recording() == nullptr || active_recording()->open.empty()) return;
   active_recording()->entries[active_recording()->open.back()].cost.operations += operations;
 }
@@ -129,7 +137,8 @@ std::string Profiler::report(int64_t steps) const {
   return text + fmt::format("{:>10.3f}{:>32}in all\n", 1e3 * elapsed / per_step, "");
 }
 
-std::string Profiler::trace_events(int rank) const {
+std::string Profiler::trace_events(int rank, bool from_own_start) const {
+  const double origin = from_own_start ? recording_->begin : 0;
   std::string events = fmt::format(
       R"({{"name":"process_name","ph":"M","pid":{0},"args":{{"name":"rank {0}"}}}})", rank);
   for (const auto& [name, module, phase, begin, end, cost] : recording_->entries) {
@@ -137,7 +146,8 @@ std::string Profiler::trace_events(int rank) const {
     events += fmt::format(
         ",\n"
         R"({{"name":{},"cat":"{}","ph":"X","pid":{},"tid":0,"ts":{:.3f},"dur":{:.3f},"args":{{"module":{}}}}})",
-        json_text(name), name_of(phase), rank, 1e6 * begin, 1e6 * (end - begin), json_text(module));
+        json_text(name), name_of(phase), rank, 1e6 * (begin - origin), 1e6 * (end - begin),
+        json_text(module));
   }
   return events;
 }

@@ -20,6 +20,9 @@ inline bool is_profiling() { return rank_local<ActiveRecording>().recording != n
 /// Spans nest, and time counts for the innermost. `name` must last for ever.
 void begin_span(const char* name, Phase phase);
 void end_span() noexcept;
+/// The calling rank's floating-point operations since its start, profiled or not.
+double operations_so_far();
+
 /// Both count for the innermost span.
 void count_operations(double operations);
 void count_bytes(int64_t bytes);

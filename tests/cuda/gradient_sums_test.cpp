@@ -16,6 +16,14 @@ std::vector<int64_t> fold_and_bins(const Tensor& values, int64_t first) {
   const Array sum = array_of(random_tensor(values.shape(), 2)).flat(first, count);
   kernels::launch(device, kernels::Fold{acquire(sum), acquire(sum), 0.3F,
                                         acquire(terms.flat(first, count)), 1.7F});
+  const std::vector<float> factors(40, 0.1F);  // more than one launch takes
+  kernels::launch(
+      device,
+      kernels::FoldMany{acquire(sum),
+                        acquire(sum),
+                        0.7F,
+                        {{acquire(terms.flat(first, count)), 0, factors},
+                         {acquire(terms.flat(0, count)), first, std::span(factors).first(2)}}});
 
   std::vector<int64_t> result(kernels::kNormBins + count);
   const Array bins = Array::empty({kernels::kNormBins}, DType::int64, device);

@@ -73,6 +73,19 @@ inline void check_gather(dist::Transport& transport, std::mt19937_64& shared) {
   if (transport.all_gather(expected[transport.rank()]) != expected) fail("a gather is wrong");
 }
 
+inline void check_gather_of_parts(dist::Transport& transport, std::mt19937_64& shared) {
+  const auto words = static_cast<int64_t>(1 + shared() % (uint64_t{1} << (shared() % 16)));
+  const DrawnMessage all{0, 0, words * transport.size(), static_cast<uint32_t>(shared())};
+  const View parts = acquire(Array::empty({all.words}, DType::float32, Device::cpu));
+  for (int64_t i = 0; i < all.words; ++i)
+    parts.data<uint32_t>()[i] = i / words == transport.rank() ? word_of(all, i) : 0;
+  transport.start_all_gather(parts)->wait();
+  for (int64_t i = 0; i < all.words; ++i) {
+    if (parts.data<uint32_t>()[i] != word_of(all, i))
+      fail("word {} of a gathered array is wrong", i);
+  }
+}
+
 /// Throws where the calling rank's transport breaks its contract. Transfers overlap with each other
 /// and with gathers, and each rank waits for them in an order of its own.
 inline void check_transport_contract(uint64_t seed, int rounds) {
@@ -83,6 +96,7 @@ inline void check_transport_contract(uint64_t seed, int rounds) {
   for (int round = 0; round < rounds; ++round) {
     for (auto count = shared() % 3; count > 0; --count) under_way.emplace_back(transport, shared);
     if (shared() % 2 == 0) check_gather(transport, shared);
+    if (shared() % 3 == 0) check_gather_of_parts(transport, shared);
     std::ranges::shuffle(under_way, own);
     const size_t left = round + 1 == rounds ? 0 : own() % 3;
     for (; under_way.size() > left; under_way.pop_back()) under_way.back().finish();

@@ -106,6 +106,34 @@ TEST_CASE("the fold rounds each product and the sum") {
   });
 }
 
+TEST_CASE("a fold of many terms equals one fold after another") {
+  const int64_t count = GENERATE(1, 37, 30011);
+  const int64_t stride = count + 5;
+  const std::vector<float> sum = spread_values(count, 1);
+  const std::vector<float> terms = spread_values(4 * stride, 2);
+  const std::vector<float> factors = {0.3F, 2.1F, 1, 7.7F};
+  std::vector<float> expected = sum;
+  for (int64_t i = 0; i < count; ++i) {
+    expected[i] *= 1.7F;
+    for (int term = 0; term < 4; ++term) expected[i] += terms[term * stride + i] * factors[term];
+  }
+  testing::for_each_vector_target([&] {
+    const std::vector<float> actual = testing::same_on_any_threads([&] {
+      const Array result = array_with(sum);
+      const Array all = array_with(terms);
+      const std::span<const float> each = factors;
+      kernels::launch(Device::cpu,
+                      kernels::FoldMany{acquire(result),
+                                        acquire(result),
+                                        1.7F,
+                                        {{acquire(all.flat(0, count)), stride, each.first(3)},
+                                         {acquire(all.flat(3 * stride, count)), 0, each.last(1)}}});
+      return values_in(result);
+    });
+    CHECK((actual == expected));
+  });
+}
+
 TEST_CASE("the norm has the same bits on every target and under every sharding") {
   const int64_t count = 40 * kNormChunk + 77;
   const std::vector<float> values = spread_values(count, 3);

@@ -27,10 +27,10 @@ void Observed::add_error_of(const std::function<void()>& call) {
 std::string Setting::describe() const {
   return fmt::format(
       "{} ranks, {} threads, stage {}, offload of optimizer {}, parameters {} and gradients {}, "
-      "recompute {}, disturbance {}",
+      "recompute {}, shard group {}, presum ranks {}, disturbance {}",
       ranks, threads, layout.stage, static_cast<int>(layout.offload_optimizer),
       static_cast<int>(layout.offload_params), static_cast<int>(layout.offload_gradients),
-      layout.recompute.blocks, disturbance);
+      layout.recompute.blocks, layout.shard_group, layout.presum_ranks, disturbance);
 }
 
 Observed run_in(const Setting& setting, const RankBody& body) {
@@ -87,6 +87,8 @@ Setting draw_setting(uint64_t seed, int blocks) {
   if (layout.stage == 3) layout.offload_params = static_cast<Offload>(below(3));
   layout.recompute.blocks = below(blocks + 1);
   if (below(2) == 1) setting.disturbance = seed + 1;
+  if (setting.ranks == 4 && layout.stage == 3) layout.shard_group = 2 * below(2);
+  layout.presum_ranks = below(3);
   return setting;
 }
 

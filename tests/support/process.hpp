@@ -17,6 +17,7 @@ class Process {
   explicit Process(std::vector<std::string> command);
   ~Process();
 
+  pid_t id() const { return id_; }
   void signal(int number) const;
   /// The exit status, or 128 plus the signal. Throws if the program hangs.
   int wait();

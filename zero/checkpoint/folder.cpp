@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "runtime/fail.hpp"
+#include "runtime/io/held_folder.hpp"
 #include "zero/checkpoint/tensor_files.hpp"
 
 namespace lockstep::zero {
@@ -28,7 +29,8 @@ std::vector<SavedStep> list(const std::string& folder, const std::string& suffix
     if (name == step_name(step) + suffix) steps.push_back({step, it->path()});
   }
   if (error && error != std::errc::no_such_file_or_directory) {
-    fail<InputError>("cannot list the checkpoints in {}: {}.", folder, error.message());
+    fail<InputError>("cannot list the checkpoints in {}: {}.", with_present_names(folder),
+                     error.message());
   }
   std::ranges::sort(steps, std::greater(), &SavedStep::step);
   return steps;
@@ -45,21 +47,25 @@ std::string Commit::unsynced_path(const std::string& name) const {
   return partial_path() + "/" + name + ".unsynced";
 }
 
-void Commit::begin(const std::vector<std::string>& damaged) const {
+void Commit::clear_the_way(const std::vector<std::string>& damaged) const {
   for (const SavedStep& saved : saved_steps(folder)) {
-    if (std::ranges::find(damaged, saved.path) != damaged.end()) {
+    const auto is_this_one = [&](const fs::path& other) {
+      return other.filename() == step_name(saved.step);
+    };
+    if (std::ranges::any_of(damaged, is_this_one)) {
       remove_path(saved.path + ".damaged");
       rename_path(saved.path, saved.path + ".damaged");
     } else if (saved.step >= step) {
       fail<InputError>(
           "cannot save step {}, since {} exists and is never overwritten. Load it and go on from "
           "there, or save to another folder.",
-          step, saved.path);
+          step, with_present_names(saved.path));
     }
   }
   for (const SavedStep& leftover : list(folder, ".partial")) remove_path(leftover.path);
-  make_folders(partial_path());
 }
+
+void Commit::begin() const { make_folders(partial_path()); }
 
 void Commit::mark_synced(const std::string& name) const {
   rename_path(unsynced_path(name), partial_path() + "/" + name);
@@ -80,9 +86,10 @@ bool Commit::finish() const {
   sync_path(partial_path());
   rename_path(partial_path(), path());
   sync_path(folder);
+  if (keep == 0) return true;
   const std::vector<SavedStep> saved = saved_steps(folder);
-  for (int64_t i = std::ssize(saved) - 1; keep > 0 && i >= keep; --i) {
-    if (saved[i].step == kept_step) continue;
+  for (int64_t i = std::ssize(saved) - 1; i >= keep; --i) {
+    if (std::ranges::count(kept_steps, saved[i].step) > 0) continue;
     // Half a checkpoint must not pass for a damaged one.
     rename_path(saved[i].path, saved[i].path + ".partial");
     remove_path(saved[i].path + ".partial");

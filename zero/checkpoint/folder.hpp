@@ -20,10 +20,13 @@ struct Commit {
   int64_t step;
   int ranks;
   int64_t keep;
-  int64_t kept_step = -1;  // besides the newest
+  std::vector<int64_t> kept_steps;  // besides the newest
 
-  /// One rank begins: it clears what crashes left, and sets aside the `damaged` checkpoints.
-  void begin(const std::vector<std::string>& damaged) const;
+  /// Clears what crashes left, and sets aside the `damaged` checkpoints. It lists the folder, and
+  /// is not needed after a save that went well.
+  void clear_the_way(const std::vector<std::string>& damaged) const;
+  /// One rank begins.
+  void begin() const;
   /// Where a file is written, and then renamed once it is synced.
   std::string unsynced_path(const std::string& name) const;
   void mark_synced(const std::string& name) const;

@@ -5,6 +5,7 @@
 #include "dist/wire.hpp"
 #include "lockstep/dist/job.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/messages.hpp"
 #include "zero/checkpoint/folder.hpp"
 #include "zero/checkpoint/together.hpp"
 
@@ -62,6 +63,7 @@ void verify_weights(TensorReader& reader, const std::string& name) {
   for (const auto& entry : reader.manifest().tensors) {
     const std::string& key = entry.first;
     if (!key.starts_with(weights_key(name, ""))) continue;
+    reader.require_pieces(key);  // which opens them, before a run that still goes on removes them
     const Range mine = partitioner.keep_whole(entry.second.shape.numel()).of(rank());
     for_each_piece(mine.count, kTransferElements,
                    [&](Range piece) { reader.read(key, piece, values.data()); });
@@ -97,16 +99,26 @@ void load_lazily(const Tensor& parameter, const std::shared_ptr<TensorReader>& r
 std::optional<Loaded> load_newest(const std::string& path, const Loading& loading) {
   Loaded loaded;
   std::string all_damage;
-  for (const std::string& candidate : candidates(path)) {
+  std::vector<std::string> listed = candidates(path);
+  for (size_t next = 0; next < listed.size();) {
+    const std::string candidate = listed[next++];
     if (const std::optional<std::string> damage = try_to_load(candidate, loading, loaded)) {
+      // A run that still goes on may have replaced it with a newer one.
+      if (auto now = candidates(path); !now.empty() && std::ranges::count(now, candidate) == 0) {
+        listed = std::move(now);
+        next = 0;
+        loaded = {};
+        all_damage.clear();
+        continue;
+      }
       loaded.checkpoint.damage.push_back(*damage);
       loaded.damaged_paths.push_back(candidate);
       all_damage += "\n  " + *damage;
       continue;
     }
     if (!all_damage.empty() && rank() == 0) {
-      fmt::print(stderr, "warning: going back to {}, since what is newer is damaged:{}\n",
-                 candidate, all_damage);
+      print_message("warning: going back to {}, since what is newer is damaged:{}\n", candidate,
+                    all_damage);
     }
     loaded.checkpoint.step = loaded.reader->manifest().step;
     loaded.checkpoint.path = candidate;

@@ -6,16 +6,20 @@
 #include "dist/wire.hpp"
 #include "lockstep/dist/job.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/io/held_folder.hpp"
 #include "zero/checkpoint/together.hpp"
 
 namespace lockstep::zero {
 
-Save::Save(Commit commit, Manifest manifest, const std::vector<Source>& sources)
+Save::Save(Commit commit, Manifest manifest, const std::vector<Source>& sources, bool may_snapshot)
     : commit_(std::move(commit)) {
   const std::string name = tensor_file_name(rank());
   std::vector<File> files;
+  std::unique_ptr<Snapshot> rest;
   const std::vector<std::string> checksums = or_abandon("writing a checkpoint", [&] {
-    WrittenFile written = write_tensor_file(commit_.unsynced_path(name), sources, rank());
+    WrittenFile written =
+        write_tensor_file(commit_.unsynced_path(name), sources, rank(), may_snapshot);
+    rest = std::move(written.rest);
     files.push_back(std::move(written.file));
     return dist::Writer().put(written.checksum).bytes();
   });
@@ -33,8 +37,10 @@ Save::Save(Commit commit, Manifest manifest, const std::vector<Source>& sources)
     return "";
   });
   // The thread may not use the transport, so the last rank whose file is safe does the rest.
-  auto finish = [commit = commit_, name, files = std::move(files), hook = file_hook()]() mutable {
+  auto finish = [commit = commit_, name, files = std::move(files), rest = std::move(rest),
+                 hook = file_hook()]() mutable {
     file_hook() = hook;
+    if (const auto snapshot = std::move(rest)) files[0].append(snapshot->bytes());
     for (const File& file : std::exchange(files, {})) file.sync();
     commit.mark_synced(name);
     return commit.all_synced() && commit.finish();
@@ -69,7 +75,7 @@ std::vector<std::string> Save::or_abandon(const char* purpose,
     throw;
   } catch (const Error& error) {
     if (rank() == 0) commit_.abandon();
-    fail("saving {} failed: {}", commit_.path(), error.what());
+    fail("saving {} failed: {}", with_present_names(commit_.path()), error.what());
   }
 }
 

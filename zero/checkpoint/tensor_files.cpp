@@ -32,7 +32,7 @@ uint64_t file_checksum(std::string header, const std::vector<uint64_t>& checksum
   return XXH3_64bits(header.data(), header.size());
 }
 
-void write_values(const Array& values, safetensors::Writer& writer,
+void write_values(const Array& values, const std::function<void(const void*, int64_t)>& append,
                   std::vector<uint64_t>& checksums) {
   std::vector<char> staged;
   View view;
@@ -47,37 +47,45 @@ void write_values(const Array& values, safetensors::Writer& writer,
   for_each_piece(values.numel(), kBlockElements, [&](Range block) {
     checksums.push_back(XXH3_64bits(bytes + block.begin * size, block.count * size));
   });
-  writer.append(bytes, values.bytes());
+  append(bytes, values.bytes());
 }
 
 }  // namespace
 
 std::string tensor_file_name(int rank) { return fmt::format("rank-{:05}.safetensors", rank); }
 
-WrittenFile write_tensor_file(const std::string& path, std::vector<Source> sources, int rank) {
+WrittenFile write_tensor_file(const std::string& path, std::vector<Source> sources, int rank,
+                              bool may_leave_rest) {
   std::erase_if(sources, [&](const Source& each) { return each.partition.of(rank).count == 0; });
   std::ranges::stable_sort(sources, {}, [](const Source& s) { return -element_size(s.dtype); });
   std::vector<safetensors::Declaration> declarations;
   int64_t blocks = 0;
+  int64_t tensor_bytes = 0;
   for (const Source& source : sources) {
     const Range mine = source.partition.of(rank);
     declarations.push_back(declare(source.name, source.dtype, source.shape, mine));
     blocks += blocks_in(mine.count);
+    tensor_bytes += mine.count * element_size(source.dtype);
   }
   // As bytes, since the table comes last and so cannot be aligned.
   const int64_t table_bytes = blocks * int64_t{sizeof(uint64_t)};
   declarations.push_back({kChecksums, DType::uint8, {blocks, sizeof(uint64_t)}});
 
   safetensors::Writer writer(path, declarations);
+  auto rest = may_leave_rest ? Snapshot::if_memory_allows(tensor_bytes + table_bytes) : nullptr;
+  if (rest) writer.leave_rest();
+  const auto append = [&](const void* from, int64_t bytes) {
+    rest ? rest->append(from, bytes) : writer.append(from, bytes);
+  };
   std::vector<uint64_t> checksums;
   for (const Source& source : sources) {
     const Range mine = source.partition.of(rank);
     for_each_piece(mine.count, kTransferElements, [&](Range piece) {
-      write_values(source.read({mine.begin + piece.begin, piece.count}), writer, checksums);
+      write_values(source.read({mine.begin + piece.begin, piece.count}), append, checksums);
     });
   }
-  writer.append(checksums.data(), table_bytes);
-  return {writer.finish(), file_checksum(writer.header(), checksums)};
+  append(checksums.data(), table_bytes);
+  return {writer.finish(), file_checksum(writer.header(), checksums), std::move(rest)};
 }
 
 SavedTensor describe(const Source& source, int ranks) {

@@ -7,6 +7,7 @@
 #include "runtime/io/file.hpp"
 #include "runtime/memory/array.hpp"
 #include "zero/checkpoint/manifest.hpp"
+#include "zero/checkpoint/snapshot.hpp"
 #include "zero/sharding/partition.hpp"
 
 namespace lockstep::zero {
@@ -29,9 +30,11 @@ std::string tensor_file_name(int rank);
 struct WrittenFile {
   File file;  // not synced yet
   uint64_t checksum;
+  std::unique_ptr<Snapshot> rest;  // if any, still to be appended
 };
 
-WrittenFile write_tensor_file(const std::string& path, std::vector<Source> sources, int rank);
+WrittenFile write_tensor_file(const std::string& path, std::vector<Source> sources, int rank,
+                              bool may_leave_rest);
 
 /// What the manifest says of a tensor that so many ranks have written.
 SavedTensor describe(const Source& source, int ranks);

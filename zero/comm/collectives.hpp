@@ -1,12 +1,18 @@
 // Transfers in which all ranks take part. All call them together, straight after a collective.
 #pragma once
 
+#include <functional>
+#include <span>
 #include "zero/sharding/sharded_model.hpp"
 
 namespace lockstep::zero {
 
-/// The whole gradient, but for its normaliser.
-Array all_gather_gradient(const Parameter& parameter);
+/// Calls work() for each run of parameters that belong to one unit.
+void for_each_unit(const std::vector<Parameter*>& parameters,
+                   const std::function<void(std::span<Parameter* const>)>& work);
+
+/// The whole gradients of parameters of one unit, but for their normalisers.
+std::vector<Array> all_gather_gradients(std::span<Parameter* const> parameters);
 
 /// After each rank has changed the elements that it updates: completes the working copies, and
 /// tells older graphs.

@@ -5,7 +5,6 @@
 #include "runtime/device/backend.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/profiling/spans.hpp"
-#include "zero/comm/message_batch.hpp"
 
 namespace lockstep::zero {
 namespace {
@@ -14,6 +13,11 @@ bool is_viewed(const Unit& unit) {
   return std::ranges::any_of(unit.weights, [](const Weights& weights) {
     return weights.gathered.storage.use_count() > 1;
   });
+}
+
+Array allocate_whole(const Weights& weights) {
+  return allocate(weights.partition.all().count, weights.working.dtype(), weights.device,
+                  {Category::gathered, "a parameter", weights.name});
 }
 
 // Parameters on their way from the host to a GPU.
@@ -67,21 +71,21 @@ void Gatherer::switch_to(const std::shared_ptr<Unit>& unit) {
   current_ = nullptr;
   std::shared_ptr<Unit> next = find(unit->expected_next[backward_]);
   if (next && (!next->on_demand || units_.at(next->id).retired_here)) next = nullptr;
-  finish(unit.get());
   release_except(unit.get(), next.get());
+  open(*unit);
 
   if (world_.size() == 1) {
-    if (!is_gathered(*unit)) start(unit, {0});
+    if (!is_gathered(*unit)) start_alone(unit);
     if (next) {
       for (const Weights& weights : next->weights) weights.working.read_ahead(weights.held);
-      if (next->weights[0].working.reads_can_overlap() && !is_gathered(*next)) start(next, {0});
+      if (next->weights[0].working.reads_can_overlap() && !is_gathered(*next)) start_alone(next);
     }
   } else {
     if (!is_gathered(*unit)) wanted_.push_back(unit->id);
     if (next && !is_gathered(*next)) wanted_.push_back(next->id);
     if (!wanted_.empty()) world_.exchange();
   }
-  finish(unit.get());
+  open(*unit);
   current_ = unit.get();
 }
 
@@ -101,6 +105,7 @@ void Gatherer::release_except(const Unit* kept, const Unit* also_kept) {
     if (unit.get() == kept || unit.get() == also_kept) return true;
     finish(unit.get());
     if (is_viewed(*unit)) return true;
+    unopened_.erase(unit->id);
     for (Weights& weights : unit->weights) weights.gathered = {};
     return false;
   };
@@ -111,15 +116,33 @@ void Gatherer::release_except(const Unit* kept, const Unit* also_kept) {
   gathered_ = std::move(staying);
 }
 
-void Gatherer::post(dist::Writer& post) {
-  post.put(std::exchange(wanted_, {})).put(std::exchange(retired_, {}));
+Gatherer::Expectations Gatherer::expectations() const {
+  Expectations all;
+  for (const auto& [id, known] : units_) {
+    if (const auto unit = known.unit.lock()) all[id] = unit->expected_next;
+  }
+  return all;
+}
+
+void Gatherer::expect(const Expectations& expectations) {
+  for (const auto& [id, next] : expectations) {
+    if (const auto unit = find(id)) unit->expected_next = next;
+  }
+}
+
+void Gatherer::post(dist::Writer& post, bool may_retire) {
+  post.put(std::exchange(wanted_, {}))
+      .put(may_retire ? std::exchange(retired_, {}) : std::vector<int32_t>());
 }
 
 void Gatherer::serve(std::vector<dist::Reader>& posts) {
   std::map<int32_t, std::vector<int>> askers;
   std::vector<int32_t> retired;
   for (int peer = 0; peer < world_.size(); ++peer) {
-    for (int32_t id : posts[peer].get<std::vector<int32_t>>()) askers[id].push_back(peer);
+    for (int32_t id : posts[peer].get<std::vector<int32_t>>()) {
+      const int group = units_.at(id).served->shard_group;
+      if (peer / group == world_.rank() / group) askers[id].push_back(peer);
+    }
     for (int32_t id : posts[peer].get<std::vector<int32_t>>()) retired.push_back(id);
   }
   if (!askers.empty()) finish(nullptr);
@@ -131,38 +154,42 @@ void Gatherer::serve(std::vector<dist::Reader>& posts) {
 
 void Gatherer::start(const std::shared_ptr<Unit>& unit, const std::vector<int>& askers) {
   const Span span("gathering parameters");
-  const int me = world_.rank();
-  const bool is_for_me = std::ranges::binary_search(askers, me);
-  MessageBatch batch(world_);
+  const auto group = RankGroup::around(world_.rank(), unit->shard_group, 1);
+  std::vector<SpreadArray> arrays;
+  for (const Weights& weights : unit->weights) {
+    arrays.push_back(
+        {[&weights, group](int member) { return weights.partition.slice(member, group.size); },
+         weights.working, 0, [&weights] { return allocate_whole(weights); }});
+  }
+  const auto gather = std::make_shared<ShardGather>(world_, group, askers, std::move(arrays),
+                                                    unit->weights[0].device);
+  under_way_.push_back({unit->id, gather});
+  if (!std::ranges::binary_search(askers, world_.rank())) return;
+  unopened_[unit->id] = gather;
+  gathered_.push_back(unit);
+}
+
+void Gatherer::start_alone(const std::shared_ptr<Unit>& unit) {
+  const Span span("gathering parameters");
   // All memory first: if it runs out, no upload may be under way into what is then freed.
   std::vector<Array> wholes;
-  for (size_t i = 0; is_for_me && i < unit->weights.size(); ++i) {
-    const Weights& weights = unit->weights[i];
-    wholes.push_back(allocate(weights.partition.all().count, weights.working.dtype(),
-                              weights.device, {Category::gathered, "a parameter", weights.name}));
-  }
-  for (size_t i = 0; i < unit->weights.size(); ++i) {
-    const Weights& weights = unit->weights[i];
-    Array shard;
-    if (is_for_me) {
-      const Array& whole = wholes[i];
-      shard = whole.flat(weights.held.begin, weights.held.count);
-      if (world_.size() > 1) {
-        weights.working.read(0, shard);
-      } else if (Event done = weights.working.start_read(0, shard)) {
-        under_way_.push_back({unit->id, std::make_unique<Upload>(std::move(done))});
-      }
-      batch.receive_shards(whole, weights.partition);
-    } else {
-      shard = weights.working.borrow({0, weights.held.count});
+  for (const Weights& weights : unit->weights) wholes.push_back(allocate_whole(weights));
+  for (size_t i = 0; i < wholes.size(); ++i) {
+    if (Event done = unit->weights[i].working.start_read(0, wholes[i])) {
+      under_way_.push_back({unit->id, std::make_shared<Upload>(std::move(done))});
     }
-    batch.send_to(askers, shard);
   }
-  if (is_for_me) {
-    for (size_t i = 0; i < wholes.size(); ++i) unit->weights[i].gathered = std::move(wholes[i]);
-    gathered_.push_back(unit);
-  }
-  if (auto transfer = batch.start()) under_way_.push_back({unit->id, std::move(transfer)});
+  for (size_t i = 0; i < wholes.size(); ++i) unit->weights[i].gathered = std::move(wholes[i]);
+  gathered_.push_back(unit);
+}
+
+void Gatherer::open(Unit& unit) {
+  finish(&unit);
+  const auto gather = unopened_.find(unit.id);
+  if (gather == unopened_.end()) return;
+  std::vector<Array> wholes = gather->second->take_wholes();
+  unopened_.erase(gather);
+  for (size_t i = 0; i < wholes.size(); ++i) unit.weights[i].gathered = std::move(wholes[i]);
 }
 
 void Gatherer::finish(const Unit* only) {
@@ -170,7 +197,7 @@ void Gatherer::finish(const Unit* only) {
     return only == nullptr || gather.unit == only->id;
   };
   for (UnderWay& gather : under_way_) {
-    if (is_due(gather)) wait_for(*gather.transfer);
+    if (is_due(gather)) gather.transfer->wait();
   }
   std::erase_if(under_way_, is_due);
 }

@@ -4,6 +4,7 @@
 
 #include "dist/wire.hpp"
 #include "dist/world.hpp"
+#include "zero/comm/shard_gather.hpp"
 #include "zero/sharding/unit.hpp"
 
 namespace lockstep::zero {
@@ -24,7 +25,13 @@ class Gatherer final : public UnitSource {
   void set_going_backward(bool backward);
   void release_all();
 
-  void post(dist::Writer& post);
+  /// Unit::expected_next, by unit.
+  using Expectations = std::map<int32_t, std::array<int32_t, 2>>;
+  Expectations expectations() const;
+  void expect(const Expectations& expectations);
+
+  /// Without `may_retire`, the post has only what follows from the graph.
+  void post(dist::Writer& post, bool may_retire);
   void serve(std::vector<dist::Reader>& posts);
   void drain();
 
@@ -38,7 +45,7 @@ class Gatherer final : public UnitSource {
   };
   struct UnderWay {
     int32_t unit;
-    std::unique_ptr<dist::Transfer> transfer;
+    std::shared_ptr<dist::Transfer> transfer;
   };
 
   void switch_to(const std::shared_ptr<Unit>& unit);
@@ -46,7 +53,10 @@ class Gatherer final : public UnitSource {
   bool is_gathered(const Unit& unit) const;
   void release_except(const Unit* kept, const Unit* also_kept);
   void start(const std::shared_ptr<Unit>& unit, const std::vector<int>& askers);
+  void start_alone(const std::shared_ptr<Unit>& unit);
   void finish(const Unit* only);
+  /// Finishes the unit's gather, and gives it the arrays.
+  void open(Unit& unit);
 
   dist::World& world_;
   std::map<int32_t, Known> units_;
@@ -57,6 +67,8 @@ class Gatherer final : public UnitSource {
   std::vector<int32_t> wanted_;
   std::vector<int32_t> retired_;
   std::vector<UnderWay> under_way_;
+  /// A unit that is fetched ahead stays packed until it is used, and so takes its size only once.
+  std::map<int32_t, std::shared_ptr<ShardGather>> unopened_;
 };
 
 }  // namespace lockstep::zero

@@ -6,52 +6,62 @@
 #include "zero/storage/traffic.hpp"
 
 namespace lockstep::zero {
+namespace {
 
-using Run = dist::MessageSet::Run;
+struct Transfers final : dist::Transfer {
+  void wait() override {
+    for (const auto& part : parts) part->wait();
+  }
 
-void MessageBatch::add_shards(std::vector<dist::MessageSet>& sets, const Array& whole,
-                              const Partition& partition) {
-  if (partition.of(world_.rank()).count == whole.numel()) return;
-  sets.push_back({whole, world_.size(), [partition](int peer) {
-                    const Range shard = partition.of(peer);
-                    return Run{peer, shard.begin, shard.count};
-                  }});
+  std::vector<std::shared_ptr<Storage>> held;
+  std::vector<std::unique_ptr<dist::Transfer>> parts;
+};
+
+}  // namespace
+
+bool MessageBatch::hold(const Array& values) {
+  if (held_.empty() || held_.back() != values.storage) held_.push_back(values.storage);
+  return holds_values(values.device());
 }
 
-void MessageBatch::send_shards(const Array& whole, const Partition& partition) {
-  const int64_t others = whole.numel() - partition.of(world_.rank()).count;
-  traffic().to_ranks += others * element_size(whole.dtype);
-  add_shards(sends_, whole, partition);
+void MessageBatch::send(int peer, const Array& values, Range run) {
+  if (peer == world_.rank() || run.count == 0) return;
+  const int64_t bytes = run.count * element_size(values.dtype);
+  const int on_host = std::max(world_.ranks_per_host, 1);
+  Traffic& moved = traffic();
+  ++moved.messages;
+  moved.to_ranks += bytes;
+  if (peer / on_host != world_.rank() / on_host) moved.to_other_hosts += bytes;
+  if (hold(values)) sends_.push_back({peer, acquire(values.flat(run.begin, run.count))});
 }
 
-void MessageBatch::receive_shards(const Array& whole, const Partition& partition) {
-  add_shards(receives_, whole, partition);
+void MessageBatch::receive(int peer, const Array& values, Range run) {
+  if (peer == world_.rank() || run.count == 0) return;
+  if (hold(values)) receives_.push_back({peer, acquire(values.flat(run.begin, run.count))});
 }
 
-void MessageBatch::send_to(std::span<const int> ranks, const Array& values) {
-  const int64_t copies = std::ssize(ranks) - std::ranges::binary_search(ranks, world_.rank());
-  if (copies == 0 || values.numel() == 0) return;
-  traffic().to_ranks += copies * values.bytes();
-  sends_.push_back(
-      {values, static_cast<int>(ranks.size()),
-       [peers = std::vector(ranks.begin(), ranks.end()), count = values.numel()](int i) {
-         return Run{peers[i], 0, count};
-       }});
-}
-
-void MessageBatch::receive_from(std::span<const int> ranks, const Array& rows) {
-  if (rows.numel() == 0) return;
-  const int64_t count = rows.numel() / std::ssize(ranks);
-  receives_.push_back({rows, static_cast<int>(ranks.size()),
-                       [peers = std::vector(ranks.begin(), ranks.end()), count](int i) {
-                         return Run{peers[i], i * count, count};
-                       }});
+void MessageBatch::all_gather(const Array& parts) {
+  const int64_t bytes = parts.bytes() / world_.size() * (world_.size() - 1);
+  if (bytes == 0) return;
+  Traffic& moved = traffic();
+  ++moved.messages;
+  moved.to_ranks += bytes;
+  moved.in_collectives += bytes;
+  if (hold(parts)) gathers_.push_back(acquire(parts));
 }
 
 std::unique_ptr<dist::Transfer> MessageBatch::start() {
-  if (sends_.empty() && receives_.empty()) return nullptr;
-  return start_transfer(world_.transport(), std::exchange(sends_, {}),
-                        std::exchange(receives_, {}));
+  if (held_.empty()) return nullptr;
+  auto transfers = std::make_unique<Transfers>();
+  transfers->held = std::exchange(held_, {});
+  for (const View& parts : std::exchange(gathers_, {})) {
+    transfers->parts.push_back(world_.transport().start_all_gather(parts));
+  }
+  if (!sends_.empty() || !receives_.empty()) {
+    transfers->parts.push_back(
+        world_.transport().start(std::exchange(sends_, {}), std::exchange(receives_, {})));
+  }
+  return transfers;
 }
 
 void wait_for(dist::Transfer& transfer) {

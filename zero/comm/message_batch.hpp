@@ -1,37 +1,35 @@
 #pragma once
 
-#include <span>
-
-#include "dist/message_set.hpp"
 #include "dist/world.hpp"
-#include "zero/sharding/partition.hpp"
+#include "runtime/memory/array.hpp"
+#include "zero/storage/pieces.hpp"
 
 namespace lockstep::zero {
 
-/// Collects the messages of one transfer from flat arrays, leaving out empty ones and those to
-/// this rank. It counts their traffic.
+/// Collects the messages of one transfer from runs of flat arrays, leaving out empty ones and those
+/// to this rank. It counts their traffic. On a device that holds no values nothing moves, but the
+/// transfer holds the memory for as long.
 class MessageBatch {
  public:
   explicit MessageBatch(dist::World& world) : world_(world) {}
 
-  /// Sends each rank its shard of `whole`, or receives each rank's shard into it.
-  void send_shards(const Array& whole, const Partition& partition);
-  void receive_shards(const Array& whole, const Partition& partition);
-  /// `ranks` are in ascending order.
-  void send_to(std::span<const int> ranks, const Array& values);
-  /// Receives an equal part of `rows` from each of these other ranks.
-  void receive_from(std::span<const int> ranks, const Array& rows);
+  void send(int peer, const Array& values, Range run);
+  void receive(int peer, const Array& values, Range run);
+  /// As Transport::start_all_gather().
+  void all_gather(const Array& parts);
 
   /// Null if there is nothing to move.
   std::unique_ptr<dist::Transfer> start();
 
  private:
-  void add_shards(std::vector<dist::MessageSet>& sets, const Array& whole,
-                  const Partition& partition);
+  /// False if the array has no values to move.
+  bool hold(const Array& values);
 
   dist::World& world_;
-  std::vector<dist::MessageSet> sends_;
-  std::vector<dist::MessageSet> receives_;
+  std::vector<dist::Message> sends_;
+  std::vector<dist::Message> receives_;
+  std::vector<View> gathers_;
+  std::vector<std::shared_ptr<Storage>> held_;
 };
 
 /// Transfer::wait(), as a span of a profile.

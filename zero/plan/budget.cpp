@@ -57,6 +57,13 @@ class Search {
   }
 
   MemoryPlan fastest_that_fits() {
+    if (MemoryPlan fastest = plan(workload_, rungs_.at(0).layout, 0); fits(fastest)) return fastest;
+    // Plans of so many tensors are slow, so the leanest layout alone decides whether any fits.
+    constexpr size_t kManyParameters = 2000;
+    if (workload_.model.parameters().size() > kManyParameters) {
+      least_ = plan(workload_, rungs_.back().layout, blocks_);
+      if (!fits(*least_)) refuse();
+    }
     std::optional<MemoryPlan> best;
     double best_cost = 0;
     for (const Rung& rung : rungs_) {

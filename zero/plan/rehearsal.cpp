@@ -1,11 +1,14 @@
 #include "zero/plan/rehearsal.hpp"
 
+#include <malloc.h>
 #include <future>
 #include <utility>
 
 #include "autograd/tape/tensor_impl.hpp"
 #include "dist/transports/planning_transport.hpp"
 #include "runtime/memory/allocator.hpp"
+#include "runtime/profiling/spans.hpp"
+#include "zero/plan/network.hpp"
 #include "zero/step/coordinator.hpp"
 #include "zero/step/settings.hpp"
 
@@ -48,24 +51,33 @@ int64_t group_count(const Recipe& recipe) {
   return (micro_batch_count(recipe) + recipe.presum - 1) / recipe.presum;
 }
 
+Traffic work_so_far() {
+  Traffic work = traffic();
+  work.operations = static_cast<int64_t>(operations_so_far());
+  return work;
+}
+
 // One rank's steps, on a thread of its own.
 class RankRehearsal {
  public:
-  RankRehearsal(const Workload& workload, Layout layout, int rank,
+  RankRehearsal(const Workload& workload, Layout layout, int rank, int ranks_per_host,
                 dist::PlanningTransport::Script& script)
-      : workload_(workload), recipe_(resolve(workload.recipe)) {
+      : workload_(workload),
+        recipe_(resolve(workload.recipe)),
+        team_size_(team_size(recipe_, layout, workload.ranks, ranks_per_host)) {
     auto transport = std::make_unique<dist::PlanningTransport>(rank, workload.ranks, script);
     transport_ = transport.get();
     dist::World::enter(std::move(transport));
+    dist::World::current()->ranks_per_host = ranks_per_host;
     set_default_device(layout.device = Device::meta);
     set_num_threads(1);
     stand_ins_.emplace(workload.model);
     engine_.emplace(workload.model, workload.optimizer, workload.recipe, layout);
 
     Coordinator& coordinator = *Coordinator::current();
-    coordinator.reducer().end_rounds();
-    idle_post_ = coordinator.post();
-    coordinator.reducer().reset();
+    coordinator.end_rounds();
+    idle_post_ = coordinator.post().packed();
+    coordinator.end_loop();
   }
   ~RankRehearsal() {
     engine_.reset();
@@ -82,8 +94,9 @@ class RankRehearsal {
       engine_->evaluate(samples, workload_.measure);
     }
     const int64_t disk_bytes = Coordinator::current()->engines()[0]->model().places().disk_bytes();
-    const MemoryStats host = current_allocator(Device::meta, Arena::host)->stats();
-    return {memory_stats(), host, disk_bytes, step_traffic};
+    const Allocator& host = *current_allocator(Device::meta, Arena::host);
+    return {memory_stats(), host.stats(), disk_bytes, step_traffic,
+            current_allocator(Device::meta)->most_blocks() + host.most_blocks()};
   }
 
  private:
@@ -92,19 +105,20 @@ class RankRehearsal {
 
   // Runs the first rounds and the last. Returns the traffic that all of them would have had.
   Traffic step(int64_t first_rounds) {
-    const int64_t round_size = recipe_.presum * workload_.ranks;
-    const int64_t rounds = (group_count(recipe_) + workload_.ranks - 1) / workload_.ranks;
+    const int teams = workload_.ranks / team_size_;
+    const int64_t round_size = recipe_.presum * teams;
+    const int64_t rounds = (group_count(recipe_) + teams - 1) / teams;
     const int busy_in_last_round =
-        static_cast<int>((group_count(recipe_) - 1) % workload_.ranks) + 1;
-    const Traffic at_start = traffic();
-    Traffic at_round = traffic();
+        static_cast<int>((group_count(recipe_) - 1) % teams + 1) * team_size_;
+    const Traffic at_start = work_so_far();
+    Traffic at_round = at_start;
     Traffic repeated_round;
     int64_t previous = 0;
     for (const MicroBatch micro : engine_->micro_batches()) {
       const int64_t round = micro.index / round_size;
       if (std::exchange(previous, round) != round) {
-        if (round == first_rounds) repeated_round = traffic() - at_round;
-        at_round = traffic();
+        if (round == first_rounds) repeated_round = work_so_far() - at_round;
+        at_round = work_so_far();
       }
       const bool is_last = round == rounds - 1;
       if (is_last) transport_->set_busy(busy_in_last_round, idle_post_);
@@ -113,11 +127,12 @@ class RankRehearsal {
     transport_->set_busy(workload_.ranks, "");
     engine_->step();
     const int64_t left_out = std::max<int64_t>(rounds - first_rounds - 1, 0);
-    return traffic() - at_start + repeated_round * left_out;
+    return work_so_far() - at_start + repeated_round * left_out;
   }
 
   const Workload& workload_;
   const Recipe recipe_;
+  const int team_size_;
   dist::PlanningTransport* transport_;
   std::string idle_post_;
   std::optional<StandIns> stand_ins_;
@@ -130,9 +145,11 @@ std::vector<Rehearsal> rehearse(const Workload& workload, const Layout& layout, 
   try {
     dist::PlanningTransport::Script script;
     std::vector<Rehearsal> rehearsals;
+    const int on_host = ranks_per_host(workload, layout.device);
     for (int rank = 0; rank < count; ++rank) {
-      const auto run = [&] { return RankRehearsal(workload, layout, rank, script).run(); };
+      const auto run = [&] { return RankRehearsal(workload, layout, rank, on_host, script).run(); };
       rehearsals.push_back(std::async(std::launch::async, run).get());
+      malloc_trim(0);  // no other thread would use what this one has freed
     }
     return rehearsals;
   } catch (const InputError&) {

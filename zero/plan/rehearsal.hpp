@@ -13,6 +13,7 @@ struct Rehearsal {
   MemoryStats host;
   int64_t disk_bytes = 0;
   Traffic step_traffic;
+  int64_t most_tensors = 0;  // at once
 };
 
 /// Those of the first `count` ranks.
@@ -27,6 +28,9 @@ struct Baseline {
 };
 
 inline constexpr int kRanksPlannedEach = 8;
+
+/// The host memory that describes so many parameters, and so many tensors with their graph.
+int64_t bookkeeping_bytes(const Workload& workload, int64_t parameters, int64_t tensors);
 
 /// Throws InputError for what cannot be planned.
 void check(const Workload& workload);

@@ -3,6 +3,7 @@
 
 #include "nn/blocks.hpp"
 #include "runtime/fail.hpp"
+#include "zero/plan/network.hpp"
 #include "zero/plan/rehearsal.hpp"
 
 namespace lockstep {
@@ -43,7 +44,7 @@ std::string by_rank(const Workload& workload, const MemoryPlan& plan) {
 // Each saves more than the one before.
 std::vector<Layout> other_layouts(const Workload& workload, const Layout& chosen) {
   const Offload place = chosen.device == Device::cuda ? Offload::cpu : Offload::disk;
-  Layout layout{.device = chosen.device};
+  Layout layout{.device = chosen.device, .presum_ranks = chosen.presum_ranks};
   std::vector<Layout> layouts = {layout};
   if (workload.ranks > 1) {
     for (int stage : {1, 3}) {
@@ -69,6 +70,11 @@ std::vector<Layout> other_layouts(const Workload& workload, const Layout& chosen
 
 std::string to_string(const Layout& layout) {
   std::string text = fmt::format("stage {}", layout.stage);
+  if (layout.stage == 3 && layout.shard_group != 0) {
+    text += layout.shard_group == Layout::kHost
+                ? " within each host"
+                : fmt::format(" in groups of {}", layout.shard_group);
+  }
   for (Offload place : {Offload::cpu, Offload::disk}) {
     std::string moved;
     for (const auto& [what, offload] : {std::pair{"optimizer", layout.offload_optimizer},
@@ -102,7 +108,7 @@ std::string describe_plan(const Workload& workload, const MemoryPlan& plan) {
       "from disk.\n",
       format_bytes(plan.rank_traffic_bytes), format_bytes(plan.host_traffic_bytes),
       format_bytes(plan.disk_traffic_bytes));
-  text += plan.advice;
+  text += zero::describe_network(workload, plan) + plan.advice;
   text += fmt::format("\n{:>12}{:>12}{:>12}  Other layouts, for rank 0\n", "tensors",
                       plan.layout.device == Device::cuda ? "GPU" : "resident", "sent");
   for (const Layout& layout : other_layouts(workload, plan.layout)) {

@@ -1,11 +1,13 @@
 #include "zero/sharding/sharded_gradient.hpp"
 
+#include <algorithm>
 #include "runtime/profiling/spans.hpp"
 
 namespace lockstep::zero {
 
 void ShardedGradient::accumulate(int pass, std::vector<Terms> terms) {
   const Span span("adding gradients in order");
+  if (std::ranges::all_of(terms, [](const Terms& each) { return each.factors[0] == 0; })) return;
   if (pass >= accumulators_.size()) accumulators_.resize(pass + 1);
   accumulators_[pass].add(std::move(terms), place_, name_);
 }

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "autograd/tape/tensor_impl.hpp"
+#include "dist/world.hpp"
 #include "lockstep/dist/job.hpp"
 #include "nn/lazy_parameter.hpp"
 #include "nn/module_access.hpp"
@@ -80,6 +81,24 @@ std::vector<Member> choose_members(const ModuleBase& model, Optimizer& optimizer
   return members;
 }
 
+int resolve_shard_group(const Layout& layout) {
+  const dist::World& world = *dist::World::current();
+  if (layout.stage < 3) return 1;
+  const int group = layout.shard_group == Layout::kHost ? world.ranks_per_host
+                    : layout.shard_group == 0           ? world.size()
+                                              : std::min(layout.shard_group, world.size());
+  if (group == 0) {
+    fail<InputError>(
+        "shard_group is host, but the hosts do not have equally many ranks with consecutive "
+        "numbers. Start them so, or give a number");
+  }
+  if (world.size() % group != 0) {
+    fail<InputError>("shard_group is {}, which does not divide the {} ranks. Give a divisor", group,
+                     world.size());
+  }
+  return group;
+}
+
 }  // namespace
 
 ShardedModel::ShardedModel(ModuleBase& module, Optimizer& optimizer, const Recipe& recipe,
@@ -89,12 +108,13 @@ ShardedModel::ShardedModel(ModuleBase& module, Optimizer& optimizer, const Recip
       places_(std::move(places)),
       rank_(rank()),
       ranks_(world_size()),
+      shard_group_(resolve_shard_group(layout_)),
       buffers_(module.named_buffers()) {
   const std::vector<Member> members = choose_members(module, optimizer);
   std::unordered_map<const ModuleBase*, std::shared_ptr<Unit>> units;
   std::vector<std::shared_ptr<Unit>> in_order;
   std::vector<int> indices;
-  Partitioner partitioner(ranks_);
+  Partitioner partitioner(ranks_, shard_group_);
   for (const Member& member : members) {
     std::shared_ptr<Unit>& unit = units[member.unit];
     if (!unit) in_order.push_back(unit = std::make_shared<Unit>());
@@ -109,7 +129,9 @@ ShardedModel::ShardedModel(ModuleBase& module, Optimizer& optimizer, const Recip
 
   for (size_t i = 0; i < in_order.size(); ++i) {
     Unit& unit = *in_order[i];
-    unit.on_demand = layout_.stage == 3 && (ranks_ > 1 || layout_.offload_params != Offload::none);
+    unit.shard_group = shard_group_;
+    unit.on_demand =
+        layout_.stage == 3 && (shard_group_ > 1 || layout_.offload_params != Offload::none);
     source.add(in_order[i]);
     unit.expected_next = {i + 1 < in_order.size() ? unit.id + 1 : -1, i > 0 ? unit.id - 1 : -1};
   }
@@ -133,7 +155,7 @@ Weights ShardedModel::make_weights(const std::string& name, const Tensor& tensor
                   .partition = partition,
                   .device = layout_.device,
                   .updated = layout_.stage == 0 ? partition.all() : shard,
-                  .held = layout_.stage == 3 ? shard : partition.all()};
+                  .held = partition.slice(rank_ % shard_group_, shard_group_)};
   const Label label{Category::parameters, "a parameter", weights.name};
   weights.working = StateBuffer(places_.weights(), weights.held.count, precision, label);
   if (precision != DType::float32 && tensor.requires_grad()) {

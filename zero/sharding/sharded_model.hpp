@@ -22,6 +22,8 @@ class ShardedModel {
   const Layout& layout() const { return layout_; }
   const Places& places() const { return places_; }
   int ranks() const { return ranks_; }
+  /// As Unit::shard_group.
+  int shard_group() const { return shard_group_; }
 
   /// In the model's order.
   const std::vector<Parameter*>& parameters() const { return parameters_; }
@@ -38,6 +40,7 @@ class ShardedModel {
   Places places_;
   int rank_;
   int ranks_;
+  int shard_group_;
   std::deque<Parameter> owned_;
   std::vector<Parameter*> parameters_;
   std::vector<NamedTensor> buffers_;

@@ -17,7 +17,7 @@ struct Weights {
 
   /// The elements that this rank updates: all at stage 0, and otherwise its shard.
   Range updated;
-  /// The elements in `working`: its shard at stage 3, and otherwise all.
+  /// The elements in `working`: its slice of the shard group at stage 3, and otherwise all.
   Range held;
   /// In the type that ops read.
   StateBuffer working;
@@ -41,6 +41,8 @@ struct Weights {
 struct Unit {
   int32_t id = 0;
   std::vector<Weights> weights;
+  /// So many consecutive ranks hold one copy of the working weights between them.
+  int shard_group = 1;
   /// Whether the weights must be fetched for each use.
   bool on_demand = false;
   /// The unit to fetch ahead while this one is in use, going forward and going backward.

@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 
+#include "zero/comm/static_schedule.hpp"
 #include "zero/sharding/sharded_model.hpp"
 #include "zero/step/loss_scaler.hpp"
 #include "zero/step/parameter_sink.hpp"
@@ -50,6 +51,11 @@ class Accumulation {
   const std::map<std::string, double>& metrics() const { return metrics_; }
   void set_metrics(std::map<std::string, double> metrics) { metrics_ = std::move(metrics); }
 
+  /// That of its next own loop; null unless ranks follow one.
+  StaticSchedule* static_schedule() {
+    return model_.layout().static_graph && model_.ranks() > 1 ? &schedules_[loops_] : nullptr;
+  }
+
   void add_pass_outside_loop(double loss, double scale);
   void begin_own_loop();
   void end_own_loop() { ++loops_; }
@@ -79,6 +85,7 @@ class Accumulation {
   int32_t engine_id_;
   Totals totals_;
   int64_t loops_ = 0;
+  std::map<int64_t, StaticSchedule> schedules_;  // by the loop of a step
   std::map<std::string, double> metrics_;
 };
 

@@ -2,20 +2,25 @@
 
 #include <cmath>
 
+#include "dist/launch/restarts.hpp"
 #include "runtime/context.hpp"
 #include "zero/step/coordinator.hpp"
+#include "zero/step/settings.hpp"
 
 namespace lockstep::zero {
 
 std::unique_ptr<BatchLoop> BatchLoop::for_training(Accumulation& engine, const Recipe& recipe,
                                                    const TrainingPosition& position) {
-  const Batch batch{.is_training = true,
-                    .step = position.steps,
-                    .first_sample = position.steps * recipe.global_batch,
-                    .samples = recipe.global_batch,
-                    .micro_batch = recipe.micro_batch,
-                    .presum = recipe.presum,
-                    .random_key = mix(mix(position.random_key, position.steps), engine.loops())};
+  const Batch batch{
+      .is_training = true,
+      .step = position.steps,
+      .first_sample = position.steps * recipe.global_batch,
+      .samples = recipe.global_batch,
+      .micro_batch = recipe.micro_batch,
+      .presum = recipe.presum,
+      .team_size = zero::team_size(recipe, engine.model().layout(), engine.model().ranks(),
+                                   engine.coordinator().world().ranks_per_host),
+      .random_key = mix(mix(position.random_key, position.steps), engine.loops())};
   return std::unique_ptr<BatchLoop>(new BatchLoop(engine, batch));
 }
 
@@ -28,6 +33,7 @@ std::unique_ptr<BatchLoop> BatchLoop::for_evaluation(Accumulation& engine, const
                     .samples = samples,
                     .micro_batch = recipe.micro_batch,
                     .presum = 1,
+                    .team_size = 1,
                     .random_key = ~position.random_key};
   return std::unique_ptr<BatchLoop>(new BatchLoop(engine, batch));
 }
@@ -38,7 +44,7 @@ BatchLoop::BatchLoop(Accumulation& engine, const Batch& batch)
       ranks_(engine.model().ranks()),
       count_((batch.samples + batch.micro_batch - 1) / batch.micro_batch),
       pending_(engine.model().layout().device,
-               std::min(count_, (count_ / (batch.presum * ranks_) + 1) * batch.presum)) {}
+               std::min(count_, (count_ / (presum() * teams()) + 1) * presum() / team_size())) {}
 
 // Left early, by break or by an exception. What was summed so far depends on the layout, so it
 // goes.
@@ -46,8 +52,7 @@ BatchLoop::~BatchLoop() {
   if (stage_ != Stage::running || engine_.job_has_ended()) return;
   leave_rank_as_it_was();
   Coordinator& coordinator = engine_.coordinator();
-  coordinator.router().discard_presums();
-  coordinator.reducer().reset();
+  coordinator.abandon_loop();
   for (Accumulation* engine : coordinator.engines()) {
     for (Parameter* parameter : engine->model().parameters()) {
       parameter->gradient().discard_accumulators();
@@ -75,8 +80,12 @@ void BatchLoop::begin() {
   coordinator.router().follow(this);
   coordinator.world().collectives_forbidden = true;
   stage_ = Stage::running;
+  coordinator.begin_loop(team_size(), batch_.is_training ? engine_.static_schedule() : nullptr);
+  const int rank = coordinator.world().rank();
   if (batch_.is_training) engine_.begin_own_loop();
-  enter(coordinator.world().rank() * batch_.presum);
+  if (batch_.is_training && rank == 0 && holds_values(context.default_device))
+    dist::report_step(batch_.step + 1);
+  enter(rank / team_size() * presum() + rank % team_size());
 }
 
 void BatchLoop::enter(int64_t index) {
@@ -87,9 +96,9 @@ void BatchLoop::enter(int64_t index) {
   records_.emplace_back();
   const MicroBatch micro = current();
   Context::current().random = {batch_.random_key, 0, index, micro.first_sample, micro.size};
-  if (index % batch_.presum == 0) {
-    engine_.coordinator().reducer().begin_round(index / batch_.presum / ranks_);
-  }
+  Coordinator& coordinator = engine_.coordinator();
+  if (index % presum() < team_size()) coordinator.reducer().begin_round(index / presum() / teams());
+  if (team_size() > 1) coordinator.team_reducer().begin_round(std::ssize(records_) - 1);
 }
 
 MicroBatch BatchLoop::current() {
@@ -109,10 +118,13 @@ void BatchLoop::advance() {
   for (const auto& [id, passes] : cleared_) {
     records_.back().cleared.push_back({id.first, id.second, passes});
   }
-  const int64_t next = index_ + 1;
-  if (next % batch_.presum != 0 && next < count_) return enter(next);
-  engine_.coordinator().router().send_presums();
-  enter(next + (ranks_ - 1) * batch_.presum);
+  const int64_t group = index_ / presum();
+  const int64_t next = index_ + team_size();
+  if (next / presum() == group && next < count_) return enter(next);
+  Coordinator& coordinator = engine_.coordinator();
+  if (team_size() > 1) coordinator.team_reducer().wait_for_round(std::ssize(records_));
+  coordinator.presums().send(coordinator.reducer());
+  enter((group + teams()) * presum() + index_ % team_size());
 }
 
 PendingValues::Handle BatchLoop::keep(const Tensor& values) {
@@ -135,11 +147,11 @@ void BatchLoop::finish() {
   Coordinator& coordinator = engine_.coordinator();
   dist::Writer mine;
   for (const MicroBatchRecord& record : records_) record.write(mine, pending_);
-  coordinator.reducer().end_rounds();
+  coordinator.end_rounds();
   leave_rank_as_it_was();
   const std::vector<std::string> all =
       coordinator.world().all_gather(purpose("ending"), mine.bytes());
-  coordinator.reducer().reset();
+  coordinator.end_loop();
 
   std::vector<dist::Reader> readers(all.begin(), all.end());
   records_.clear();

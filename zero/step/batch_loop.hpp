@@ -39,6 +39,7 @@ class BatchLoop {
   double weight() const { return weight_; }
   double loss_scale() const { return engine_.scaler().scale(); }
   int64_t presum() const { return batch_.presum; }
+  int team_size() const { return batch_.team_size; }
 
  private:
   enum class Stage { waiting, running, done };
@@ -50,12 +51,17 @@ class BatchLoop {
     int64_t samples;
     int64_t micro_batch;
     int64_t presum;
+    int team_size;
     uint64_t random_key;
   };
 
   BatchLoop(Accumulation& engine, const Batch& batch);
 
-  int rank_of(int64_t index) const { return static_cast<int>(index / batch_.presum % ranks_); }
+  /// Teams take the presum groups in turn, and their members a group's micro-batches.
+  int teams() const { return ranks_ / team_size(); }
+  int rank_of(int64_t index) const {
+    return static_cast<int>(index / presum() % teams() * team_size() + index % team_size());
+  }
   std::string purpose(const char* verb) const;
   void enter(int64_t index);
   PendingValues::Handle keep(const Tensor& values);

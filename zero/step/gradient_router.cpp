@@ -39,13 +39,6 @@ double scale_for(const std::vector<Accumulation*>& engines, double otherwise) {
   return std::isinf(scale) ? otherwise : scale;
 }
 
-float power_of_two_from(double value) {
-  constexpr int kLargestExponent = 126;
-  int exponent = 0;
-  if (std::frexp(value, &exponent) == 0.5) --exponent;
-  return std::ldexp(1.F, std::clamp(exponent, -kLargestExponent, kLargestExponent));
-}
-
 double value_of(const Tensor& loss) {
   float value = 0;
   if (loss.defined()) array_of(loss.to(DType::float32).contiguous()).download_if_any(&value);
@@ -68,7 +61,10 @@ double GradientRouter::begin_pass(const Tensor& loss, bool has_seed,
     loss_scale_ = scale_for(reached_, loop_->loss_scale());
     pass_ = loop_->begin_pass(logged, loss_scale_, reached_);
     weight_ = static_cast<float>(loop_->weight());
-    route_ = weight_ == 0 ? Route::discard : loop_->presum() > 1 ? Route::presum : Route::reducer;
+    reducer_ = loop_->team_size() > 1 ? &coordinator_.team_reducer() : &coordinator_.reducer();
+    route_ = loop_->presum() > 1 && loop_->team_size() == 1 ? Route::presum : Route::reducer;
+    // A static schedule has its messages even where they count for nothing.
+    if (weight_ == 0 && !coordinator_.is_static()) route_ = Route::discard;
   }
   if (route_ == Route::reducer) {
     collecting_.clear();
@@ -78,7 +74,7 @@ double GradientRouter::begin_pass(const Tensor& loss, bool has_seed,
       ++collecting_[unit].missing;
       units.insert(unit);
     }
-    coordinator_.reducer().begin_pass(pass_, units);
+    reducer_->begin_pass(pass_, units);
   }
   coordinator_.gatherer().set_going_backward(true);
   return loss_scale_;
@@ -97,17 +93,13 @@ void GradientRouter::receive(const ParameterSink& sink, Array contribution) {
     if (contribution) collecting.contributions.push_back({&parameter, std::move(contribution)});
     // With nobody to send to, a gradient is folded while it is still in the cache.
     if (--collecting.missing == 0 || coordinator_.world().size() == 1) {
-      coordinator_.reducer().contribute(unit, std::exchange(collecting.contributions, {}),
-                                        factor_for(sink.accumulation()));
+      reducer_->contribute(unit, std::exchange(collecting.contributions, {}),
+                           factor_for(sink.accumulation()));
     }
   } else if (contribution && route_ == Route::presum) {
-    if (pass_ >= presums_.size()) presums_.resize(pass_ + 1);
-    Presum& presum = presums_[pass_][unit][parameter.index_in_unit()];
-    presum.parameter = &parameter;
-    const Place place{contribution.device()};
-    const float factor = factor_for(sink.accumulation());
-    presum.total_factor += factor;
-    presum.sum.add(Terms{std::move(contribution), {factor}}, place, parameter.weights().name);
+    std::vector<Terms> terms(1);
+    terms[0] = {std::move(contribution), {factor_for(sink.accumulation())}};
+    coordinator_.presums().add(parameter, pass_, std::move(terms));
   } else if (contribution && route_ == Route::own_shard) {
     std::vector<Terms> terms(1);
     terms[0].values = contribution.flat(parameter.shard().begin, parameter.shard().count);
@@ -115,33 +107,6 @@ void GradientRouter::receive(const ParameterSink& sink, Array contribution) {
     parameter.gradient().accumulate(0, std::move(terms));
     parameter.gradient().close_accumulators(0, static_cast<float>(1 / loss_scale_));
   }
-}
-
-void GradientRouter::send_presums() {
-  Reducer& reducer = coordinator_.reducer();
-  for (int pass = 0; pass < presums_.size(); ++pass) {
-    std::set<int32_t> units;
-    for (const auto& [unit, presums] : presums_[pass]) units.insert(unit);
-    reducer.begin_pass(pass, units);
-    for (auto& [unit, presums] : presums_[pass]) {
-      // In fp16 a mean travels, which fits wherever its terms did. A power of two divides exactly.
-      double total = 0;
-      for (const auto& [index, presum] : presums) total = std::max(total, presum.total_factor);
-      const DType dtype = presums.begin()->second.parameter->gradient().reduce_dtype();
-      const float divisor = dtype == DType::float16 ? power_of_two_from(total) : 1;
-
-      std::vector<Contribution> contributions;
-      for (auto& [index, presum] : presums) {
-        presum.sum.scale(1 / divisor);
-        presum.sum.apply_pending_factor();
-        const StateBuffer& values = presum.sum.values();
-        contributions.push_back({presum.parameter, values.borrow({0, values.count()})});
-      }
-      presums.clear();
-      reducer.contribute(unit, std::move(contributions), divisor);
-    }
-  }
-  presums_.clear();
 }
 
 void GradientRouter::end_pass() {

@@ -22,9 +22,6 @@ class GradientRouter final : public TapeListener {
 
   void receive(const ParameterSink& sink, Array contribution);
   void zero_grad(const ParameterSink& sink);
-  /// Sends what the micro-batches of one round have presummed.
-  void send_presums();
-  void discard_presums() { presums_.clear(); }
 
   double begin_pass(const Tensor& loss, bool has_seed,
                     const std::vector<GradientSink*>& sinks) override;
@@ -39,12 +36,6 @@ class GradientRouter final : public TapeListener {
     int64_t missing = 0;
     std::vector<Contribution> contributions;
   };
-  struct Presum {
-    Parameter* parameter;
-    OrderedSum sum;
-    double total_factor = 0;
-  };
-  using PresumsByUnit = std::map<int32_t, std::map<int, Presum>>;
 
   /// By which this pass's gradients enter the sums of `engine`.
   float factor_for(const Accumulation& engine) const;
@@ -52,12 +43,12 @@ class GradientRouter final : public TapeListener {
   Coordinator& coordinator_;
   BatchLoop* loop_ = nullptr;
   Route route_ = Route::discard;
+  Reducer* reducer_ = nullptr;
   int pass_ = 0;
   float weight_ = 1;
   double loss_scale_ = 1;
   std::vector<Accumulation*> reached_;
   std::map<int32_t, Collecting> collecting_;
-  std::vector<PresumsByUnit> presums_;  // for each pass
 };
 
 }  // namespace lockstep::zero

@@ -43,7 +43,7 @@ Tensor ParameterSink::gradient() {
   accumulation_.coordinator().world().barrier(
       fmt::format("reading the gradient of '{}'", parameter_.name()));
   if (!parameter_.gradient()) return {};
-  const Array whole = all_gather_gradient(parameter_);
+  const Array whole = all_gather_gradients(std::array{&parameter_})[0];
   kernels::launch(
       whole.device(),
       kernels::Fold{acquire(whole), {}, 1, acquire(whole), parameter_.gradient().normaliser()});

@@ -1,6 +1,7 @@
 #include "zero/step/settings.hpp"
 
 #include <cmath>
+#include <numeric>
 
 #include "runtime/fail.hpp"
 
@@ -39,7 +40,24 @@ Recipe resolve(Recipe recipe) {
   return recipe;
 }
 
+int team_size(const Recipe& recipe, const Layout& layout, int ranks, int ranks_per_host) {
+  const int64_t count = micro_batch_count(recipe);
+  const int64_t shareable = std::gcd(recipe.presum, count);
+  if (layout.presum_ranks > 0) {
+    int size = std::min(layout.presum_ranks, ranks);
+    while (shareable % size != 0 || ranks % size != 0) --size;
+    return size;
+  }
+  const bool has_idle_ranks = (count + recipe.presum - 1) / recipe.presum < ranks;
+  if (ranks_per_host == 0 || (ranks_per_host == ranks && !has_idle_ranks)) return 1;
+  return static_cast<int>(std::gcd<int64_t>(shareable, ranks_per_host));
+}
+
 void check(const Layout& layout) {
+  if (layout.shard_group < Layout::kHost || layout.presum_ranks < 0) {
+    fail<InputError>("shard_group ({}) and presum_ranks ({}) count ranks; give 0 or more",
+                     layout.shard_group, layout.presum_ranks);
+  }
   if (layout.stage < 0 || layout.stage > 3) {
     fail<InputError>("there is no ZeRO stage {}; choose 0, 1, 2 or 3", layout.stage);
   }

@@ -47,16 +47,21 @@ void ShardedOptimizer::update(const std::vector<Parameter*>& parameters, double 
   // All state first: if memory or disk runs out there, nothing has changed yet.
   for (Parameter* parameter : parameters) require_state(*parameter);
   is_half_updated_ = true;
-  for (Parameter* parameter : parameters) {
-    update(*parameter, schedule_factor, clip_factor);
-    parameter->gradient().clear();
-  }
+  const bool updates_all = model_.layout().stage == 0 && model_.ranks() > 1;
+  for_each_unit(parameters, [&](std::span<Parameter* const> unit) {
+    std::vector<Array> wholes =
+        updates_all ? all_gather_gradients(unit) : std::vector<Array>(unit.size());
+    for (size_t i = 0; i < unit.size(); ++i) {
+      update(*unit[i], std::move(wholes[i]), schedule_factor, clip_factor);
+      unit[i]->gradient().clear();
+    }
+  });
   publish_weights(model_, parameters);
   is_half_updated_ = false;
 }
 
-void ShardedOptimizer::update(const Parameter& parameter, double schedule_factor,
-                              float clip_factor) {
+void ShardedOptimizer::update(const Parameter& parameter, Array whole_gradient,
+                              double schedule_factor, float clip_factor) {
   const ParamGroup& group = groups()[parameter.group()];
   const Weights& weights = parameter.weights();
   const ShardedGradient& gradient = parameter.gradient();
@@ -67,9 +72,8 @@ void ShardedOptimizer::update(const Parameter& parameter, double schedule_factor
   Update update{.step = ++state.updates, .lr = group.lr * schedule_factor};
   update.gradient_factors = {gradient.pending_factor(), gradient.normaliser(), clip_factor};
   StateBuffer summed = gradient.values();
-  if (model_.layout().stage == 0 && model_.ranks() > 1) {
-    summed =
-        StateBuffer(all_gather_gradient(parameter), {Category::communication, "a whole gradient"});
+  if (whole_gradient) {
+    summed = StateBuffer(std::move(whole_gradient), {Category::communication, "a whole gradient"});
     update.gradient_factors[0] = 1;
   }
 

@@ -45,7 +45,9 @@ class ShardedOptimizer {
   Arena state_arena() const;
   /// Makes the master copy and the state, as zeros, if they do not exist yet.
   void require_state(Parameter& parameter);
-  void update(const Parameter& parameter, double schedule_factor, float clip_factor);
+  /// `whole_gradient` is absent where the rank updates only its shard.
+  void update(const Parameter& parameter, Array whole_gradient, double schedule_factor,
+              float clip_factor);
 
   Optimizer optimizer_;
   const ShardedModel& model_;

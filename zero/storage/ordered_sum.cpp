@@ -9,60 +9,44 @@ namespace {
 
 void fold(const kernels::Fold& kernel) { kernels::launch(kernel.result.device, kernel); }
 
-// Whether the sum can live in the term's memory, without keeping a larger buffer alive.
-bool can_adopt(const Array& values, const Place& place) {
+// Whether the sum can live in the terms' memory, without keeping a larger buffer alive.
+bool can_adopt(const Terms& terms, const Place& place) {
   constexpr int64_t kPadding = 256;
-  return place.offload == Offload::none && values.dtype == DType::float32 &&
-         values.is_exclusive() && values.storage->bytes() <= values.bytes() + kPadding;
+  const Array& values = terms.values;
+  return place.offload == Offload::none && terms.factors.size() == 1 &&
+         values.dtype == DType::float32 && values.is_exclusive() &&
+         values.storage->bytes() <= values.bytes() + kPadding;
 }
 
 }  // namespace
 
 void OrderedSum::add(std::vector<Terms> terms, const Place& place, const char* name) {
-  auto next = terms.begin();
-  if (!values_ && next != terms.end()) {
-    Terms& first = *next++;
+  std::erase_if(terms, [](const Terms& each) { return each.factors[0] == 0; });
+  if (terms.empty()) return;
+  const bool is_new = !values_;
+  if (is_new) {
     const Label label{Category::gradients, "an accumulator", name};
-    if (can_adopt(first.values, place)) {
-      values_ = StateBuffer(std::move(first.values), label);
-      pending_factor_ = first.factors[0];
-    } else if (next != terms.end() && next->factors.size() == 1 &&
-               first.values.dtype == DType::float32 && can_adopt(next->values, place)) {
-      fold({acquire(next->values), acquire(first.values), first.factors[0], acquire(next->values),
-            next->factors[0]});
-      values_ = StateBuffer(std::move(next++->values), label);
+    const bool has_second = terms.size() > 1 && terms[0].factors.size() == 1;
+    if (can_adopt(terms[0], place)) {
+      values_ = StateBuffer(terms[0].values, label);
+      if (terms.size() == 1) {
+        pending_factor_ = terms[0].factors[0];
+        return;
+      }
+    } else if (has_second && can_adopt(terms[1], place)) {
+      values_ = StateBuffer(terms[1].values, label);
     } else {
-      values_ = StateBuffer(place, first.values.numel(), DType::float32, label);
-      values_.in_pieces([&](Range piece) {
-        const Array result = values_.borrow_blank(piece);
-        fold({acquire(result),
-              {},
-              1,
-              acquire(first.values.flat(piece.begin, piece.count)),
-              first.factors[0]});
-        values_.write(piece.begin, result);
-      });
+      values_ = StateBuffer(place, terms[0].values.numel(), DType::float32, label);
     }
   }
-  for (; next != terms.end(); ++next) {
-    const int64_t count = values_.count();
-    repeat_alike(place.device, std::ssize(next->factors), [&](int64_t i) {
-      add_piecewise(next->values.flat(i * count, count), next->factors[i]);
-    });
-  }
-}
-
-void OrderedSum::add(Terms terms, const Place& place, const char* name) {
-  std::vector<Terms> all;
-  all.push_back(std::move(terms));
-  add(std::move(all), place, name);
-}
-
-void OrderedSum::add_piecewise(const Array& term, float factor) {
   values_.in_pieces([&](Range piece) {
-    const Array sum = values_.borrow(piece);
-    fold({acquire(sum), acquire(sum), pending_factor_, acquire(term.flat(piece.begin, piece.count)),
-          factor});
+    const Array sum = is_new ? values_.borrow_blank(piece) : values_.borrow(piece);
+    kernels::FoldMany kernel{acquire(sum), is_new ? View() : acquire(sum), pending_factor_};
+    for (const Terms& each : terms) {
+      kernel.terms.push_back(
+          {acquire(each.values.flat(piece.begin, piece.count)), each.stride, each.factors});
+    }
+    kernels::launch(kernel.result.device, kernel);
     values_.write(piece.begin, sum);
   });
   pending_factor_ = 1;

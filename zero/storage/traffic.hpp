@@ -6,19 +6,31 @@
 
 namespace lockstep::zero {
 
-/// Bytes that a rank has moved. They are counted on the meta device too.
+/// What a rank has moved. It is counted on the meta device too.
 struct Traffic {
-  int64_t to_ranks = 0;
-  int64_t with_host = 0;  // both ways
+  int64_t to_ranks = 0;        // bytes
+  int64_t in_collectives = 0;  // of those
+  int64_t to_other_hosts = 0;  // of the rest
+  int64_t messages = 0;        // sends and collectives
+  int64_t exchanges = 0;       // but for those that a static graph leaves out
+  int64_t with_host = 0;       // bytes, both ways
   int64_t with_disk = 0;
+  int64_t operations = 0;  // only a rehearsal fills it in
 
-  Traffic operator+(const Traffic& other) const {
-    return {to_ranks + other.to_ranks, with_host + other.with_host, with_disk + other.with_disk};
+  Traffic operator+(const Traffic& other) const { return plus(other, 1); }
+  Traffic operator-(const Traffic& other) const { return plus(other, -1); }
+  Traffic operator*(int64_t times) const { return Traffic().plus(*this, times); }
+
+ private:
+  Traffic plus(const Traffic& other, int64_t times) const {
+    Traffic sum = *this;
+    for (const auto field : {&Traffic::to_ranks, &Traffic::in_collectives, &Traffic::to_other_hosts,
+                             &Traffic::messages, &Traffic::exchanges, &Traffic::with_host,
+                             &Traffic::with_disk, &Traffic::operations}) {
+      sum.*field += other.*field * times;
+    }
+    return sum;
   }
-  Traffic operator*(int64_t times) const {
-    return {to_ranks * times, with_host * times, with_disk * times};
-  }
-  Traffic operator-(const Traffic& other) const { return *this + other * -1; }
 };
 
 /// The calling rank's, since its start.

@@ -1,6 +1,7 @@
 #include "dist/transports/cuda/communicator.hpp"
 
 #include <map>
+#include "dist/waiting_time.hpp"
 #include "dist/wire.hpp"
 #include "lockstep/dist/job.hpp"
 #include "runtime/device/cuda/stream.hpp"
@@ -46,7 +47,7 @@ ncclResult_t start_group(const Round& sends, const Round& receives, ncclComm_t c
 }  // namespace
 
 Communicator::Communicator(Transport& host, double timeout_seconds)
-    : rank_(host.rank()), timeout_seconds_(timeout_seconds) {
+    : rank_(host.rank()), size_(host.size()), timeout_seconds_(timeout_seconds) {
   int device = 0;
   cuda::check(cudaGetDevice(&device), "asking for the GPU's number");
   ncclUniqueId id{};
@@ -87,21 +88,30 @@ Event Communicator::exchange(const std::vector<Message>& sends,
   return under_way_.emplace_back(stream.record());
 }
 
+Event Communicator::all_gather(const View& parts, Stream& stream) {
+  const std::lock_guard lock(mutex_);
+  if (!failure_.empty()) throw JobError(failure_);
+  const size_t bytes_each = bytes_of(parts) / size_;
+  complete(ncclAllGather(parts.data<char>() + rank_ * bytes_each, parts.address, bytes_each,
+                         ncclUint8, communicator_, cuda::native(stream)),
+           "starting a gather");
+  return under_way_.emplace_back(stream.record());
+}
+
 void Communicator::require_alive() {
   const std::lock_guard lock(mutex_);
   if (!failure_.empty()) throw JobError(failure_);
 }
 
 void Communicator::complete(ncclResult_t result, const char* doing) {
-  const Clock::time_point start = Clock::now();
-  while (result == ncclInProgress && !is_late(start)) {
+  for (WaitingTime waited; result == ncclInProgress && waited.seconds() <= timeout_seconds_;) {
     std::this_thread::yield();
     result = state();
   }
   if (result == ncclSuccess) return;
-  abort(fmt::format("NCCL failed on rank {} while {}: {}. NCCL_DEBUG=WARN tells more", rank_, doing,
+  abort(fmt::format("NCCL failed on rank {} while {}: {}", rank_, doing,
                     result == ncclInProgress ? "the other ranks did not answer within the timeout"
-                                             : ncclGetErrorString(result)));
+                                             : explain(result)));
   throw JobError(failure_);
 }
 
@@ -111,8 +121,17 @@ ncclResult_t Communicator::state() const {
   return result != ncclSuccess ? result : state;
 }
 
-bool Communicator::is_late(Clock::time_point since) const {
-  return std::chrono::duration<double>(Clock::now() - since).count() > timeout_seconds_;
+// Before the abort, whose own warnings would replace the last one.
+std::string Communicator::explain(ncclResult_t result) const {
+  const std::string cause = ncclGetLastError(communicator_);
+  int visible = 0;
+  cudaGetDeviceCount(&visible);
+  return fmt::format("{}{}. NCCL_DEBUG=WARN tells more{}", ncclGetErrorString(result),
+                     cause.empty() ? "" : " (" + cause + ")",
+                     visible == 1
+                         ? ". This rank sees only one GPU; if its host has more, NCCL must see "
+                           "them all, so under Slurm use --gpus-per-node or --gpu-bind=none"
+                         : "");
 }
 
 void Communicator::abort(const std::string& cause) {
@@ -125,19 +144,18 @@ void Communicator::watch(int device) {
   constexpr std::chrono::milliseconds kPeriod(50);
   cudaSetDevice(device);
   std::unique_lock lock(mutex_);
-  Clock::time_point last_progress = Clock::now();
+  WaitingTime without_progress;
   while (!closing_.wait_for(lock, kPeriod, [&] { return !failure_.empty(); })) {
     const auto is_over = [](const Event& event) {
       return cudaEventQuery(static_cast<cudaEvent_t>(event.get())) != cudaErrorNotReady;
     };
-    if (under_way_.empty()) last_progress = Clock::now();
+    if (under_way_.empty()) without_progress = {};
     for (; !under_way_.empty() && is_over(under_way_.front()); under_way_.pop_front()) {
-      last_progress = Clock::now();
+      without_progress = {};
     }
     if (const ncclResult_t result = state(); is_error(result)) {
-      abort(fmt::format("NCCL failed on rank {}: {}. NCCL_DEBUG=WARN tells more", rank_,
-                        ncclGetErrorString(result)));
-    } else if (is_late(last_progress)) {
+      abort(fmt::format("NCCL failed on rank {}: {}", rank_, explain(result)));
+    } else if (without_progress.seconds() > timeout_seconds_) {
       abort(fmt::format("a rank stalled: rank {} has waited {:g} s for messages between GPUs",
                         rank_, timeout_seconds_));
     }

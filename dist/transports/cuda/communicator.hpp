@@ -2,7 +2,6 @@
 
 #include <nccl.h>
 
-#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
@@ -23,19 +22,20 @@ class Communicator {
   /// Queues the messages on `stream`, and returns their end.
   Event exchange(const std::vector<Message>& sends, const std::vector<Message>& receives,
                  Stream& stream);
+  /// The same for Transport::start_all_gather().
+  Event all_gather(const View& parts, Stream& stream);
   /// Throws JobError after an abort, since what was received is then not to be used.
   void require_alive();
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   void complete(ncclResult_t result, const char* doing);
   ncclResult_t state() const;
-  bool is_late(Clock::time_point since) const;
+  std::string explain(ncclResult_t result) const;
   void abort(const std::string& cause);
   void watch(int device);
 
   int rank_;
+  int size_;
   double timeout_seconds_;
   std::mutex mutex_;  // NCCL may be aborted only while no other thread is inside it
   std::condition_variable closing_;

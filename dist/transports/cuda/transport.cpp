@@ -70,6 +70,16 @@ class NcclTransport final : public Transport {
     return transfer;
   }
 
+  std::unique_ptr<Transfer> start_all_gather(const View& parts) override {
+    if (parts.device != Device::cuda) return host_->start_all_gather(parts);
+    auto transfer = std::make_unique<NcclTransfer>();
+    transfer->receives = {{rank(), parts}};
+    Stream& stream = lane(Lane::communication);
+    stream.wait(lane(Lane::compute).record());
+    transfer->done = communicator_.all_gather(parts, stream);
+    return transfer;
+  }
+
   // A peer may still be reading from this rank's buffers after its own kernels have ended.
   void finish() override {
     lane(Lane::communication).synchronize();

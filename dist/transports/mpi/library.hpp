@@ -18,6 +18,8 @@ class Mpi {
   virtual Request send(int peer, int tag, const void* from, int bytes) = 0;
   /// A negative `peer` stands for any.
   virtual Request receive(int peer, int tag, void* to, int most_bytes) = 0;
+  /// In place, among all ranks.
+  virtual Request all_gather(void* parts, int bytes_each) = 0;
   /// Makes progress. Once it returns a value, which for a receive is the count of bytes, the
   /// request is spent.
   virtual std::optional<int> test(Request request) = 0;

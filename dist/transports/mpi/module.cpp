@@ -61,6 +61,12 @@ class StandardMpi final : public Mpi {
     return wrap(handle);
   }
 
+  Request all_gather(void* parts, int bytes_each) override {
+    MPI_Request handle;
+    check(MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, parts, bytes_each, MPI_BYTE, ranks_, &handle));
+    return wrap(handle);
+  }
+
   std::optional<int> test(Request request) override {
     MPI_Request handle = unwrap(request);
     MPI_Status status{};

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <thread>
 
+#include "dist/waiting_time.hpp"
 #include "dist/wire.hpp"
 #include "runtime/fail.hpp"
 
@@ -14,9 +15,11 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 
-constexpr int64_t kLargestPiece = int64_t{1} << 30;  // MPI counts in int
 constexpr int kAnyCount = -1;
 constexpr int kAnyPeer = -1;
+// In a notice, in place of a status.
+constexpr int kRollCall = -1;
+constexpr int kAnswer = -2;
 // Ranks that fail within this time of each other hear of each other.
 constexpr double kElectionSeconds = 0.25;
 
@@ -30,7 +33,11 @@ void pause(double waited_seconds, bool crowded) {
 }  // namespace
 
 MpiSession::MpiSession(Mpi& mpi, double timeout_seconds)
-    : mpi_(mpi), timeout_seconds_(timeout_seconds), inbox_(2 * kLongestMessage, '\0') {
+    : mpi_(mpi),
+      timeout_seconds_(timeout_seconds),
+      roll_call_(Writer().put(rank()).put(kRollCall).put(std::string()).bytes()),
+      answer_(Writer().put(rank()).put(kAnswer).put(std::string()).bytes()),
+      inbox_(2 * kLongestMessage, '\0') {
   listen();
 }
 
@@ -52,6 +59,11 @@ void MpiSession::receive(Batch& batch, int peer, Tag tag, void* to, int64_t byte
 
 void MpiSession::receive_at_most(Batch& batch, int peer, Tag tag, void* to, int bytes) {
   batch.pieces.push_back({mpi_.receive(peer, static_cast<int>(tag), to, bytes), peer, kAnyCount});
+}
+
+void MpiSession::all_gather(Batch& batch, void* parts, int64_t bytes_each) {
+  batch.pieces.push_back(
+      {mpi_.all_gather(parts, static_cast<int>(bytes_each)), kAnyPeer, kAnyCount});
 }
 
 bool MpiSession::advance(Batch& batch) {
@@ -82,23 +94,20 @@ void MpiSession::wait(Batch& batch) {
 }
 
 void MpiSession::wait_for_peers(Batch& batch) {
-  // A job that was suspended as a whole has not stalled, so a long gap counts as a short one.
-  constexpr double kLongestGap = 0.25;
-  double waited = 0;
-  for (auto last = Clock::now(); !advance(batch);) {
+  for (WaitingTime time; !advance(batch);) {
+    const double waited = time.seconds();
     read_notices();
     if (heard_) {
       broken_ = heard_->failure.message;
       return;
     }
     if (waited > timeout_seconds_) {
-      broken_ = stall_message(rank(), silent_peers(batch), timeout_seconds_);
+      const std::vector<int> silent = call_the_roll();
+      broken_ =
+          stall_message(rank(), silent.empty() ? silent_peers(batch) : silent, timeout_seconds_);
       return;
     }
     pause(waited, crowded_);
-    const auto now = Clock::now();
-    waited += std::min(Seconds(now - last).count(), kLongestGap);
-    last = now;
   }
 }
 
@@ -107,7 +116,25 @@ std::vector<int> MpiSession::silent_peers(const Batch& batch) {
   for (size_t i = batch.finished + 1; i < batch.pieces.size(); ++i) {
     if (!mpi_.test(batch.pieces[i].request)) peers.push_back(batch.pieces[i].peer);
   }
+  std::erase(peers, kAnyPeer);
   return peers;
+}
+
+void MpiSession::notify(int peer, const std::string& notice) {
+  Batch never_awaited;
+  send(never_awaited, peer, Tag::failure, notice.data(), std::ssize(notice));
+}
+
+std::vector<int> MpiSession::call_the_roll() {
+  std::vector<int> silent;
+  for (int peer = 0; peer < size(); ++peer) {
+    if (peer != rank()) silent.push_back(peer);
+  }
+  if (silent.size() == 1) return silent;
+  for (const int peer : silent) notify(peer, roll_call_);
+  read_notices_for(2 * kElectionSeconds);
+  std::erase_if(silent, [&](int peer) { return answered_.contains(peer); });
+  return silent;
 }
 
 void MpiSession::abandon(Batch batch) {
@@ -119,7 +146,7 @@ void MpiSession::finalize() {
   mpi_.cancel(listening_);
   for (const Batch& batch : abandoned_) {
     for (size_t i = batch.finished; i < batch.pieces.size(); ++i) {
-      mpi_.cancel(batch.pieces[i].request);
+      if (batch.pieces[i].peer != kAnyPeer) mpi_.cancel(batch.pieces[i].request);
     }
   }
   mpi_.finalize();
@@ -134,7 +161,10 @@ void MpiSession::read_notices() {
   while (mpi_.test(listening_)) {
     Reader reader(inbox_);
     Notice notice{reader.get<int>(), {reader.get<int>(), reader.get<std::string>()}};
-    if (!heard_ || notice.rank < heard_->rank) heard_ = std::move(notice);
+    answered_.insert(notice.rank);
+    if (notice.failure.status == kRollCall) notify(notice.rank, answer_);
+    if (notice.failure.status >= 0 && (!heard_ || notice.rank < heard_->rank))
+      heard_ = std::move(notice);
     listen();
   }
 }
@@ -153,10 +183,8 @@ void MpiSession::abort(const Failure& failure) {
   try {
     read_notices_for(kElectionSeconds / 10);
     if (!heard_) {
-      Batch batch;
       for (int peer = 0; peer < size(); ++peer) {
-        if (peer == rank()) continue;
-        send(batch, peer, Tag::failure, notice.bytes().data(), std::ssize(notice.bytes()));
+        if (peer != rank()) notify(peer, notice.bytes());
       }
       read_notices_for(kElectionSeconds);
       if (heard_ && heard_->rank > rank()) heard_.reset();

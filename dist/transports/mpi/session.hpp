@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "dist/failure.hpp"
@@ -9,13 +10,15 @@
 
 namespace lockstep::dist {
 
+constexpr int64_t kLargestPiece = int64_t{1} << 30;  // MPI counts in int
+
 enum class Tag : int { gather, gather_rest, transfer, failure };
 
 /// Messages under way, and whatever keeps their memory in place.
 struct Batch {
   struct Piece {
     Mpi::Request request;
-    int peer;
+    int peer;            // negative in a collective
     int expected_bytes;  // negative where any count will do
   };
   std::vector<Piece> pieces;
@@ -37,6 +40,8 @@ class MpiSession {
   void send(Batch& batch, int peer, Tag tag, const void* from, int64_t bytes);
   void receive(Batch& batch, int peer, Tag tag, void* to, int64_t bytes);
   void receive_at_most(Batch& batch, int peer, Tag tag, void* to, int bytes);
+  /// `bytes_each` is at most kLargestPiece.
+  void all_gather(Batch& batch, void* parts, int64_t bytes_each);
   void wait(Batch& batch);
   /// Keeps an unfinished batch's memory for as long as a peer may touch it.
   void abandon(Batch batch);
@@ -55,6 +60,9 @@ class MpiSession {
   bool advance(Batch& batch);
   void wait_for_peers(Batch& batch);
   std::vector<int> silent_peers(const Batch& batch);
+  /// The ranks that do not answer now, as those do that only wait for another.
+  std::vector<int> call_the_roll();
+  void notify(int peer, const std::string& notice);
   void listen();
   void read_notices();
   void read_notices_for(double seconds);
@@ -63,6 +71,9 @@ class MpiSession {
   double timeout_seconds_;
   bool crowded_ = true;
   std::vector<Batch> abandoned_;
+  std::string roll_call_;
+  std::string answer_;
+  std::set<int> answered_;
   std::string inbox_;
   Mpi::Request listening_ = 0;
   std::optional<Notice> heard_;  // from the lowest rank that has told of a failure

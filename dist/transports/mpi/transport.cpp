@@ -76,6 +76,20 @@ class MpiTransfer final : public Transfer {
   OwnedBatch<std::vector<Part>> under_way_;
 };
 
+class MpiAllGather final : public Transfer {
+ public:
+  MpiAllGather(const std::shared_ptr<MpiSession>& session, const View& parts, int64_t bytes_each)
+      : under_way_(session) {
+    under_way_.memory() = parts;
+    session->all_gather(under_way_.batch, parts.address, bytes_each);
+  }
+
+  void wait() override { under_way_.wait(); }
+
+ private:
+  OwnedBatch<View> under_way_;
+};
+
 class MpiTransport final : public Transport {
  public:
   explicit MpiTransport(std::shared_ptr<MpiSession> session) : session_(std::move(session)) {}
@@ -120,6 +134,13 @@ class MpiTransport final : public Transport {
   std::unique_ptr<Transfer> start(std::vector<Message> sends,
                                   std::vector<Message> receives) override {
     return std::make_unique<MpiTransfer>(session_, std::move(sends), std::move(receives));
+  }
+
+  std::unique_ptr<Transfer> start_all_gather(const View& parts) override {
+    const int64_t bytes_each = parts.numel() / size() * element_size(parts.dtype);
+    if (parts.device != Device::cpu || bytes_each > kLargestPiece)
+      return Transport::start_all_gather(parts);
+    return std::make_unique<MpiAllGather>(session_, parts, bytes_each);
   }
 
  private:

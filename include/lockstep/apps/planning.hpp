@@ -1,12 +1,14 @@
 #pragma once
 
 #include "lockstep/apps/trainer.hpp"
+#include "lockstep/zero/plan.hpp"
 
 namespace lockstep {
 
 struct PlanOptions {
   int ranks = 1;
   bool json = false;
+  Cluster cluster;
 };
 
 /// What `lockstep plan` prints: the memory that run_training() would take with this config.

@@ -51,6 +51,12 @@ struct Task {
   };
   /// Optional: sets that are measured apart, in place of `validation_loss`.
   std::vector<ValidationSet> validation_sets;
+
+  /// Whether every micro-batch uses the same parameters in the same order, whatever its values.
+  bool static_graph = false;
+  /// Optional: the elements of one sample's activation between two blocks, by which a micro-batch
+  /// that cannot fit is refused at once.
+  int64_t activation_elements = 0;
 };
 
 /// Called on every rank, once the seed and the device are set. It resolves the keys it owns.
@@ -84,7 +90,7 @@ struct TrainSummary {
   double best_validation_loss = 0;
 };
 
-/// For run_job: the config's timeout, and the ranks to start.
+/// For run_job: the config's timeout and restarts, and the ranks to start.
 JobOptions job_options(const Config& config, int ranks = 0);
 
 /// Trains as `config` says. Every rank calls it; rank 0 writes the run folder, and reports progress

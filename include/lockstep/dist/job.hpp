@@ -21,6 +21,10 @@ struct JobOptions {
   int ranks = 0;
   /// How long a rank waits for another before it calls it stalled.
   double timeout_seconds = 600;
+  /// How often the ranks are started again after one has died, stalled or failed. The program must
+  /// then go on from its newest checkpoint, and perhaps on fewer ranks. Bad input is not retried,
+  /// nor a failure that repeats at the same step. Under mpirun or srun it has no effect.
+  int restarts = 0;
 };
 
 /// Runs `body` on every rank, and returns the status for `main`: that of `body`, 2 after an
@@ -45,6 +49,8 @@ bool stop_requested();
 
 int rank();
 int world_size();
+/// 0 unless each host has as many ranks as the others, with consecutive numbers.
+int ranks_per_host();
 
 /// Every rank's `mine`, in rank order. All ranks must call it with the same `purpose`, which names
 /// the call if they do not. Unlike a bare MPI call, it keeps serving sharded parameters meanwhile.

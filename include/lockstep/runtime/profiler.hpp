@@ -18,7 +18,9 @@ class Profiler {
   std::string report(int64_t steps = 1) const;
   /// The same as events in Chrome's trace format, which Perfetto opens: JSON objects with commas
   /// between them. Put those of one or several ranks in square brackets to make a file.
-  std::string trace_events(int rank = 0) const;
+  /// Times are by the host's clock. For several hosts, make each rank's Profiler straight after a
+  /// collective, and count from its own start.
+  std::string trace_events(int rank = 0, bool from_own_start = false) const;
 
   struct Recording;  // internal
 

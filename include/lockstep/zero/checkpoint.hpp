@@ -25,6 +25,9 @@ struct CheckpointOptions {
   /// Leave out parameters that are frozen and were never trained. Loading leaves them as they are,
   /// so put a hash of their source in `recipe`.
   bool omit_frozen = false;
+  /// Where the host has memory to spare, save() only copies the tensors there, and a thread writes
+  /// them. The process then grows by the size of its files for a while.
+  bool background = false;
 };
 
 /// A line such as "\n  steps: was 10, is 20" for each setting that differs between two recipes.
@@ -79,6 +82,7 @@ class Checkpoints {
   void save(int64_t step, const UserState& user = {});
   /// From the next save on, this step stays besides the newest, in place of any earlier choice.
   void keep_step(int64_t step);
+  void keep_steps(const std::vector<int64_t>& steps);
   /// Returns once the last save is durable.
   void wait();
 

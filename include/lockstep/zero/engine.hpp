@@ -77,6 +77,8 @@ class Engine {
   std::map<std::string, double> metrics() const;
 
   int64_t steps_taken() const;
+  /// How many ranks get a micro-batch.
+  int busy_ranks() const;
   /// A group's `lr` may be changed between steps.
   std::vector<ParamGroup>& param_groups();
 

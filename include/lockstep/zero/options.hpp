@@ -48,6 +48,17 @@ struct Layout {
   std::string offload_dir;  // for Offload::disk; by default the working directory
   Recompute recompute;
   Device device = default_device();
+
+  static constexpr int kHost = -1;
+  /// At stage 3, so many consecutive ranks share one copy of the weights, and gather only from each
+  /// other. 0 for all, and kHost for those of a host.
+  int shard_group = 0;
+  /// At most so many consecutive ranks share a presum group. With 0, those of a host do, if the job
+  /// has several hosts or ranks would be idle otherwise.
+  int presum_ranks = 0;
+  /// A promise that every step uses the same parameters in the same order, micro-batch by
+  /// micro-batch. Ranks then meet only once a round. One that departs from it throws.
+  bool static_graph = false;
 };
 
 }  // namespace lockstep

@@ -7,6 +7,18 @@
 
 namespace lockstep {
 
+/// The machines for which a plan estimates the waiting. A speed of 0 stands for a usual one of the
+/// device, which the plan states.
+struct Cluster {
+  /// They share the ranks evenly. 0 for those of the running job, or else one for CPUs, and one for
+  /// each 8 GPUs.
+  int hosts = 0;
+  double tflops = 0;   // that a rank sustains
+  double link = 0;     // GB/s from a rank to the others of its host
+  double network = 0;  // GB/s from a rank to other hosts, while all of its host send
+  double latency = 0;  // microseconds for each message
+};
+
 /// What is to be trained. Planning borrows the model and leaves it as it was.
 struct Workload {
   ModuleBase& model;
@@ -18,6 +30,26 @@ struct Workload {
   /// Optional: what is given to Engine::evaluate.
   std::function<Tensor(const MicroBatch&)> measure;
   int ranks = 1;
+  Cluster cluster;
+  /// Whether checkpoints are saved, which takes some memory for each tensor.
+  bool saves = false;
+};
+
+/// What one rank sends in a step.
+struct Communication {
+  int64_t messages = 0;   // sends and collectives
+  int64_t exchanges = 0;  // for which the hosts of all ranks meet
+  int64_t bytes_within_host = 0;
+  int64_t bytes_between_hosts = 0;
+};
+
+/// An estimate, from rank 0's counts and the speeds of the cluster.
+struct StepTime {
+  double computing_seconds = 0;
+  double sending_seconds = 0;
+  /// The share of a step spent waiting, if computing hides all that it can, and if it hides none.
+  double least_waiting = 0;
+  double most_waiting = 0;
 };
 
 struct RankMemory {
@@ -28,6 +60,7 @@ struct RankMemory {
   int64_t resident_bytes = 0;
   /// What a budget must cover: `resident_bytes` on the CPU, and the GPU's memory otherwise.
   int64_t budget_bytes = 0;
+  Communication communication;
 };
 
 struct MemoryPlan {
@@ -46,6 +79,9 @@ struct MemoryPlan {
   int64_t disk_traffic_bytes = 0;
   /// What dominates, and which settings would help.
   std::string advice;
+
+  Cluster cluster;  // with nothing left open
+  StepTime step_time;
 };
 
 /// `layout.device` need not be there.

@@ -43,9 +43,14 @@ CUtensorMap map_of(const View& matrix, int box_rows) {
   // Looked up, so that the module also loads where there is no driver.
   static const auto encode = [] {
     void* found = nullptr;
+#if defined(CUDART_VERSION) && CUDART_VERSION < 12050
+    check(cudaGetDriverEntryPoint("cuTensorMapEncodeTiled", &found, cudaEnableDefault),
+          "looking into the driver");
+#else
     check(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &found, 12000,
                                            cudaEnableDefault),
           "looking into the driver");
+#endif
     return reinterpret_cast<PFN_cuTensorMapEncodeTiled_v12000>(found);
   }();
   const cuuint64_t sizes[] = {static_cast<cuuint64_t>(matrix.shape[1]),

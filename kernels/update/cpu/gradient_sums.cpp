@@ -36,6 +36,32 @@ void fold(const Fold& k) {
   });
 }
 
+void fold_many(const FoldMany& k) {
+  parallel_for(k.result.numel(), kGrain, [&](int64_t begin, int64_t end) {
+    float buffer[kNormChunk];
+    float running[kNormChunk];
+    for (int64_t first = begin; first < end; first += kNormChunk) {
+      const int64_t count = std::min(kNormChunk, end - first);
+      const float* sum = k.sum ? k.sum.data<float>() + first : nullptr;
+      Floats sum_factor = splat(k.sum_factor);
+      for (const FoldMany::Terms& terms : k.terms) {
+        for (int64_t n = 0; n < std::ssize(terms.factors); ++n) {
+          const float* values = read_row(terms.first, n * terms.stride + first, count, buffer);
+          const Floats factor = splat(terms.factors[n]);
+          const bool is_last = &terms == &k.terms.back() && n + 1 == std::ssize(terms.factors);
+          float* result = is_last ? k.result.data<float>() + first : running;
+          for_each_vector(count, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
+            const Floats term = load(values + i, lanes) * factor;
+            store(sum ? load(sum + i, lanes) * sum_factor + term : term, result + i, lanes);
+          });
+          sum = result;
+          sum_factor = splat(1);
+        }
+      }
+    }
+  });
+}
+
 float chunk_sum(const float* values, int64_t count, const float (&factors)[2]) {
   constexpr int64_t kVectors = kPartialSums / kLanes;
   const Floats first = splat(factors[0]);
@@ -86,6 +112,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lockstep::kernels {
 LOCKSTEP_REGISTER_SIMD(Fold, fold);
+LOCKSTEP_REGISTER_SIMD(FoldMany, fold_many);
 LOCKSTEP_REGISTER_SIMD(SumSquares, sum_squares);
 }  // namespace lockstep::kernels
 #endif

@@ -27,6 +27,56 @@ void fold(const Fold& k, Stream& stream) {
       count);
 }
 
+// As many as fit among a kernel's arguments.
+struct TermList {
+  static constexpr int kMost = 192;
+  int count = 0;
+  void* addresses[kMost];
+  float factors[kMost];
+  DType dtypes[kMost];
+};
+
+__global__ void fold_many_kernel(Floats result, Floats sum, float sum_factor, TermList list,
+                                 int64_t count) {
+  for_each_pack(count, [&](int64_t i, int64_t left) {
+    Pack total = sum ? sum.load(i, left) : Pack::all(0);
+    for (float& value : total.values) value *= sum_factor;
+    for (int n = 0; n < list.count; ++n) {
+      const Pack term = Floats(list.addresses[n], list.dtypes[n]).load(i, left);
+#pragma unroll
+      for (int j = 0; j < kPack; ++j) {
+        const float product = term[j] * list.factors[n];
+        total[j] = n > 0 || sum ? total[j] + product : product;
+      }
+    }
+    result.store(i, left, total);
+  });
+}
+
+void fold_many(const FoldMany& k, Stream& stream) {
+  const int64_t count = k.result.numel();
+  Floats sum = k.sum;
+  float sum_factor = k.sum_factor;
+  TermList list{};
+  const auto flush = [&] {
+    run(fold_many_kernel, grid_for_packs(count), stream, k.result, sum, sum_factor, list, count);
+    sum = k.result;
+    sum_factor = 1;
+    list.count = 0;
+  };
+  for (const FoldMany::Terms& terms : k.terms) {
+    char* address = terms.first.data<char>();
+    for (const float factor : terms.factors) {
+      if (list.count == TermList::kMost) flush();
+      list.addresses[list.count] = address;
+      list.factors[list.count] = factor;
+      list.dtypes[list.count++] = terms.first.dtype;
+      address += terms.stride * element_size(terms.first.dtype);
+    }
+  }
+  flush();
+}
+
 // A warp takes a chunk, and its lanes are the contract's 32 partial sums.
 __global__ void sum_squares_kernel(const float* values, int64_t count, float first_factor,
                                    float second_factor, unsigned long long* bins) {
@@ -53,6 +103,7 @@ void sum_squares(const SumSquares& k, Stream& stream) {
 }
 
 const Register<Fold> registered_fold(Device::cuda, fold);
+const Register<FoldMany> registered_fold_many(Device::cuda, fold_many);
 const Register<SumSquares> registered_sum_squares(Device::cuda, sum_squares);
 
 }  // namespace

@@ -55,7 +55,8 @@ class GpuMemory final : public MemorySource {
 };
 
 int local_rank() {
-  for (const char* name : {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"}) {
+  for (const char* name : {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "PMI_LOCAL_RANK",
+                           "PALS_LOCAL_RANKID", "SLURM_LOCALID"}) {
     if (const char* value = std::getenv(name)) return std::max(std::atoi(value), 0);
   }
   return 0;
@@ -94,6 +95,8 @@ class CudaGpu final : public Gpu {
     return fmt::format("{} (sm_{}{}, {})", properties_.name, properties_.major, properties_.minor,
                        format_bytes(static_cast<int64_t>(properties_.totalGlobalMem)));
   }
+
+  int visible_count() const override { return count_; }
 
   std::string identity() const override {
     return {properties_.uuid.bytes, sizeof properties_.uuid.bytes};

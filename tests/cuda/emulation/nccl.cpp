@@ -92,6 +92,8 @@ void launch_group() {
 
 const char* ncclGetErrorString(ncclResult_t) { return "an error of the emulated library"; }
 
+const char* ncclGetLastError(ncclComm_t) { return "its last warning"; }
+
 ncclResult_t ncclGetVersion(int* version) {
   *version = 0;
   return ncclSuccess;
@@ -145,5 +147,18 @@ ncclResult_t ncclSend(const void* from, size_t count, ncclDataType_t type, int p
 ncclResult_t ncclRecv(void* to, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
                       cudaStream_t stream) {
   return add(to, count, type, peer, comm, stream, false);
+}
+ncclResult_t ncclAllGather(const void* from, void* to, size_t count, ncclDataType_t type,
+                           ncclComm_t comm, cudaStream_t stream) {
+  char* const parts = static_cast<char*>(to);
+  require(from == parts + comm->rank * count, "a gather is not in place");
+  require(!in_group && group.empty(), "a gather is inside a group");
+  ncclGroupStart();
+  for (int peer = 0; peer < comm->size; ++peer) {
+    if (peer == comm->rank) continue;
+    ncclSend(from, count, type, peer, comm, stream);
+    ncclRecv(parts + peer * count, count, type, peer, comm, stream);
+  }
+  return ncclGroupEnd();
 }
 // NOLINTEND(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)

@@ -1,0 +1,60 @@
+#include "dist/launch/restarts.hpp"
+
+#include <cstdlib>
+
+#include "dist/launch/line.hpp"
+#include "dist/launch/starter.hpp"
+#include "runtime/messages.hpp"
+
+namespace lockstep::dist {
+namespace {
+
+// Before the first step there is no step to tell failures apart by, so only an error that is the
+// same word for word repeats.
+bool repeats(const Attempt& attempt, const Attempt& earlier) {
+  if (!earlier.can_be_retried) return false;
+  if (attempt.step > 0) return attempt.step == earlier.step;
+  return attempt.outcome.is_own && attempt.outcome.message == earlier.outcome.message;
+}
+
+}  // namespace
+
+int start_ranks(int argc, char** argv, const JobOptions& options) {
+  JobOptions next = options;
+  next.ranks = std::max(options.ranks, 1);
+  Attempt earlier;
+  for (int restart = 1;; ++restart) {
+    Attempt attempt = attempt_job(argc, argv, next, earlier.note);
+    if (!attempt.outcome.message.empty()) print(attempt.outcome);
+    if (!attempt.can_be_retried || restart > options.restarts) return attempt.outcome.status;
+    if (repeats(attempt, earlier)) {
+      print_message("note: the job is not started again, since it failed twice {}\n",
+                    attempt.step > 0 ? fmt::format("at step {}", attempt.step) : "with that error");
+      return attempt.outcome.status;
+    }
+    // A restart that cannot take one step may lack a device, or the memory for so many processes.
+    if (restart > 1 && attempt.step == 0 && next.ranks > 1) --next.ranks;
+    print_message("note: restart {} of {}, on {} rank{}\n", restart, options.restarts, next.ranks,
+                  next.ranks == 1 ? "" : "s");
+    if (!attempt.note) attempt.note = earlier.note;
+    earlier = std::move(attempt);
+  }
+}
+
+void report_step(int64_t step) {
+  if (const StarterLine* line = StarterLine::of_process())
+    line->tell(Report::Kind::step, {0, std::to_string(step)});
+}
+
+void leave_note_for_restart(const std::string& note) {
+  if (const StarterLine* line = StarterLine::of_process())
+    line->tell(Report::Kind::note, {0, note});
+}
+
+std::optional<std::string> note_from_earlier_start() {
+  const char* note = std::getenv(kRestartVariable);
+  if (note == nullptr || StarterLine::of_process() == nullptr) return std::nullopt;
+  return note;
+}
+
+}  // namespace lockstep::dist
