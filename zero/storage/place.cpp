@@ -1,5 +1,7 @@
 #include "zero/storage/place.hpp"
 
+#include <algorithm>
+
 #include "runtime/device/backend.hpp"
 #include "zero/storage/scratch_file.hpp"
 
@@ -9,9 +11,9 @@ Places::Places(const Layout& layout)
     : device_(layout.device),
       weights_(layout.offload_params),
       gradients_(layout.offload_gradients),
-      optimizer_(layout.offload_optimizer) {
-  if (weights_ != Offload::disk && gradients_ != Offload::disk && optimizer_ != Offload::disk)
-    return;
+      optimizer_(layout.offload_optimizer),
+      activations_(layout.offload_activations) {
+  if (std::max({weights_, gradients_, optimizer_, activations_}) != Offload::disk) return;
   file_ = holds_values(device_) ? std::make_shared<ScratchFile>(layout.offload_dir)
                                 : std::make_shared<ScratchFile>();
 }

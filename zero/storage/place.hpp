@@ -24,6 +24,7 @@ class Places {
   Place weights() const { return {device_, weights_, file_}; }
   Place gradients() const { return {device_, gradients_, file_}; }
   Place optimizer() const { return {device_, optimizer_, file_}; }
+  Place activations() const { return {device_, activations_, file_}; }
   int64_t disk_bytes() const;
 
  private:
@@ -31,6 +32,7 @@ class Places {
   Offload weights_;
   Offload gradients_;
   Offload optimizer_;
+  Offload activations_;
   std::shared_ptr<ScratchFile> file_;
 };
 

@@ -20,6 +20,10 @@ struct LossScale {
   bool consecutive_hysteresis = false;  // counted since the last clean step instead
 };
 
+/// How an optimizer's state is kept between updates, which always compute in fp32. The smaller two
+/// round stochastically. int8 takes a byte a value, in blocks of 256 that share a scale.
+enum class StateType : uint8_t { fp32, bf16, int8 };
+
 /// What is computed. With the model, the data, the seed and the optimizer, it fixes every bit.
 struct Recipe {
   int64_t global_batch = 1;          // samples a step
@@ -32,6 +36,7 @@ struct Recipe {
   std::optional<LossScale> loss_scale;  // fp16 has the default one
   int64_t max_skipped_steps = 50;       // non-finite steps in a row before step() throws
   bool schedule_counts_skipped = true;  // if false, only an update moves the schedule on
+  StateType optimizer_state = StateType::fp32;
 };
 
 /// Where state waits while the device does not need it.
@@ -59,6 +64,8 @@ struct Layout {
   /// A promise that every step uses the same parameters in the same order, micro-batch by
   /// micro-batch. Ranks then meet only once a round. One that departs from it throws.
   bool static_graph = false;
+  /// Where the inputs of recomputed modules wait for backward.
+  Offload offload_activations = Offload::none;
 };
 
 }  // namespace lockstep

@@ -98,6 +98,7 @@ struct MemoryBudget {
   bool offload_params = true;
   bool offload_gradients = true;
   bool recompute = true;
+  bool offload_activations = true;
 };
 
 /// The layout that should be fastest of those that fit, starting from `layout`. In a job, all ranks
