@@ -31,6 +31,10 @@ class KeyValueCache {
   std::vector<Layer> layers_;
 };
 
+namespace layers {
+struct RaggedBatch;
+}
+
 struct Positions {
   /// int64 [time] or [batch, time]: each token's position in its document.
   Tensor indices;
@@ -38,6 +42,8 @@ struct Positions {
   Tensor document_starts;
   /// While generating: what came before these tokens.
   KeyValueCache* cache = nullptr;
+  /// Internal. In place of `cache`, where the one row continues several texts.
+  const layers::RaggedBatch* batch = nullptr;
 };
 
 /// Causal attention of block number `layer` on [batch, heads, time, width]. The key and the value
