@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <functional>
 #include <iosfwd>
 #include <memory>
@@ -105,6 +106,27 @@ class Tensor {
   Tensor mean() const;
   Tensor mean(const Shape& axes, bool keepdim = false) const;
   Tensor mean(int axis, bool keepdim = false) const { return mean(Shape{axis}, keepdim); }
+
+  // A number in the place of `keepdim` is most likely meant as a second axis.
+#define LOCKSTEP_NOT_AN_AXIS \
+  deprecated("this number is keepdim, not an axis: list axes as {2, 3}, or write true or false")
+  template <std::signed_integral Number>
+  [[LOCKSTEP_NOT_AN_AXIS]] Tensor sum(int axis, Number keepdim) const {
+    return sum(axis, keepdim != 0);
+  }
+  template <std::signed_integral Number>
+  [[LOCKSTEP_NOT_AN_AXIS]] Tensor mean(int axis, Number keepdim) const {
+    return mean(axis, keepdim != 0);
+  }
+  template <std::signed_integral Number>
+  [[LOCKSTEP_NOT_AN_AXIS]] friend Tensor sum(const Tensor& x, int axis, Number keepdim) {
+    return x.sum(axis, keepdim != 0);
+  }
+  template <std::signed_integral Number>
+  [[LOCKSTEP_NOT_AN_AXIS]] friend Tensor mean(const Tensor& x, int axis, Number keepdim) {
+    return x.mean(axis, keepdim != 0);
+  }
+#undef LOCKSTEP_NOT_AN_AXIS
 
   // In place. The change is recorded, through views too. A graph that saved the old values then
   // refuses to run. These return the handle that they are called on, so keep a temporary's as a
