@@ -138,7 +138,7 @@ ConvGeometry checked_geometry(const Op& op, const Tensor& input, const Tensor& w
             options.groups, filters);
   }
   return {at_least(op, "stride", options.stride, 1), at_least(op, "padding", options.padding, 0),
-          at_least(op, "dilation", options.dilation, 1), options.groups};
+          at_least(op, "dilation", options.dilation, 1), options.groups, options.winograd};
 }
 
 void check_channels(const Op& op, const Tensor& input, const Tensor& weight, const Tensor& bias,

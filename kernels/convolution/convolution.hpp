@@ -23,6 +23,7 @@ struct ConvGeometry {
   std::array<int64_t, 2> padding;
   std::array<int64_t, 2> dilation;
   int64_t groups;
+  bool allows_winograd = true;
 };
 
 /// Writes `output`.

@@ -170,10 +170,11 @@ bool suits(const View& weight, const View& output, const ConvGeometry& geometry)
   constexpr std::array<int64_t, 2> kOnes{1, 1};
   const auto [fewer, more] = std::minmax({weight.shape[0], weight.shape[1]});
   const Shape& shape = output.shape;
-  return weight.shape[2] == 3 && weight.shape[3] == 3 && geometry.stride == kOnes &&
-         geometry.dilation == kOnes && geometry.groups == 1 && geometry.padding[0] <= 2 &&
-         geometry.padding[1] <= 2 && fewer >= 16 && more <= 512 && shape[2] >= 4 && shape[3] >= 4 &&
-         shape[3] * more <= 32768 && shape[0] * shape[2] * shape[3] >= 256;
+  return geometry.allows_winograd && weight.shape[2] == 3 && weight.shape[3] == 3 &&
+         geometry.stride == kOnes && geometry.dilation == kOnes && geometry.groups == 1 &&
+         geometry.padding[0] <= 2 && geometry.padding[1] <= 2 && fewer >= 16 && more <= 512 &&
+         shape[2] >= 4 && shape[3] >= 4 && shape[3] * more <= 32768 &&
+         shape[0] * shape[2] * shape[3] >= 256;
 }
 
 }  // namespace

@@ -42,12 +42,14 @@ struct Problem {
   Owned<cudnnFilterDescriptor_t> weight;
   Owned<cudnnTensorDescriptor_t> output;
   Owned<cudnnConvolutionDescriptor_t> geometry;
+  bool allows_winograd;
 
   Problem(const View& x, const View& w, const View& y, const ConvGeometry& g)
       : input(describe_images(x.shape)),
         weight(create(cudnnCreateFilterDescriptor, cudnnDestroyFilterDescriptor)),
         output(describe_images(y.shape)),
-        geometry(create(cudnnCreateConvolutionDescriptor, cudnnDestroyConvolutionDescriptor)) {
+        geometry(create(cudnnCreateConvolutionDescriptor, cudnnDestroyConvolutionDescriptor)),
+        allows_winograd(g.allows_winograd) {
     check(cudnnSetFilter4dDescriptor(weight.get(), CUDNN_DATA_FLOAT, CUDNN_TENSOR_NCHW,
                                      as_int(w.shape[0]), as_int(w.shape[1]), as_int(w.shape[2]),
                                      as_int(w.shape[3])),
@@ -65,7 +67,7 @@ struct Problem {
 
   static PlanKey key(const View& x, const View& w, const View& y, const ConvGeometry& g) {
     PlanKey key{{g.stride[0], g.stride[1], g.padding[0], g.padding[1], g.dilation[0], g.dilation[1],
-                 g.groups}};
+                 g.groups, g.allows_winograd}};
     for (const View* view : {&x, &w, &y}) key.add(*view);
     return key;
   }
@@ -79,6 +81,19 @@ struct Plan {
 
   View scratch() const { return workspace({static_cast<int64_t>(bytes)}, DType::uint8); }
 };
+
+bool is_winograd(cudnnConvolutionFwdAlgo_t algorithm) {
+  return algorithm == CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD ||
+         algorithm == CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED;
+}
+bool is_winograd(cudnnConvolutionBwdDataAlgo_t algorithm) {
+  return algorithm == CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD ||
+         algorithm == CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD_NONFUSED;
+}
+bool is_winograd(cudnnConvolutionBwdFilterAlgo_t algorithm) {
+  return algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_WINOGRAD ||
+         algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_WINOGRAD_NONFUSED;
+}
 
 // The heuristic's best deterministic algorithm that fits; nothing is timed.
 template <class Ranked, class Algorithm, class Rank, class Measure, class First, class Second,
@@ -97,6 +112,7 @@ Plan<Algorithm> choose(cudnnHandle_t handle, const Problem& problem, Rank rank, 
                    algorithm, &bytes);
   };
   for (int i = 0; i < count; ++i) {
+    if (!problem.allows_winograd && is_winograd(ranked[i].algo)) continue;
     if (ranked[i].status == CUDNN_STATUS_SUCCESS && ranked[i].determinism == CUDNN_DETERMINISTIC &&
         status_of(ranked[i].algo) == CUDNN_STATUS_SUCCESS && bytes <= kMostWorkspaceBytes) {
       return {problem, ranked[i].algo, bytes};

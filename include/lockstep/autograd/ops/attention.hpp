@@ -1,6 +1,7 @@
 // softmax(query · keyᵀ × scale) · value, in tiles, so that memory grows with the length and not
-// with its square. An `attn_mask`, values of another width than the keys, and second derivatives
-// take ordinary ops instead, which do hold all the scores.
+// with its square. So does a padding mask: a bool `attn_mask` [batch, 1, 1, keys] without
+// `is_causal`. Any other mask, values of another width than the keys, and second derivatives take
+// ordinary ops instead, which do hold all the scores.
 #pragma once
 
 #include "lockstep/autograd/tensor.hpp"

@@ -10,6 +10,8 @@ struct Conv2dOpOptions {
   Size2d padding = 0;
   Size2d dilation = 1;
   int64_t groups = 1;
+  /// Lets a 3×3 layer take Winograd's method, which is faster and rounds more coarsely.
+  bool winograd = true;
 };
 
 /// `input` is [N, C, H, W] or [C, H, W], `weight` is [K, C / groups, R, S] and `bias` is [K]. The
