@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 
 #include "lockstep/autograd/tensor.hpp"
 
@@ -35,6 +36,18 @@ class UpdateRule {
   /// on the host; otherwise it visits the GPU piece by piece.
   virtual bool has_same_bits_on_host() const { return false; }
   virtual void apply(const Update& update) const = 0;
+  /// The shape of the state tensor with that index. Only a rule that needs whole parameters is
+  /// asked; for others it is the parameter's.
+  virtual Shape state_shape(size_t /*index*/, const Shape& parameter) const { return parameter; }
+  /// Whether that state must stay fp32 under Recipe::optimizer_state, as an average of weights
+  /// must.
+  virtual bool needs_exact_state(size_t /*index*/) const { return false; }
+};
+
+/// What an optimizer keeps for one parameter.
+struct ParamState {
+  int64_t step = 0;                       // its updates so far
+  std::map<std::string, Tensor> tensors;  // by the rule's state names; none before an update
 };
 
 struct ParamGroup {
@@ -59,6 +72,11 @@ class Optimizer {
   /// Updates every parameter that has a gradient.
   void step();
   void zero_grad();
+
+  /// A copy of a parameter's state, and the way to put one back. For an Engine's, see
+  /// zero/state.hpp.
+  ParamState state_of(const Tensor& parameter) const;
+  void set_state(const Tensor& parameter, const ParamState& state);
 
  private:
   struct State;
