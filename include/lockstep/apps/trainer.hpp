@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -13,6 +14,8 @@
 #include "lockstep/runtime/micro_batch.hpp"
 
 namespace lockstep {
+
+class Engine;
 
 /// A model and its data.
 struct Task {
@@ -57,10 +60,38 @@ struct Task {
   /// Optional: the elements of one sample's activation between two blocks, by which a micro-batch
   /// that cannot fit is refused at once.
   int64_t activation_elements = 0;
+
+  /// Optional: models that the loss only reads, such as a teacher. They are frozen, placed as the
+  /// layout says and planned, but not saved.
+  std::vector<std::shared_ptr<ModuleBase>> frozen_models;
+  /// Optional: all ranks call it once the run has its folder, while the model still has its first
+  /// weights, also when the run is resumed. A plan does not.
+  std::function<void(const std::string& folder)> prepare;
+  /// Optional, where a weight is no count of tokens: the metric that gives the tokens for each unit
+  /// of weight, by which speed is counted.
+  std::string tokens_metric;
+  /// Optional: rank 0 calls it after each step, for lines of completions.jsonl. Each is a JSON
+  /// object that starts with the step, as in {"step":3,
+  std::function<std::string()> take_completions;
 };
 
 /// Called on every rank, once the seed and the device are set. It resolves the keys it owns.
 using TaskFactory = std::function<Task(Config&)>;
+
+/// A step that has been taken, and validated if that was due, but not yet logged or saved.
+struct StepReport {
+  Engine& engine;
+  int64_t step = 0;
+  double loss = 0;
+  double grad_norm = 0;
+  double lr = 0;
+  /// Those of record_metric(). What rank 0 adds is logged too.
+  std::map<std::string, double> metrics;
+  std::optional<double> validation_loss;
+  std::map<std::string, double> validation_metrics;
+  /// Set it on any rank to save and return after this step.
+  bool stop = false;
+};
 
 struct TrainOptions {
   /// The run folder, which must be new or empty. By default the first free runs/NAME-1, -2, ...
@@ -73,6 +104,8 @@ struct TrainOptions {
   int64_t stop_after = 0;  // the last step to take now; 0 for the config's
   /// Shows where a few early steps' time goes, and writes trace.json.
   bool profile = false;
+  /// Optional: every rank calls it after each step.
+  std::function<void(StepReport&)> on_step;
 };
 
 /// The main entries of summary.json.
@@ -88,6 +121,9 @@ struct TrainSummary {
   double tokens_read_per_s = 0;  // if the task counts them
   int64_t best_step = 0;         // by the validation loss; 0 if none was measured
   double best_validation_loss = 0;
+  /// Of the last step, if this call took it.
+  std::map<std::string, double> metrics;
+  std::map<std::string, double> validation_metrics;
 };
 
 /// For run_job: the config's timeout and restarts, and the ranks to start.

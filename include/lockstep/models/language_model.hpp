@@ -51,6 +51,8 @@ class LanguageModel : public Module<LanguageModel> {
   Tensor cross_entropy_of(const Tensor& features, const Tensor& targets) const;
 
  private:
+  friend struct ScoringAccess;
+
   Positions checked_positions(const Tensor& tokens, Positions positions) const;
   Tensor logits_of(const Tensor& features) const;
 };

@@ -44,6 +44,11 @@ struct Positions {
   KeyValueCache* cache = nullptr;
   /// Internal. In place of `cache`, where the one row continues several texts.
   const layers::RaggedBatch* batch = nullptr;
+  /// Where one row lists the tokens of several sequences, and what they share only once:
+  /// [sequences, time] names each sequence's tokens in that row, and `places` [tokens] gives each
+  /// token's first place in that table.
+  Tensor sequences;
+  Tensor places;
 };
 
 /// Causal attention of block number `layer` on [batch, heads, time, width]. The key and the value

@@ -33,6 +33,8 @@ struct Workload {
   Cluster cluster;
   /// Whether checkpoints are saved, which takes some memory for each tensor.
   bool saves = false;
+  /// Models without trained parameters that `train` reads. Each gets an engine of its own.
+  std::vector<ModuleBase*> frozen;
 };
 
 /// What one rank sends in a step.
