@@ -8,6 +8,7 @@
 #include "lockstep/autograd/grad.hpp"
 #include "runtime/context.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/portable_math.hpp"
 #include "runtime/scoped_value.hpp"
 
 namespace lockstep {
@@ -167,7 +168,7 @@ void gradgradcheck(const CheckedFunction& function, const Tensors& inputs,
   const Tensor output = first_order.call();
   if (!output.requires_grad()) return;
   std::vector<float> weights(output.numel());
-  for (size_t i = 0; i < weights.size(); ++i) weights[i] = std::cos(static_cast<float>(i + 1));
+  for (size_t i = 0; i < weights.size(); ++i) weights[i] = portable::cos(static_cast<float>(i + 1));
   const Tensor seed = shaped_like(output, weights).requires_grad_();
   Tensors with_seed = inputs;
   with_seed.push_back(seed);

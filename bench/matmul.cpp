@@ -30,7 +30,7 @@ double run_fmas(int64_t rounds) {
   Floats total = splat(0);
 #pragma GCC unroll 12
   for (int i = 0; i < kChains; ++i) total += chains[i];
-  factor = sum_of_lanes(total);
+  factor = max_of_lanes(total);
   return 2.0 * kChains * kLanes * static_cast<double>(rounds);
 }
 
@@ -61,13 +61,15 @@ struct Layer {
   int64_t rows, in, out;
 };
 
-constexpr Layer kLayers[] = {{"tiny qkv", 768, 128, 384},    {"tiny proj", 768, 128, 128},
-                             {"tiny up", 768, 128, 512},     {"tiny down", 768, 512, 128},
-                             {"small qkv", 2048, 384, 1152}, {"small proj", 2048, 384, 384},
-                             {"small up", 2048, 384, 1536},  {"small down", 2048, 1536, 384},
-                             {"gpt2 qkv", 1024, 768, 2304},  {"gpt2 up", 1024, 768, 3072},
-                             {"gpt2 down", 1024, 3072, 768},{"qwen3 q", 1024, 1024, 2048}, {"qwen3 up", 1024, 1024, 3072}, {"qwen3 head", 1024, 1024, 49152}, {"vocab head", 1024, 768, 50257},
-                             {"odd", 1001, 333, 777},        {"one row", 1, 768, 3072}};
+constexpr Layer kLayers[] = {{"tiny qkv", 768, 128, 384},      {"tiny proj", 768, 128, 128},
+                             {"tiny up", 768, 128, 512},       {"tiny down", 768, 512, 128},
+                             {"small qkv", 2048, 384, 1152},   {"small proj", 2048, 384, 384},
+                             {"small up", 2048, 384, 1536},    {"small down", 2048, 1536, 384},
+                             {"gpt2 qkv", 1024, 768, 2304},    {"gpt2 up", 1024, 768, 3072},
+                             {"gpt2 down", 1024, 3072, 768},   {"qwen3 q", 1024, 1024, 2048},
+                             {"qwen3 up", 1024, 1024, 3072},   {"qwen3 head", 1024, 1024, 49152},
+                             {"vocab head", 1024, 768, 50257}, {"odd", 1001, 333, 777},
+                             {"one row", 1, 768, 3072}};
 
 /// The best GFLOP/s of at least two calls, over about `seconds`.
 double best_rate(double seconds, FunctionRef<double()> run) {

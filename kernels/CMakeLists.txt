@@ -13,3 +13,6 @@ endif()
 if(NOT LOCKSTEP_SANITIZE)
   set_property(SOURCE recurrence/cpu/delta_rule.cpp PROPERTY COMPILE_OPTIONS -O3)
 endif()
+
+# It is compiled for instructions that the rest of its unit must not use.
+set_property(SOURCE matmul/cpu/gemm_pairs.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)

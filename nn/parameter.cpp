@@ -10,6 +10,7 @@
 #include "lockstep/autograd/grad.hpp"
 #include "nn/lazy_parameter.hpp"
 #include "runtime/context.hpp"
+#include "runtime/portable_math.hpp"
 #include "runtime/scoped_value.hpp"
 #include "runtime/threads/parallel.hpp"
 
@@ -96,10 +97,11 @@ Init Init::normal(double mean, double std) {
   return random_init([=](const RandomWords& words) {
     std::array<float, 4> four{};
     for (int i = 0; i < 4; i += 2) {  // Box and Muller's transform
-      const float radius = std::sqrt(-2 * std::log(1 - to_unit_interval(words.word[i])));
+      const float radius = std::sqrt(-2 * portable::log(1 - to_unit_interval(words.word[i])));
       const float angle = 2 * std::numbers::pi_v<float> * to_unit_interval(words.word[i + 1]);
-      four[i] = static_cast<float>(mean + std * radius * std::cos(angle));
-      four[i + 1] = static_cast<float>(mean + std * radius * std::sin(angle));
+      const auto [sine, cosine] = portable::sin_cos(angle);
+      four[i] = static_cast<float>(mean + std * radius * cosine);
+      four[i + 1] = static_cast<float>(mean + std * radius * sine);
     }
     return four;
   });

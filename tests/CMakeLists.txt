@@ -64,6 +64,9 @@ if(TARGET cuda_tests)
   add_dependencies(cuda_tests lockstep_command lockstep_cuda_emulated)
 endif()
 
+add_test(NAME portable_math
+         COMMAND ${PROJECT_SOURCE_DIR}/scripts/check_math.py $<TARGET_FILE:lockstep>)
+
 # The job that the tests of processes start.
 add_executable(dist_job_program dist/job_program.cpp)
 set_target_properties(dist_job_program

@@ -1,5 +1,7 @@
 #include "zero/agreement.hpp"
 
+#include <sys/utsname.h>
+
 #include <cstdlib>
 
 #include "dist/wire.hpp"
@@ -16,7 +18,14 @@ struct Fact {
   std::string value;
   const char* remedy = "make the engine alike on all ranks";
   bool may_be_mixed = false;
+  bool is_per_architecture = false;
 };
+
+/// Such as x86_64 or aarch64, which no one build can serve both.
+std::string architecture() {
+  utsname system{};
+  return uname(&system) == 0 ? system.machine : "";
+}
 
 std::vector<Fact> facts_of(const ModuleBase& module, const Recipe& recipe, const Layout& layout,
                            uint64_t random_key) {
@@ -26,21 +35,23 @@ std::vector<Fact> facts_of(const ModuleBase& module, const Recipe& recipe, const
     model = mix(model, tensor.requires_grad());
   }
   const ComputeEnvironment environment = environment_of(layout.device);
-  return {{"model", fmt::format("{:x}", model)},
-          {"seed, or in the random numbers drawn so far", fmt::format("{:x}", random_key)},
-          {"batch sizes",
-           fmt::format("{}, {}, {}", recipe.global_batch, recipe.micro_batch, recipe.presum)},
-          {"precision", fmt::format("{}, {}", recipe.precision, recipe.reduce_dtype)},
-          {"clipping", fmt::format("{}", recipe.clip)},
-          {"stage and device", fmt::format("{}, {}", layout.stage, layout.device)},
-          {"shard_group, presum_ranks or static_graph",
-           fmt::format("{}, {}, {}", layout.shard_group, layout.presum_ranks, layout.static_graph)},
-          {"build", environment.build, "install one build of Lockstep on all hosts", true},
-          {"instruction set", environment.instruction_set,
-           layout.device == Device::cpu ? "set LOCKSTEP_INSTRUCTION_SET to one that all hosts have"
-                                        : "use GPUs of one kind",
-           true},
-          {"libraries", environment.libraries, "install the same versions on all hosts", true}};
+  const bool is_cpu = layout.device == Device::cpu;
+  return {
+      {"model", fmt::format("{:x}", model)},
+      {"seed, or in the random numbers drawn so far", fmt::format("{:x}", random_key)},
+      {"batch sizes",
+       fmt::format("{}, {}, {}", recipe.global_batch, recipe.micro_batch, recipe.presum)},
+      {"precision", fmt::format("{}, {}", recipe.precision, recipe.reduce_dtype)},
+      {"clipping", fmt::format("{}", recipe.clip)},
+      {"stage and device", fmt::format("{}, {}", layout.stage, layout.device)},
+      {"shard_group, presum_ranks or static_graph",
+       fmt::format("{}, {}, {}", layout.shard_group, layout.presum_ranks, layout.static_graph)},
+      {"arithmetic version", std::to_string(environment.arithmetic),
+       "install one version of Lockstep on all hosts", true},
+      {"build", environment.build, "install one build of Lockstep on all hosts", true, is_cpu},
+      {"instruction set", is_cpu ? "" : environment.instruction_set, "use GPUs of one kind", true},
+      {"libraries", is_cpu ? "" : environment.libraries, "install the same versions on all hosts",
+       true}};
 }
 
 bool allows_mixed_ranks() {
@@ -55,18 +66,22 @@ void require_same_on_all_ranks(dist::World& world, const ModuleBase& module, con
   const std::vector<Fact> facts = facts_of(module, recipe, layout, random_key);
   dist::Writer mine;
   mine.put(allows_mixed_ranks());
+  mine.put(architecture());
   for (const Fact& fact : facts) mine.put(fact.value);
   const std::vector<std::string> all = world.all_gather("making an engine", mine.bytes());
 
   std::vector<dist::Reader> readers(all.begin(), all.end());
   bool is_mixing_allowed = false;
   for (dist::Reader& reader : readers) is_mixing_allowed |= reader.get<bool>();
+  std::vector<std::string> architectures;
+  for (dist::Reader& reader : readers) architectures.push_back(reader.get<std::string>());
   for (const Fact& fact : facts) {
     const auto expected = readers[0].get<std::string>();
     std::string difference;
     for (int rank = 1; rank < world.size(); ++rank) {
       const auto found = readers[rank].get<std::string>();
       if (found == expected || !difference.empty()) continue;
+      if (fact.is_per_architecture && architectures[rank] != architectures[0]) continue;
       difference = fmt::format("ranks 0 and {} differ in their {} ({} against {})", rank, fact.what,
                                expected, found);
     }

@@ -11,7 +11,10 @@
 namespace lockstep {
 namespace {
 
-// Its exp, log and pow make initial weights, rotary tables and schedules.
+// Raise it whenever a hash in tests/fixtures/pinned changes.
+constexpr int kArithmeticVersion = 2;
+
+// Lockstep takes only exact functions from it, but a user's own ops may take others.
 std::string c_library() {
   std::array<char, 64> name{};
   return confstr(_CS_GNU_LIBC_VERSION, name.data(), name.size()) > 0 ? name.data() : "unknown";
@@ -22,7 +25,8 @@ std::string c_library() {
 ComputeEnvironment environment_of(Device device) {
   ComputeEnvironment environment{
       .build = linker_build_id(reinterpret_cast<const void*>(&c_library)),
-      .libraries = c_library()};
+      .libraries = c_library(),
+      .arithmetic = kArithmeticVersion};
   if (device == Device::cpu) environment.instruction_set = kernels::instruction_set();
   if (device == Device::cuda) {
     environment.build += "+" + gpu().build();

@@ -10,6 +10,7 @@
 #include "lockstep/data/dataset.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/messages.hpp"
+#include "runtime/portable_math.hpp"
 
 namespace lockstep::command {
 namespace {
@@ -69,9 +70,10 @@ void report(const Sum& sum, bool as_json) {
       as_json
           ? fmt::format(
                 "{{\"loss\": {}, \"perplexity\": {}, \"tokens\": {:.0f}, \"accuracy\": {}}}\n",
-                json_number(loss), json_number(std::exp(loss)), sum.targets, sum.hits / sum.targets)
+                json_number(loss), json_number(portable::exp(loss)), sum.targets,
+                sum.hits / sum.targets)
           : fmt::format("loss {:.6f}, perplexity {:.4f}, over {:.0f} tokens; accuracy {:.2f}%\n",
-                        loss, std::exp(loss), sum.targets, 100 * sum.hits / sum.targets));
+                        loss, portable::exp(loss), sum.targets, 100 * sum.hits / sum.targets));
 }
 
 int evaluate(const Arguments& arguments) {

@@ -48,7 +48,15 @@ std::vector<SettingChange> find_changes(const Curve& reference, const Curve& cur
   std::ranges::stable_sort(changes, {}, &SettingChange::kind);
   if (!difference) return changes;
 
+  // On CPUs, the arithmetic version alone decides the bits, except for version 1.
+  const auto is_portable = [&](const Curve& run) { return value_in(run, "arithmetic") != "1"; };
+  const bool only_arithmetic_counts = value_in(reference, "device") == "cpu" &&
+                                      value_in(curve, "device") == "cpu" &&
+                                      (is_portable(reference) || is_portable(curve));
   const auto fit = [&](const SettingChange& change) {
+    const bool is_environment = change.kind == Kind::build || change.kind == Kind::hardware;
+    if (only_arithmetic_counts && is_environment && change.key != "arithmetic")
+      return Fit::doubtful;
     // A key that an older version lacked has most likely kept its behaviour.
     const bool is_in_both =
         reference.settings.contains(change.key) && curve.settings.contains(change.key);

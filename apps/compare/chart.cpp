@@ -5,8 +5,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "runtime/portable_math.hpp"
+
 namespace lockstep::apps {
 namespace {
+
+double decades(double x) { return portable::log(x) / portable::log(10.0); }
 
 using Place = Chart::Place;
 
@@ -28,7 +32,7 @@ struct Extent {
     constexpr int kMost = 6;
     const double rough = std::max(high / kMost - low / kMost, least_step);
     if (!(high > low) || !std::isnormal(rough)) return {low};
-    const double decade = std::pow(10, std::floor(std::log10(rough)));
+    const double decade = portable::pow(10.0, std::floor(decades(rough)));
     double step = decade;
     for (const double factor : {2, 5, 10}) {
       if (step < rough) step = decade * factor;
@@ -95,9 +99,8 @@ std::vector<Chart> make_charts(const Study& study, int resolution) {
       losses.lines[run].places.push_back({static_cast<double>(point.step), point.loss});
     }
     for (const SharedStep& shared : shared_steps(study.curves[0], study.curves[run])) {
-      gaps.lines[run].places.push_back(
-          {static_cast<double>(shared.point->step),
-           std::log10(gap_between(shared.reference_loss, shared.loss))});
+      gaps.lines[run].places.push_back({static_cast<double>(shared.point->step),
+                                        decades(gap_between(shared.reference_loss, shared.loss))});
     }
   }
   std::vector<Chart> charts;

@@ -141,6 +141,7 @@ void add_provenance(const JsonField& file, Curve& curve) {
     std::string& all = place->second.value;
     if (!is_new && all != value && !all.ends_with(", then " + value)) all += ", then " + value;
   };
+  add(Kind::build, "arithmetic", std::to_string(arithmetic_of(file)));
   for (const char* key : {"version", "build", "compiler", "libraries"}) {
     if (file.has(key)) add(Kind::build, key, file[key].text());
   }

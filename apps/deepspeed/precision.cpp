@@ -21,7 +21,8 @@ void read_dynamic_scale(Translation& file, const Field& fp16) {
   constexpr int kLargestPower = 64;
   constexpr double kSmallestScale = 0x1p-24;
   if (const Field power = file.find(fp16, "initial_scale_power"); power.has_value()) {
-    file.set(power, "loss_scale.initial", spell_number(std::exp2(power.integer(0, kLargestPower))));
+    file.set(power, "loss_scale.initial",
+             spell_number(std::ldexp(1.0, power.integer(0, kLargestPower))));
   }
   file.copy_number(file.find(fp16, "loss_scale_window"), "loss_scale.growth_interval");
   const Field hysteresis = file.find(fp16, "hysteresis");

@@ -11,6 +11,7 @@
 #include "lockstep/runtime/random.hpp"
 #include "lockstep/zero/engine.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/portable_math.hpp"
 
 namespace lockstep::apps {
 namespace {
@@ -64,7 +65,7 @@ double attention_error(DType dtype) {
     double sum = 0;
     double total = 0;
     for (int64_t key = 0; key <= i / kWidth; ++key) {
-      const double weight = std::exp(q.dot(i / kWidth, k, key) / std::sqrt(kWidth));
+      const double weight = portable::exp(q.dot(i / kWidth, k, key) / std::sqrt(kWidth));
       sum += weight * v.values[key * kWidth + i % kWidth];
       total += weight;
     }

@@ -6,6 +6,7 @@
 
 #include "apps/settings/settings.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/portable_math.hpp"
 
 namespace lockstep::apps {
 namespace {
@@ -59,7 +60,7 @@ class Warmup {
   double height(int64_t update) const {
     if (!is_rising(update)) return 1;
     const double at = std::max(0.0, position(update));
-    return is_linear_ ? at / length_ : std::log(at + 1) / std::log(length_);
+    return is_linear_ ? at / length_ : portable::log(at + 1) / portable::log(length_);
   }
   /// These fall from 1 to 0 after the warm-up.
   double straight(int64_t update) const {
@@ -67,7 +68,7 @@ class Warmup {
   }
   double cosine(int64_t update) const {
     const double progress = std::min(1.0, (position(update) - length_ + 1) / span_);
-    return (1 + std::cos(std::numbers::pi * progress)) / 2;
+    return (1 + portable::cos(std::numbers::pi * progress)) / 2;
   }
 
  private:

@@ -4,6 +4,7 @@
 
 #include "apps/config/numbers.hpp"
 #include "apps/settings/settings.hpp"
+#include "runtime/portable_math.hpp"
 
 namespace lockstep::apps {
 namespace {
@@ -19,7 +20,7 @@ std::optional<int64_t> parse_size(std::string text) {
   const std::optional<double> number = parse_number(text.substr(0, unit));
   if (!number || !(suffix.empty() || suffix == "i" || suffix == "ib" || suffix == "b")) return {};
   const double bytes =
-      *number * std::pow(suffix == "b" ? 1000 : 1024, prefixes.find(text[unit]) + 1);
+      *number * portable::pow(suffix == "b" ? 1000.0 : 1024.0, prefixes.find(text[unit]) + 1.0);
   return bytes >= 1 && bytes < 0x1p60 ? std::optional(static_cast<int64_t>(bytes)) : std::nullopt;
 }
 

@@ -10,6 +10,7 @@
 #include <cstdlib>
 
 #include "lockstep/runtime/memory.hpp"
+#include "runtime/portable_math.hpp"
 
 namespace lockstep::apps {
 namespace {
@@ -50,7 +51,7 @@ ProgressBar::~ProgressBar() {
 }
 
 void ProgressBar::update(const StepRecord& record) {
-  const double fade = std::exp(-record.seconds / kSpeedMemorySeconds);
+  const double fade = portable::exp(-record.seconds / kSpeedMemorySeconds);
   recent_tokens_ = recent_tokens_ * fade + record.weight;
   recent_read_ = recent_read_ * fade + static_cast<double>(record.tokens_read.value_or(0));
   recent_seconds_ = recent_seconds_ * fade + record.seconds;

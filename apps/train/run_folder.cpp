@@ -24,6 +24,7 @@ constexpr const char* kBaseHash = "base model hash";
 constexpr const char* kStartHash = "starting model hash";
 constexpr const char* kRunFile = "run.json";
 constexpr const char* kSummary = "summary.json";
+constexpr const char* kArithmetic = "arithmetic";
 
 /// JSON has no literal for these, and null would not tell them apart.
 Json json_number(double value) {
@@ -49,6 +50,7 @@ Json provenance(const std::string& data_hash) {
   const ComputeEnvironment environment = environment_of(default_device());
   return {{"format_version", RunFolder::kFormatVersion},
           {"version", version()},
+          {kArithmetic, environment.arithmetic},
           {"build", environment.build},
           {"compiler", __VERSION__},
           {"hardware", device_info(default_device()).name},
@@ -123,15 +125,25 @@ void record_environment(const fs::path& folder, int64_t step) {
   const bool has_moved = root.has(kLaterEnvironments) && !run[kLaterEnvironments].empty();
   const JsonField last = has_moved ? root[kLaterEnvironments].items().back() : root;
   const Json now = provenance("");
-  nlohmann::json entry = {{"after_step", step}};
-  bool differs = false;
+  const int64_t arithmetic = now[kArithmetic];
+  nlohmann::json entry = {{"after_step", step}, {kArithmetic, arithmetic}};
+  bool differs = arithmetic_of(last) != arithmetic;
+  if (differs) {
+    print_message(
+        "note: the arithmetic version was {} and is {}, so the bits may differ from an unbroken "
+        "run\n",
+        arithmetic_of(last), arithmetic);
+  }
+  const bool keeps_bits =
+      !differs && default_device() == Device::cpu && read_run_config(folder).is("device", "cpu");
   for (const auto& [key, sentence] : kEnvironment) {
     const std::string here = now[key];
     entry[key] = here;
     if (!last.has(key) || last[key].text() == here) continue;
     differs = true;
-    print_message("note: the {}, so the bits may differ from an unbroken run\n",
-                  fmt::format(fmt::runtime(sentence), last[key].text(), here));
+    print_message(
+        "note: the {}, {}\n", fmt::format(fmt::runtime(sentence), last[key].text(), here),
+        keeps_bits ? "which changes no bit" : "so the bits may differ from an unbroken run");
   }
   if (!differs) return;
   run[kLaterEnvironments].push_back(entry);
@@ -368,6 +380,10 @@ void RunFolder::write_summary(const TrainSummary& summary) const {
   replace_file(held_path() / kSummary, dump(json, 2));
 }
 
+int64_t arithmetic_of(const JsonField& environment) {
+  return environment.has(kArithmetic) ? environment[kArithmetic].count() : 1;
+}
+
 bool holds_run(const fs::path& folder) {
   std::error_code error;
   return fs::exists(folder / kRunFile, error);
@@ -389,6 +405,12 @@ int64_t last_step_on_earlier_data(const fs::path& folder) {
       step = change["after_step"].count();
   }
   return step;
+}
+
+int64_t last_step_of_earlier_recipe(const fs::path& folder) {
+  const nlohmann::json run = read_run_file(folder);
+  const std::vector<JsonField> changes = JsonField(run, folder / kRunFile)["changes"].items();
+  return changes.empty() ? 0 : changes.back()["after_step"].count();
 }
 
 Config read_run_config(const fs::path& folder) {

@@ -7,6 +7,10 @@
 #include "runtime/io/file.hpp"
 #include "runtime/io/held_folder.hpp"
 
+namespace lockstep {
+class JsonField;
+}  // namespace lockstep
+
 namespace lockstep::apps {
 
 /// In run.json: where a resumed run went on with another build or hardware.
@@ -54,6 +58,9 @@ class RunFolder {
 /// All that a resumed run must share with its beginning.
 std::map<std::string, std::string> recipe_with_data(const Config& config, const Task& task);
 
+/// The version that run.json, summary.json or one of the later environments records.
+int64_t arithmetic_of(const JsonField& environment);
+
 bool holds_run(const std::filesystem::path& folder);
 
 /// The Task::base_hash of the run in `folder`.
@@ -61,6 +68,8 @@ std::string read_base_hash(const std::filesystem::path& folder);
 
 /// After which the run was resumed on other data; 0 if it never was.
 int64_t last_step_on_earlier_data(const std::filesystem::path& folder);
+/// The same for any accepted change.
+int64_t last_step_of_earlier_recipe(const std::filesystem::path& folder);
 
 /// Both throw InputError if `folder` holds no run of a known format.
 void require_run_folder(const std::filesystem::path& folder);

@@ -15,7 +15,6 @@
 #include "runtime/messages.hpp"
 
 namespace lockstep::apps {
-namespace {
 
 std::string path_of_step(const std::string& run, int64_t step) {
   return fmt::format("{}/step-{:08}", checkpoints_in(run), step);
@@ -32,8 +31,6 @@ std::set<int64_t> steps_saved_in(const std::string& run) {
   }
   return steps;
 }
-
-}  // namespace
 
 ValueType step_type() { return ValueType::one_of({"latest", "best"}) | ValueType::integer(1); }
 

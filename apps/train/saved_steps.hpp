@@ -1,6 +1,8 @@
 // Choosing among a run's checkpoints. A step is `latest`, `best` or a number.
 #pragma once
 
+#include <set>
+
 #include "lockstep/apps/keys.hpp"
 #include "lockstep/nn/module.hpp"
 
@@ -9,6 +11,8 @@ namespace lockstep::apps {
 ValueType step_type();
 
 std::string checkpoints_in(const std::string& run);
+std::string path_of_step(const std::string& run, int64_t step);
+std::set<int64_t> steps_saved_in(const std::string& run);
 
 /// 0 if there is none.
 int64_t latest_saved_step(const std::string& run);

@@ -6,6 +6,7 @@
 #include "autograd/ops/unary.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "lockstep/autograd/ops/compare.hpp"
+#include "runtime/portable_math.hpp"
 
 namespace lockstep {
 namespace {
@@ -70,7 +71,7 @@ Tensor slope_in_base(const Tensor& base, const Operand& exponent) {
 Tensor slope_in_exponent(const Operand& base, const Tensor& exponent) {
   const Tensor value = pow(base, exponent);
   if (!base.is_number()) return value * log(where(logical_and(base == 0, exponent >= 0), 1, base));
-  const Tensor slope = value * std::log(base.real());
+  const Tensor slope = value * portable::log(base.real());
   return base.real() == 0 ? where(exponent >= 0, 0, slope) : slope;
 }
 

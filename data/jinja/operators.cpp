@@ -5,6 +5,7 @@
 
 #include "data/jinja/methods.hpp"
 #include "data/jinja/printing.hpp"
+#include "runtime/portable_math.hpp"
 
 namespace lockstep::jinja {
 namespace {
@@ -42,7 +43,7 @@ Value arithmetic(std::string_view sign, const Value& left, const Value& right) {
     return integer_arithmetic(sign, left.integer(), right.integer());
   }
   if (sign == "+" || sign == "-") return sign == "+" ? a + b : a - b;
-  if (sign == "*" || sign == "**") return sign == "*" ? a * b : std::pow(a, b);
+  if (sign == "*" || sign == "**") return sign == "*" ? a * b : portable::pow(a, b);
   return sign == "//" ? std::floor(a / b) : a - b * std::floor(a / b);
 }
 

@@ -17,6 +17,7 @@
 #include <cmath>
 
 #include "kernels/recurrence/delta_rule.hpp"
+#include "runtime/portable_math.hpp"
 
 #ifdef __CUDACC__
 #define LOCKSTEP_TEAM __device__
@@ -192,7 +193,11 @@ class Chunk {
   /// What has faded below fp32's precision many times over is dropped: its products would be
   /// subnormal, which is slow.
   LOCKSTEP_TEAM static float faded(float log_decay) {
+#ifdef __CUDACC__
     return log_decay < -40 ? 0 : expf(log_decay);
+#else
+    return log_decay < -40 ? 0 : portable::exp(log_decay);
+#endif
   }
 
   const Team& team_;

@@ -21,23 +21,6 @@ HWY_INLINE void for_each_block(int64_t first, int64_t size, const Visit& visit) 
     visit(first + done, std::min(kBlock, size - done));
 }
 
-/// The sum of term(i, lanes) over the vectors of [0, count), whatever it gives past the end.
-template <class Term>
-HWY_INLINE float sum_vectors(int64_t count, const Term& term) {
-  Floats even = splat(0);
-  Floats odd = splat(0);
-  int64_t i = 0;
-  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
-    even += term(i, kLanes);
-    odd += term(i + kLanes, kLanes);
-  }
-  for (; i < count; i += kLanes) {
-    const int64_t lanes = std::min(kLanes, count - i);
-    even += hn::IfThenElseZero(first_lanes(lanes), term(i, lanes));
-  }
-  return sum_of_lanes(even + odd);
-}
-
 HWY_INLINE float sum_floats(const float* values, int64_t count) {
   return sum_vectors(
       count, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE { return load(values + i, lanes); });

@@ -36,7 +36,7 @@ HWY_INLINE Floats shifted_sin(Floats x, int32_t quarters) {
   Floats r = x;
 #pragma GCC unroll 3
   for (float part : {0x1.921fb6p0F, -0x1.777a5cp-25F, -0x1.ee59dap-50F}) {
-    r = exact_fma(n, splat(-part), r);
+    r = hn::MulAdd(n, splat(-part), r);
   }
   const Floats r2 = r * r;
   const Floats sine =

@@ -16,6 +16,7 @@
 #include <cstdint>
 
 #include "kernels/launch.hpp"
+#include "kernels/simd/exact-inl.hpp"
 
 /// Registers `function`, of each instruction set's namespace, as the CPU's `Kernel`. For use in
 /// namespace lockstep::kernels, under HWY_ONCE.
@@ -29,8 +30,6 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::kernels::HWY_NAMESPACE {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr hn::ScalableTag<float> kFloats;
 constexpr hn::ScalableTag<int32_t> kInts;
@@ -79,24 +78,77 @@ HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
   if (kLanes > 1 && i < count) body(i, count - i);
 }
 
-HWY_INLINE float sum_of_lanes(Floats x) { return hn::GetLane(hn::SumOfLanes(kFloats, x)); }
-HWY_INLINE float max_of_lanes(Floats x) { return hn::GetLane(hn::MaxOfLanes(kFloats, x)); }
+/// Sums along memory are kept in 16 lanes on every CPU: element i belongs to lane i % 16.
+constexpr int64_t kSumLanes = 16;
+constexpr int kSumParts = kSumLanes / kLanes;
 
-/// a * b + c with one rounding on every CPU. hn::MulAdd rounds twice where FMA is missing.
-HWY_INLINE Floats exact_fma(Floats a, Floats b, Floats c) {
-#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
-  float lanes[3][kLanes];
-  store(a, lanes[0]);
-  store(b, lanes[1]);
-  store(c, lanes[2]);
-  for (int64_t i = 0; i < kLanes; ++i) {
-    lanes[0][i] = std::fma(lanes[0][i], lanes[1][i], lanes[2][i]);
+/// 16 lanes of sums, in as many vectors as that takes.
+class LaneSums {
+ public:
+  HWY_INLINE LaneSums() {
+#pragma GCC unroll 4
+    for (Floats& part : parts_) part = splat(0);
   }
-  return load(lanes[0]);
-#else
-  return hn::MulAdd(a, b, c);
-#endif
+
+  HWY_INLINE Floats& operator[](int part) { return parts_[part]; }
+
+  HWY_INLINE void add(const LaneSums& other) {
+#pragma GCC unroll 4
+    for (int part = 0; part < kSumParts; ++part) parts_[part] += other.parts_[part];
+  }
+
+  /// Adds the upper half of the lanes to the lower, until one is left. A zero is positive.
+  HWY_INLINE float total() const {
+    float lanes[kSumLanes];
+#pragma GCC unroll 4
+    for (int part = 0; part < kSumParts; ++part) store(parts_[part], lanes + part * kLanes);
+#pragma GCC unroll 4
+    for (int half = kSumLanes / 2; half > 0; half /= 2) {
+      for (int i = 0; i < half; ++i) lanes[i] += lanes[i + half];
+    }
+    return lanes[0] + 0.0F;
+  }
+
+ private:
+  Floats parts_[kSumParts];
+};
+
+/// As for_each_vector(), but body(i, lanes, part) also learns which part of a LaneSums is its own.
+template <class Body>
+HWY_INLINE void for_each_part(int64_t count, const Body& body) {
+  if constexpr (kLanes == 1) {
+    for (int64_t i = 0; i < count; ++i) body(i, 1, i % kSumParts);
+  } else {
+    int64_t i = 0;
+    for (; i + kSumLanes <= count; i += kSumLanes) {
+#pragma GCC unroll 4
+      for (int part = 0; part < kSumParts; ++part) body(i + part * kLanes, kLanes, part);
+    }
+#pragma GCC unroll 4
+    for (int part = 0; part < kSumParts; ++part, i += kLanes) {
+      if (i < count) body(i, std::min(kLanes, count - i), part);
+    }
+  }
 }
+
+/// The sums of term(i, lanes) over the vectors of [0, count), whatever it gives past the end.
+template <class Term>
+HWY_INLINE LaneSums lane_sums(int64_t count, const Term& term) {
+  LaneSums sums;
+  for_each_part(count, [&](int64_t i, int64_t lanes, int part) LOCKSTEP_INLINE {
+    const Floats values = term(i, lanes);
+    sums[part] += lanes == kLanes ? values : hn::IfThenElseZero(first_lanes(lanes), values);
+  });
+  return sums;
+}
+
+template <class Term>
+HWY_INLINE float sum_vectors(int64_t count, const Term& term) {
+  return lane_sums(count, term).total();
+}
+
+/// A zero is positive, whichever lane held it.
+HWY_INLINE float max_of_lanes(Floats x) { return hn::GetLane(hn::MaxOfLanes(kFloats, x)) + 0.0F; }
 
 }  // namespace lockstep::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

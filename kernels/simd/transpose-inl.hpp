@@ -24,14 +24,12 @@ HWY_INLINE hn::Vec<Tag> load_quads(Tag tag, const float* from, int64_t stride) {
                        load_quads(half, from, stride));
   }
 }
-#endif
 
-/// to[i][lane] = from[lane][i], for i below `count`.
-inline void transpose_lanes(const float* from, int64_t stride, int64_t count, float* to,
-                            int64_t to_stride) {
-  int64_t i = 0;
-#if HWY_TARGET != HWY_SCALAR
-  for (; i + 4 <= count; i += 4) {
+/// Calls put(i, vector of from[lane][i]) for each i of the whole fours below `count`. It only moves
+/// bits, so `from` may hold other things than floats.
+template <class Put>
+HWY_INLINE void transpose_quads(const float* from, int64_t stride, int64_t count, const Put& put) {
+  for (int64_t i = 0; i + 4 <= count; i += 4) {
     const Floats r0 = load_quads(kFloats, from + i, stride);
     const Floats r1 = load_quads(kFloats, from + stride + i, stride);
     const Floats r2 = load_quads(kFloats, from + 2 * stride + i, stride);
@@ -40,11 +38,23 @@ inline void transpose_lanes(const float* from, int64_t stride, int64_t count, fl
     const Floats odd_low = hn::InterleaveLower(kFloats, r1, r3);
     const Floats even_high = hn::InterleaveUpper(kFloats, r0, r2);
     const Floats odd_high = hn::InterleaveUpper(kFloats, r1, r3);
-    store(hn::InterleaveLower(kFloats, even_low, odd_low), to + i * to_stride);
-    store(hn::InterleaveUpper(kFloats, even_low, odd_low), to + (i + 1) * to_stride);
-    store(hn::InterleaveLower(kFloats, even_high, odd_high), to + (i + 2) * to_stride);
-    store(hn::InterleaveUpper(kFloats, even_high, odd_high), to + (i + 3) * to_stride);
+    put(i, hn::InterleaveLower(kFloats, even_low, odd_low));
+    put(i + 1, hn::InterleaveUpper(kFloats, even_low, odd_low));
+    put(i + 2, hn::InterleaveLower(kFloats, even_high, odd_high));
+    put(i + 3, hn::InterleaveUpper(kFloats, even_high, odd_high));
   }
+}
+#endif
+
+/// to[i][lane] = from[lane][i], for i below `count`.
+inline void transpose_lanes(const float* from, int64_t stride, int64_t count, float* to,
+                            int64_t to_stride) {
+  int64_t i = 0;
+#if HWY_TARGET != HWY_SCALAR
+  transpose_quads(from, stride, count, [&](int64_t row, Floats values) LOCKSTEP_INLINE {
+    store(values, to + row * to_stride);
+  });
+  i = count / 4 * 4;
   if (count % 4 == 0) return;
 #endif
   for (; i < count; ++i) {

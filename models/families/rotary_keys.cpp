@@ -7,6 +7,7 @@
 #include "models/families/family.hpp"
 #include "models/note.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/portable_math.hpp"
 
 namespace lockstep {
 namespace {
@@ -62,7 +63,7 @@ void read_yarn(const ConfigFile& rope, RotaryOptions& rotary) {
   rotary.rounds_ramp = rope.flag("truncate", true);
   if (rotary.base == 1) rope.reject("rope_theta", "yarn needs another base than 1.");
   const auto magnitude = [&](double weight) {
-    return 1 + 0.1 * weight * std::log(std::max(rotary.factor, 1.0));
+    return 1 + 0.1 * weight * portable::log(std::max(rotary.factor, 1.0));
   };
   const double above = rope.number("mscale", 0);
   const double below = rope.number("mscale_all_dim", 0);
@@ -74,8 +75,8 @@ void read_yarn(const ConfigFile& rope, RotaryOptions& rotary) {
 void read_longrope(const ConfigFile& rope, RotaryOptions& rotary) {
   rotary.short_factors = read_pair_factors(rope, "short_factor", rotary.width / 2);
   rotary.long_factors = read_pair_factors(rope, "long_factor", rotary.width / 2);
-  const double growth = std::log(std::max(rotary.factor, 1.0)) /
-                        std::log(static_cast<double>(rotary.original_context));
+  const double growth = portable::log(std::max(rotary.factor, 1.0)) /
+                        portable::log(static_cast<double>(rotary.original_context));
   rotary.magnitude = read_positive(rope, "attention_factor", std::sqrt(1 + growth));
 }
 

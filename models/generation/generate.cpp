@@ -8,6 +8,7 @@
 #include "nn/eval_mode.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/philox.hpp"
+#include "runtime/portable_math.hpp"
 
 namespace lockstep {
 namespace {
@@ -43,7 +44,7 @@ Token choose(const std::vector<float>& logits, const GenerateOptions& options, u
   std::vector<double> cumulative;
   double total = 0;
   for (const Token token : candidates) {
-    total += std::exp((logits[token] - largest) / options.temperature);
+    total += portable::exp((logits[token] - largest) / options.temperature);
     cumulative.push_back(total);
   }
   const double point = static_cast<double>(random >> 11) * 0x1p-53 * total;

@@ -8,6 +8,7 @@
 #include "lockstep/autograd/ops/compare.hpp"
 #include "lockstep/autograd/ops/math.hpp"
 #include "lockstep/autograd/ops/reduction.hpp"
+#include "runtime/portable_math.hpp"
 
 namespace lockstep::layers {
 namespace {
@@ -19,8 +20,8 @@ constexpr double kTurn = 2 * std::numbers::pi;
 double yarn_fastness(const RotaryOptions& options, int64_t pair) {
   const auto width = static_cast<double>(options.width);
   const auto pair_with = [&](double turns) {
-    return width * std::log(static_cast<double>(options.original_context) / (kTurn * turns)) /
-           (2 * std::log(options.base));
+    return width * portable::log(static_cast<double>(options.original_context) / (kTurn * turns)) /
+           (2 * portable::log(options.base));
   };
   double first = pair_with(options.many_turns);
   double last = pair_with(options.few_turns);
@@ -57,7 +58,7 @@ Rotations::Rotations(const RotaryOptions& options) : options_(options) {
   for (int64_t pair = 0; 2 * pair < options.width; ++pair) {
     const auto feature = static_cast<float>(2 * pair);
     const auto width = static_cast<float>(options.width);
-    const float frequency = 1 / std::pow(static_cast<float>(options.base), feature / width);
+    const float frequency = 1 / portable::pow(static_cast<float>(options.base), feature / width);
     frequencies_.push_back(static_cast<float>(frequency * kept_share(options, pair, frequency)));
     if (options.scaling == Scaling::dynamic)
       beyond_.push_back(pair == 0 ? 0 : -feature / (width - 2));

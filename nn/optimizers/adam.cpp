@@ -2,6 +2,7 @@
 
 #include "autograd/tape/arrays.hpp"
 #include "nn/optimizers/settings.hpp"
+#include "runtime/portable_math.hpp"
 
 namespace lockstep {
 namespace {
@@ -35,8 +36,8 @@ class AdamRule : public UpdateRule {
             .one_minus_beta1 = static_cast<float>(1 - beta1),
             .beta2 = static_cast<float>(beta2),
             .one_minus_beta2 = static_cast<float>(1 - beta2),
-            .step_size = static_cast<float>(update.lr / (1 - std::pow(beta1, step))),
-            .root_correction = static_cast<float>(1 / std::sqrt(1 - std::pow(beta2, step))),
+            .step_size = static_cast<float>(update.lr / (1 - portable::pow(beta1, step))),
+            .root_correction = static_cast<float>(1 / std::sqrt(1 - portable::pow(beta2, step))),
             .eps = static_cast<float>(options_.eps),
             .shrink = static_cast<float>(decoupled_ ? 1 - update.lr * options_.weight_decay : 1)};
   }

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "runtime/fail.hpp"
+#include "runtime/portable_math.hpp"
 
 namespace lockstep {
 namespace {
@@ -40,7 +41,7 @@ Schedule decaying(const ScheduleOptions& options, int64_t start, double (*curve)
 }
 
 double straight(double progress) { return 1 - progress; }
-double half_cosine(double progress) { return (1 + std::cos(std::numbers::pi * progress)) / 2; }
+double half_cosine(double progress) { return (1 + portable::cos(std::numbers::pi * progress)) / 2; }
 
 }  // namespace
 

@@ -1,12 +1,10 @@
 // The bits of a spread of recipes, and the messages that their steps take, are those on record.
 
-#include "kernels/simd/targets.hpp"
 #include "runtime/fail.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/cpu_variants.hpp"
 #include "tests/support/layouts.hpp"
 #include "tests/support/pinned_recipes.hpp"
-#include "tests/support/skip.hpp"
 #include "tests/zero/counting.hpp"
 
 namespace lockstep::testing::pinned_test {
@@ -18,16 +16,13 @@ std::string hash_on_one_rank(const PinnedRecipe& recipe) {
   return run_in({}, train).texts[0];
 }
 
-TEST_CASE("each instruction set gives its pinned weights") {
-  const std::vector<std::string> targets = kernels::vector_targets();
-  auto target = targets.begin();
+TEST_CASE("every instruction set gives the pinned weights") {
   for_each_vector_target([&] {
     std::string lines;
     for (const PinnedRecipe& recipe : pinned_recipes()) {
       lines += fmt::format("{} {}\n", hash_on_one_rank(recipe), recipe.name);
     }
-    if (!check_pinned(*target, lines)) note_skip("nothing is pinned for " + *target);
-    ++target;
+    REQUIRE(check_pinned("weights", lines));
   });
 }
 

@@ -67,7 +67,7 @@ void finish_queries(const Attention& k, const Sizes& n, int64_t batch, int64_t h
   for (int64_t q = 0; q < count; ++q, sums += n.padded) {
     float* row = row_to_write(k.output, output.offset(q), sums);
     for_each_vector(n.width, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
-      store(load(sums + i) * splat(inverses[q]), row + i, lanes);
+      store(scale_sum(load(sums + i), splat(inverses[q])), row + i, lanes);
     });
     write_row(k.output, output.offset(q), n.width, row);
   }

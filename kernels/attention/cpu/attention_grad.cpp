@@ -23,7 +23,7 @@ void unpack(const float* from, int64_t rows, int64_t padded, float factor, bool 
   float* row = to.view.data<float>() + to.first;
   for (int64_t r = 0; r < rows; ++r, row += stride, from += padded) {
     for_each_vector(width, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
-      const Floats term = load(from + i) * splat(factor);
+      const Floats term = scale_sum(load(from + i), splat(factor));
       store(add ? load(row + i, lanes) + term : term, row + i, lanes);
     });
   }

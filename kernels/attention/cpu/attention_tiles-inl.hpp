@@ -55,6 +55,10 @@ HWY_INLINE void multiply(const float* a, int64_t a_row, int64_t a_step, const fl
   for (int i = 0; i < kSums; ++i) store(sums[i], address(i));
 }
 
+/// Instruction sets differ in how many hidden keys they add with a weight of 0, which can change
+/// the sign of a sum that is zero. This makes it positive.
+HWY_INLINE Floats scale_sum(Floats sum, Floats factor) { return sum * factor + splat(0); }
+
 /// Which keys kQueries consecutive queries see. Those past the end see what the last one does.
 class Visibility {
  public:

@@ -59,11 +59,13 @@ inline void depthwise_weight_grad(const ConvWeightGrad& k, int64_t taps, const B
   const Planes planes = cpu::read_planes(k.input, band, patches, channel, 1);
   const BandRow grad(k.grad_output, band, channel);
   for (int64_t tap = 0; tap < taps; ++tap) {
-    Floats sum = splat(0);
-    for (const Piece& piece : patches.pieces(tap, 0, band.pixels)) {
-      sum += read_piece(piece, planes) * load(grad.values + piece.pixel);
-    }
-    sums[tap] += sum_of_lanes(sum);
+    sums[tap] += sum_vectors(band.pixels, [&](int64_t i, int64_t) LOCKSTEP_INLINE {
+      Floats seen = splat(0);
+      for (const Piece& piece : patches.pieces(tap, i, 1)) {
+        seen = hn::Or(seen, read_piece(piece, planes));
+      }
+      return seen * load(grad.values + i);
+    });
   }
 }
 

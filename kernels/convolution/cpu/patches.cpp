@@ -76,7 +76,7 @@ void Patches::prepare(const Band& band) {
 void Patches::fill_table(const Band& band) {
   Table& table = *table_;
   table.pieces.reserve(windows_.taps * table.vectors);
-  const auto& [stride, padding, dilation, groups] = windows_.geometry;
+  const auto& [stride, padding, dilation, groups, allows_winograd] = windows_.geometry;
   const int64_t height = windows_.input[2];
   const int64_t width = windows_.input[3];
   for (int64_t tap = 0; tap < windows_.taps; ++tap) {

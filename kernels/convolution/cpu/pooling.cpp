@@ -162,17 +162,17 @@ void avg_pool(const AvgPool& k) {
   const Grid grid(k.window, k.input, k.output);
   const int64_t width = k.input.shape[2];
   for_each_plane(k.input, k.output, [&](int64_t, const float* input, float* output) {
-    grid.for_each([&](int64_t index, const PoolSpan& rows,
-                      const PoolSpan& columns) LOCKSTEP_INLINE {
-      Floats sum = splat(0);
-      for (int64_t row = rows.begin; row < rows.end; ++row) {
-        const float* values = input + row * width + columns.begin;
-        for_each_vector(columns.end - columns.begin, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
-          sum += load(values + i, lanes);
+    grid.for_each(
+        [&](int64_t index, const PoolSpan& rows, const PoolSpan& columns) LOCKSTEP_INLINE {
+          LaneSums sum;
+          for (int64_t row = rows.begin; row < rows.end; ++row) {
+            const float* values = input + row * width + columns.begin;
+            for_each_part(columns.end - columns.begin,
+                          [&](int64_t i, int64_t lanes, int part)
+                              LOCKSTEP_INLINE { sum[part] += load(values + i, lanes); });
+          }
+          output[index] = sum.total() / grid.divisor(rows, columns);
         });
-      }
-      output[index] = sum_of_lanes(sum) / grid.divisor(rows, columns);
-    });
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include "kernels/elementwise/cpu/formulas.hpp"
 #include "kernels/simd/targets.hpp"
+#include "runtime/portable_math.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/elementwise/cpu/float_formulas.cpp"
@@ -29,7 +30,7 @@ HWY_INLINE V one_of(V a, V b) { return truth(hn::Xor(is_zero(a), is_zero(b))); }
 HWY_INLINE V is_finite(V a) { return truth(hn::Abs(a) < splat(INFINITY)); }
 
 HWY_INLINE V add(V a, V b) { return a + b; }
-HWY_INLINE V add_scaled(V a, V b, V c) { return exact_fma(b, c, a); }
+HWY_INLINE V add_scaled(V a, V b, V c) { return hn::MulAdd(b, c, a); }
 HWY_INLINE V subtract(V a, V b) { return a - b; }
 HWY_INLINE V multiply(V a, V b) { return a * b; }
 HWY_INLINE V maximum(V a, V b) { return hn::IfThenElse(hn::Or(a >= b, hn::IsNaN(a)), a, b); }
@@ -59,7 +60,7 @@ HWY_INLINE V rsqrt(V a) { return splat(1) / hn::Sqrt(a); }
   store(near, results);
   for (int64_t i = 0; i < kLanes; ++i) {
     if (std::abs(angles[i]) <= kLargestAngle) continue;
-    results[i] = quarters == 0 ? std::sin(angles[i]) : std::cos(angles[i]);
+    results[i] = quarters == 0 ? portable::sin(angles[i]) : portable::cos(angles[i]);
   }
   return load(results);
 }
@@ -121,9 +122,9 @@ HWY_FLATTEN void each(const float* a, const float* b, const float* c, float* out
   });
 }
 
-/// exp(b log a) in fp32 would lose several digits, so this one is left to the C library.
+/// exp(b log a) in fp32 would lose several digits, so this one is computed in double.
 void each_power(const float* a, const float* b, const float*, float* out, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) out[i] = std::pow(a[i], b[i]);
+  for (int64_t i = 0; i < count; ++i) out[i] = portable::pow(a[i], b[i]);
 }
 
 cpu::BlockFunction<float> find(Formula formula) {

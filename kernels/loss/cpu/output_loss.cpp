@@ -3,6 +3,7 @@
 #include "kernels/simd/rows.hpp"
 #include "kernels/simd/targets.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/portable_math.hpp"
 #include "runtime/threads/parallel.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -48,18 +49,17 @@ float row_max(const float* row, int64_t count) {
 /// rounding error small over a large vocabulary.
 template <bool kReplaces = true>
 float exponentiate(float* row, int64_t count, float top) {
-  Floats total = splat(0);
+  LaneSums sums;
   for (int64_t first = 0; first < count; first += kRun) {
     float* run = row + first;
-    Floats sum = splat(0);
-    for_each_vector(std::min(kRun, count - first), [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
-      const Floats weight = exp_bounded(load(run + i, lanes) - splat(top));
-      if (kReplaces) store(weight, run + i, lanes);
-      sum = sum + (lanes == kLanes ? weight : hn::IfThenElseZero(first_lanes(lanes), weight));
-    });
-    total = total + sum;
+    sums.add(
+        lane_sums(std::min(kRun, count - first), [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
+          const Floats weight = exp_bounded(load(run + i, lanes) - splat(top));
+          if (kReplaces) store(weight, run + i, lanes);
+          return weight;
+        }));
   }
-  return sum_of_lanes(total);
+  return sums.total();
 }
 
 HWY_INLINE void scale(const float* from, float factor, float* to, int64_t count) {
@@ -77,7 +77,7 @@ float capped_cross_entropy(float* row, int64_t classes, int64_t target, float ca
   });
   const float top = row_max(row, classes);
   const float sum = exponentiate<false>(row, classes, top);
-  const float loss = std::log(sum) + (top - row[target]);
+  const float loss = portable::log(sum) + (top - row[target]);
   if (factor == nullptr) return loss;
 
   const auto gradient = [&](Floats logit, float wanted) LOCKSTEP_INLINE {
@@ -109,7 +109,7 @@ void row_cross_entropy(const RowCrossEntropy& k) {
         const float top = row_max(row, classes);
         const float gap = top - row[target];
         const float sum = exponentiate(row, classes, top);
-        loss = std::log(sum) + gap;
+        loss = portable::log(sum) + gap;
         if (!k.grad_logits) continue;
         const float factor = *k.factor.data<float>();
         const float at_target = (row[target] / sum - 1) * factor;
@@ -144,8 +144,5 @@ namespace lockstep::kernels {
 LOCKSTEP_REGISTER_SIMD(TargetShare, target_share);
 LOCKSTEP_REGISTER_SIMD(RowCrossEntropy, row_cross_entropy);
 LOCKSTEP_REGISTER_SIMD(ScaleBy, scale_by);
-const Register<OutputLoss> registered_output_loss(Device::cpu, [](const OutputLoss& k, Stream&) {
-  output_loss_by_steps(Device::cpu, k);
-});
 }  // namespace lockstep::kernels
 #endif

@@ -4,6 +4,7 @@
 
 #include "kernels/simd/targets.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/portable_math.hpp"
 #include "runtime/threads/parallel.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -79,7 +80,7 @@ void softmax(const Softmax& k) {
     const float largest = row_maximum(k.input, first);
     const float sum = row_exponentials(k.input, first, largest, kept);
     const Floats shift = splat(largest);
-    const Floats factor = splat(k.log ? std::log(sum) : 1 / sum);
+    const Floats factor = splat(k.log ? portable::log(sum) : 1 / sum);
     const View& source = kept != nullptr ? k.output : k.input;
     const bool log = k.log;
     map_run(source, source, k.output, first, columns, [&](Floats x, Floats) LOCKSTEP_INLINE {
@@ -131,7 +132,7 @@ void cross_entropy(const CrossEntropy& k) {
       const float mean = row_total(k.logits, first) / static_cast<float>(columns);
       gap = (1 - smoothing) * gap + smoothing * (largest - mean);
     }
-    loss = gap + std::log(sum);
+    loss = gap + portable::log(sum);
   });
 }
 

@@ -102,7 +102,8 @@ void multiply_by_runs(const Gemm& whole) {
     for (int64_t run = 1; run < runs; ++run) {
       const float* partial = partials + (run - 1) * size;
       for (int64_t row = begin; row < end; ++row) {
-        add_floats(partial + row * whole.n, whole.out.from(row, 0).floats(), whole.n);
+        add_floats(partial + row * whole.n, whole.out.from(row, 0).floats(), whole.n,
+                   flushes_subnormals(whole));
       }
       if (whole.row_sums != nullptr)
         add_floats(partial + outputs + begin, whole.row_sums + begin, end - begin);

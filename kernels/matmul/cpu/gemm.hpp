@@ -50,6 +50,11 @@ struct Gemm {
   float* row_sums = nullptr;
 };
 
+/// Whether subnormal numbers count as zero in all arithmetic before the epilogue: see flush.hpp.
+inline bool flushes_subnormals(const Gemm& product) {
+  return product.a.dtype == DType::bfloat16 && product.b.dtype == DType::bfloat16;
+}
+
 /// gemm() overwrites this slot of thread_scratch() and the next. Those below are its caller's.
 inline constexpr int kGemmScratchSlot = 3;
 

@@ -71,6 +71,25 @@ inline void pack_rows(const cpu::Matrix& from, int64_t columns, const Panels& to
   }
 }
 
+/// Transposes kLanes columns of bf16, two rows with each shuffle. Returns how many rows it did.
+inline int64_t transpose_bfloat16([[maybe_unused]] const cpu::Matrix& from,
+                                  [[maybe_unused]] const Panels to) {
+#if HWY_TARGET != HWY_SCALAR
+  if (from.column_stride % 2 == 0 && reinterpret_cast<uintptr_t>(from.data) % sizeof(float) == 0) {
+    transpose_quads(from.floats(), from.column_stride / 2, to.rows / 2,
+                    [&](int64_t i, Floats pairs) LOCKSTEP_INLINE {
+                      const Words words = hn::BitCast(kWords, pairs);
+                      float* row = to.data + 2 * i * to.width;
+                      store(hn::BitCast(kFloats, hn::ShiftLeft<16>(words)), row);
+                      store(hn::BitCast(kFloats, hn::And(words, hn::Set(kWords, 0xffff0000U))),
+                            row + to.width);
+                    });
+    return to.rows / 8 * 8;
+  }
+#endif
+  return 0;
+}
+
 inline void pack_columns(const cpu::Matrix& from, int64_t columns, const Panels& to) {
   constexpr int64_t kStagedRows = 128;
   HWY_ALIGN float staged[kLanes][kStagedRows];
@@ -82,7 +101,10 @@ inline void pack_columns(const cpu::Matrix& from, int64_t columns, const Panels&
       continue;
     }
     for (int64_t lane = lanes; lane < kLanes; ++lane) std::fill_n(staged[lane], kStagedRows, 0.0F);
-    for (int64_t row = 0; row < to.rows; row += kStagedRows) {
+    const bool is_bfloat16 = from.dtype == DType::bfloat16 && lanes == kLanes;
+    const int64_t done =
+        is_bfloat16 ? transpose_bfloat16(from.from(0, first), {target, to.rows, to.width}) : 0;
+    for (int64_t row = done; row < to.rows; row += kStagedRows) {
       const int64_t count = std::min(kStagedRows, to.rows - row);
       for (int64_t lane = 0; lane < lanes; ++lane) {
         to_floats(from.from(row, first + lane).data, from.dtype, staged[lane], count);

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "kernels/matmul/cpu/gemm_pairs.hpp"
 #include "kernels/simd/targets.hpp"
 #include "runtime/threads/parallel.hpp"
 
@@ -21,11 +22,14 @@ namespace {
 
 using cpu::even_piece;
 using cpu::Gemm;
+using cpu::kStripRows;
+using cpu::Lookahead;
 using cpu::Matrix;
+using cpu::PairKernels;
+using cpu::Strip;
 
 constexpr int64_t kMostColumns = 1024;
-constexpr int64_t kStripRows = 8 * kTileRows;
-constexpr int64_t kMostBufferedRows = 768;
+constexpr int64_t kMostBufferedRows = 1026;
 // Under half of the second-level cache that CPUs with such vectors usually have.
 constexpr int64_t kBlockFloats = (kLanes >= 16 ? 384 : 192) * 1024 / sizeof(float);
 
@@ -38,6 +42,8 @@ struct Buffers {
   float* b;
   float* bias;
   float* row;
+  float* last_sums;          // of one row of tiles, on their way to 16-bit outputs
+  const PairKernels* pairs;  // null if `a` and `b` hold fp32
 };
 
 /// Turns one row of finished sums into outputs.
@@ -82,18 +88,12 @@ void add_row_sums(const Matrix strip, int64_t rows, int64_t depth, bool first, f
   });
 }
 
-/// Up to kStripRows rows of `a` as fp32. The tile that starts at row i is at i × `row_offset`.
-struct Strip {
-  Matrix first_tile;
-  int64_t row_offset;
-};
-
 /// Gives each tile of a whole strip with dense columns its own run of memory.
 Strip pack_tiles(const Matrix& strip, int64_t depth, float* buffer) {
   constexpr int64_t kTiles = kStripRows / kTileRows;
   const float* column = strip.floats();
   for (int64_t step = 0; step < depth; ++step, column += strip.column_stride) {
-    prefetch_lines<3>(column + 8 * strip.column_stride, 4);
+    cpu::prefetch_lines<3>(column + 8 * strip.column_stride, 4);
 #pragma GCC unroll 8
     for (int64_t tile = 0; tile < kTiles; ++tile) {
       std::memcpy(buffer + (tile * depth + step) * kTileRows, column + tile * kTileRows,
@@ -131,31 +131,77 @@ bool reads_b_in_place(const Gemm& g, int64_t depth) {
          (g.m <= kTileRows || depth * g.b.row_stride <= kSmallFloats);
 }
 
+/// The strip in pairs. Row sums are a by-product of widening it.
+Strip prepare_pairs(const Gemm& g, int64_t row, int64_t rows, int64_t start, int64_t depth,
+                    const Buffers& buffers) {
+  if (g.row_sums != nullptr) prepare_strip(g, row, rows, start, depth, buffers.a);
+  return buffers.pairs->pack_a(g.a.from(row, start), rows, depth, buffers.a);
+}
+
+HWY_INLINE void run_pair_tile(const PairKernels& pairs, Tile& tile, int64_t rows, int64_t columns) {
+  const TileFunction multiply =
+      pairs.tile_function(rows, cpu::ceil_div(columns, PairKernels::kLanes));
+  if (columns % PairKernels::kLanes == 0) return multiply(tile);
+  run_through_buffer(multiply, tile, rows, columns);
+}
+
+/// Runs `tile`, which stands at column 0, across all columns. Column j of `b` is at j × `b_offset`.
+HWY_INLINE void run_row_of_tiles(Tile& tile, int64_t rows, int64_t columns, const float* b,
+                                 int64_t b_offset, int64_t used_after_size,
+                                 const PairKernels* pairs) {
+  const FlushSubnormals flush(tile.flushes && (kFlushesByMode || pairs != nullptr));
+  const int64_t width = pairs != nullptr ? PairKernels::kColumns : kTileColumns;
+  for (int64_t column = 0; column < columns; column += width) {
+    if (column > 0) {
+      tile.out += width;
+      if (tile.addend != nullptr) tile.addend += width;
+      if (tile.bias != nullptr) tile.bias += width;
+      if (tile.used_after != nullptr) tile.used_after += width * used_after_size;
+    }
+    tile.b = b + column * b_offset;
+    if (pairs != nullptr) {
+      run_pair_tile(*pairs, tile, rows, std::min(width, columns - column));
+    } else {
+      run_tile(tile, rows, std::min(width, columns - column));
+    }
+  }
+}
+
 /// Adds the terms [start, start + depth) to `sums`, and finishes the outputs after the last.
 void multiply_block(const Gemm& g, int64_t start, int64_t depth, const Matrix& sums,
                     const Buffers& buffers, const Lookahead& next_b) {
+  const PairKernels* pairs = buffers.pairs;
   const Matrix b = g.b.from(start, 0);
   const bool in_place = reads_b_in_place(g, depth);
-  if (!in_place) pack(b, g.n, {buffers.b, depth, kTileColumns});
-  const Matrix& addend = start > 0 || (g.addend && !is_float32(g.addend)) ? sums : g.addend;
-  const float* bias = start == 0 && g.bias ? buffers.bias : nullptr;
-  const bool finishes =
-      start + depth == g.k && (g.epilogue != Epilogue::none || sums.data != g.out.data);
+  if (pairs != nullptr) {
+    pairs->pack_b(b, depth, g.n, buffers.b);
+  } else if (!in_place) {
+    pack(b, g.n, {buffers.b, depth, kTileColumns});
+  }
+  const int64_t b_offset = in_place ? 1 : pairs != nullptr ? PairKernels::floats_for(depth) : depth;
+  const bool is_last = start + depth == g.k;
+  const bool narrows = is_last && !is_float32(g.out);
+  const bool finishes = narrows || (is_last && g.epilogue != Epilogue::none);
+  const Matrix& addend = start > 0 ? sums : g.addend;
+  const bool widens_addend = addend && !is_float32(addend);
 
   const Matrix& epilogue_operand = g.epilogue == Epilogue::gelu_grad ? g.aux : g.out;
   const Matrix& other = finishes ? epilogue_operand : addend;
-  const Matrix used_after = is_float32(other) && other.data != sums.data ? other : Matrix();
+  const Matrix used_after = narrows || other.data != sums.data ? other : Matrix();
 
-  Tile tile{.depth = depth,
+  Tile tile{.depth = pairs != nullptr ? cpu::ceil_div(depth, 2) : depth,
             .b_step = in_place ? b.row_stride : kTileColumns,
             .out_stride = sums.row_stride,
-            .addend_stride = addend.row_stride,
+            .addend_stride = widens_addend ? sums.row_stride : addend.row_stride,
             .alpha = g.alpha,
-            .used_after_stride = used_after.row_stride};
+            .flushes = cpu::flushes_subnormals(g),
+            .used_after_stride = used_after.row_stride * element_size(used_after.dtype)};
   const int64_t last_strips = std::max<int64_t>(g.m / kStripRows - 2, 0) * kStripRows;
   for (int64_t first = 0; first < g.m; first += kStripRows) {
     const int64_t end = std::min(g.m, first + kStripRows);
-    const auto [a, row_offset] = prepare_strip(g, first, end - first, start, depth, buffers.a);
+    const auto [a, row_offset] =
+        pairs != nullptr ? prepare_pairs(g, first, end - first, start, depth, buffers)
+                         : prepare_strip(g, first, end - first, start, depth, buffers.a);
     tile.a_row_stride = a.row_stride;
     tile.a_step = a.column_stride;
     if (end < g.m) tile.next_a = {g.a.from(end, start), std::min(kStripRows, g.m - end), depth};
@@ -164,18 +210,19 @@ void multiply_block(const Gemm& g, int64_t start, int64_t depth, const Matrix& s
       // A tile of one or two rows would wait on its own sums, so the last two share evenly.
       const int64_t left = end - row;
       rows = left <= kTileRows ? left : left <= kTileRows + 2 ? 4 : kTileRows;
-      tile.a = a.floats() + (row - first) * row_offset;
-      for (int64_t column = 0; column < g.n; column += kTileColumns) {
-        tile.b = in_place ? b.floats() + column : buffers.b + column * depth;
-        tile.out = sums.floats() + row * sums.row_stride + column;
-        tile.addend = addend ? addend.floats() + row * addend.row_stride + column : nullptr;
-        tile.bias = bias != nullptr ? bias + column : nullptr;
-        tile.used_after =
-            used_after ? used_after.floats() + row * used_after.row_stride + column : nullptr;
-        run_tile(tile, rows, std::min(kTileColumns, g.n - column));
+      float* out = narrows ? buffers.last_sums : sums.floats() + row * sums.row_stride;
+      for (int64_t i = 0; widens_addend && i < rows; ++i) {
+        read_floats(addend.from(row + i, 0), g.n, out + i * sums.row_stride);
       }
-      for (int64_t i = row; finishes && i < row + rows; ++i) {
-        finish_row(g, i, sums.floats() + i * sums.row_stride, buffers.row);
+      tile.a = a.floats() + (row - first) * row_offset;
+      tile.out = out;
+      tile.addend = widens_addend ? out : addend.from(row, 0).floats();
+      tile.bias = start == 0 && g.bias ? buffers.bias : nullptr;
+      tile.used_after = static_cast<const std::byte*>(used_after.from(row, 0).data);
+      run_row_of_tiles(tile, rows, g.n, in_place ? b.floats() : buffers.b, b_offset,
+                       element_size(used_after.dtype), pairs);
+      for (int64_t i = 0; finishes && i < rows; ++i) {
+        finish_row(g, row + i, out + i * sums.row_stride, buffers.row);
       }
     }
   }
@@ -186,9 +233,9 @@ void multiply_columns(const Gemm& g, int64_t depth, const Matrix& spare, const B
                       const Lookahead& next_columns) {
   const bool keeps_sums = g.epilogue == Epilogue::gelu && g.aux && is_float32(g.aux);
   const Matrix& sums = !is_float32(g.out) ? spare : keeps_sums ? g.aux : g.out;
-  if (g.bias) pack(g.bias, g.n, {buffers.bias, 1, kMostColumns});
-  for (int64_t row = 0; g.addend && !is_float32(g.addend) && row < g.m; ++row) {
-    read_floats(g.addend.from(row, 0), g.n, sums.from(row, 0).floats());
+  if (g.bias) {
+    std::fill_n(buffers.bias + g.n / 16 * 16, 16, 0.0F);
+    read_floats(g.bias, g.n, buffers.bias);
   }
   int64_t start = 0;
   do {
@@ -200,31 +247,42 @@ void multiply_columns(const Gemm& g, int64_t depth, const Matrix& spare, const B
   } while (start < g.k);
 }
 
+const PairKernels* pair_kernels_for(const Gemm& g) {
+  const auto is_dense = [](const Matrix& x) { return x.row_stride == 1 || x.column_stride == 1; };
+  return cpu::flushes_subnormals(g) && is_dense(g.a) && is_dense(g.b) ? cpu::pair_kernels()
+                                                                      : nullptr;
+}
+
 }  // namespace
 
-void add_to_floats(const float* from, float* to, int64_t count) {
+void add_to_floats(const float* from, float* to, int64_t count, bool flushes) {
+  const Floats least = splat(flushes ? FLT_MIN : 0);
   for_each_vector(count, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
-    store(load(to + i, lanes) + load(from + i, lanes), to + i, lanes);
+    const Floats sum = load(to + i, lanes) + load(from + i, lanes);
+    store(hn::IfThenElse(hn::Abs(sum) < least, hn::And(sum, splat(-0.0F)), sum), to + i, lanes);
   });
 }
 
 void multiply_serially(const Gemm& g) {
+  Buffers buffers{.pairs = pair_kernels_for(g)};
   const int64_t depth = cpu::run_length(g.k);
-  const int64_t most_columns =
-      std::min(kMostColumns, kBlockFloats / depth / kTileColumns * kTileColumns);
-  const int64_t columns = even_piece(g.n, most_columns, kTileColumns);
-  const bool buffered = !is_float32(g.out);
+  const int64_t height = buffers.pairs != nullptr ? PairKernels::floats_for(depth) : depth;
+  const int64_t width = buffers.pairs != nullptr ? PairKernels::kColumns : kTileColumns;
+  const int64_t most_columns = std::min(kMostColumns, kBlockFloats / height / width * width);
+  const int64_t columns = even_piece(g.n, most_columns, width);
+  const bool buffered = !is_float32(g.out) && g.k > depth;
   const int64_t rows = buffered ? even_piece(g.m, kMostBufferedRows, kTileRows) : g.m;
 
-  const int64_t floats =
-      depth * (2 * kStripRows + columns) + 2 * kMostColumns + (buffered ? rows * columns : 0);
-  Buffers buffers{};
+  constexpr int64_t kBiasFloats = kMostColumns + 16;
+  const int64_t floats = height * columns + 2 * depth * kStripRows + kBiasFloats + kMostColumns +
+                         (kTileRows + (buffered ? rows : 0)) * columns;
   buffers.b =
       reinterpret_cast<float*>(thread_scratch(cpu::kGemmScratchSlot, floats * sizeof(float)));
-  buffers.a = buffers.b + depth * columns;
+  buffers.a = buffers.b + height * columns;
   buffers.bias = buffers.a + 2 * depth * kStripRows;
-  buffers.row = buffers.bias + kMostColumns;
-  const Matrix spare{buffers.row + kMostColumns, columns};
+  buffers.row = buffers.bias + kBiasFloats;
+  buffers.last_sums = buffers.row + kMostColumns;
+  const Matrix spare{buffers.last_sums + kTileRows * columns, columns};
 
   for (int64_t row = 0; row < g.m; row += rows) {
     // Even without columns there may be row sums.
@@ -247,8 +305,8 @@ namespace lockstep::kernels {
 HWY_EXPORT(add_to_floats);
 HWY_EXPORT(multiply_serially);
 
-void cpu::add_floats(const float* from, float* to, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(add_to_floats)(from, to, count);
+void cpu::add_floats(const float* from, float* to, int64_t count, bool flushes) {
+  HWY_DYNAMIC_DISPATCH(add_to_floats)(from, to, count, flushes);
 }
 
 void cpu::gemm_serial(const Gemm& product) { HWY_DYNAMIC_DISPATCH(multiply_serially)(product); }

@@ -37,8 +37,8 @@ inline int64_t even_piece(int64_t size, int64_t most, int64_t unit) {
 /// An element's k terms are chained by FMA in runs of this length, which are added in order.
 inline int64_t run_length(int64_t k) { return even_piece(k, 384, 16); }
 
-/// to += from
-void add_floats(const float* from, float* to, int64_t count);
+/// to += from, with subnormal sums as zero if it `flushes`.
+void add_floats(const float* from, float* to, int64_t count, bool flushes = false);
 
 /// gemm() on the calling thread.
 void gemm_serial(const Gemm& product);

@@ -10,81 +10,71 @@
 #include <array>
 #include <utility>
 
-#include "kernels/matmul/cpu/gemm.hpp"
+#include "kernels/matmul/cpu/gemm_tile.hpp"
+#include "kernels/simd/flush.hpp"
 #include "kernels/simd/simd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::kernels::HWY_NAMESPACE {
 
+using cpu::kTileRows;
+using cpu::Tile;
+using cpu::TileFunction;
+
 // The sums, one row of `b` and one element of `a` must fit in 32 registers, or in 16.
-constexpr int kTileRows = 6;
 constexpr int kTileVectors = kLanes >= 16 ? 4 : 2;
 constexpr int64_t kTileColumns = kTileVectors * kLanes;
 /// So little arithmetic for each element of `a` that its addresses and cache lines count.
 constexpr bool kIsTileNarrow = kTileVectors == 2 && kLanes > 1;
 
-template <int kLocality>
-HWY_INLINE void prefetch_lines(const void* first, int lines) {
-#pragma GCC unroll 4
-  for (int line = 0; line < lines; ++line) {
-    __builtin_prefetch(static_cast<const std::byte*>(first) + line * 64, 0, kLocality);
+constexpr int64_t kMostTileColumns = 64;
+/// Whether FlushSubnormals makes vectors flush. Plain C++ does it by itself.
+constexpr bool kFlushesByMode = HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128;
+
+/// A tile that flushes subnormal numbers, by the definition.
+HWY_NOINLINE inline void multiply_flushed_tile(const Tile& tile, int64_t rows, int64_t columns) {
+  for (int64_t i = 0; i < rows; ++i) {
+    float sums[kTileColumns] = {};
+    for (int64_t k = 0; k < tile.depth; ++k) {
+      const float element = tile.a[i * tile.a_row_stride + k * tile.a_step];
+      for (int64_t j = 0; j < columns; ++j) {
+        sums[j] = flushed_fma(element, tile.b[k * tile.b_step + j], sums[j]);
+      }
+    }
+    for (int64_t j = 0; j < columns; ++j) {
+      float sum = flushed(sums[j] * tile.alpha);
+      if (tile.bias != nullptr) sum = flushed_fma(1, tile.bias[j], sum);
+      if (tile.addend != nullptr)
+        sum = flushed_fma(1, tile.addend[i * tile.addend_stride + j], sum);
+      tile.out[i * tile.out_stride + j] = sum;
+    }
   }
 }
 
-/// A block that will be read soon. Tiles fetch it bit by bit, while they are busy multiplying.
-class Lookahead {
- public:
-  Lookahead() = default;
-  Lookahead(const cpu::Matrix& block, int64_t rows, int64_t columns) {
-    const bool by_rows = block.column_stride == 1;
-    if (!by_rows && block.row_stride != 1) return;
-    const int64_t size = element_size(block.dtype);
-    run_ = static_cast<const std::byte*>(block.data);
-    runs_ = by_rows ? rows : columns;
-    run_bytes_ = (by_rows ? columns : rows) * size;
-    stride_ = (by_rows ? block.row_stride : block.column_stride) * size;
+#if HWY_ARCH_ARM_A64 && HWY_TARGET == HWY_NEON
+// Arm flushes a little more than the definition does. It also says when it has flushed, which is
+// seldom, and the tile is then computed again.
+HWY_INLINE void forget_flushes() { asm volatile("msr fpsr, xzr" : : : "memory"); }
+
+template <int kRows, int kVectors>
+HWY_INLINE bool may_have_flushed_too_much(const Floats (&sums)[kRows][kVectors]) {
+#pragma GCC unroll 12
+  for (int i = 0; i < kRows * kVectors; ++i) {
+    asm volatile("" : : "w"(sums[i / kVectors][i % kVectors].raw));
   }
+  constexpr uint64_t kUnderflow = 8;
+  uint64_t status = 0;
+  asm volatile("mrs %0, fpsr" : "=r"(status));
+  return (status & kUnderflow) != 0;
+}
+#else
+HWY_INLINE void forget_flushes() {}
 
-  /// Whether there was anything left to fetch.
-  HWY_INLINE bool advance() {
-    if (runs_ <= 0) return false;
-    prefetch_lines<2>(run_ + offset_, 4);
-    offset_ += 4 * 64;
-    if (offset_ >= run_bytes_) {
-      offset_ = 0;
-      run_ += stride_;
-      --runs_;
-    }
-    return true;
-  }
-
- private:
-  const std::byte* run_ = nullptr;
-  int64_t runs_ = 0;
-  int64_t run_bytes_ = 0;
-  int64_t stride_ = 0;
-  int64_t offset_ = 0;
-};
-
-/// out = alpha × a · b + addend + bias. `b` and `bias` are readable in whole vectors.
-struct Tile {
-  int64_t depth;
-  const float* a;
-  int64_t a_row_stride;
-  int64_t a_step;
-  const float* b;
-  int64_t b_step;
-  float* out;
-  int64_t out_stride;
-  const float* addend;  // optional
-  int64_t addend_stride;
-  const float* bias;  // optional
-  float alpha;
-  const float* used_after;  // the addend or another operand of the epilogue, to be fetched
-  int64_t used_after_stride;
-  Lookahead next_a;
-  Lookahead next_b;
-};
+template <class Sums>
+HWY_INLINE bool may_have_flushed_too_much(const Sums& /*sums*/) {
+  return false;
+}
+#endif
 
 /// sum + a × b. In an unrolled loop GCC would move the sums between registers, and spill some.
 template <bool kIsUnrolled>
@@ -105,6 +95,10 @@ constexpr int kUnrolledSteps = 16;
 /// depth. Addresses then cost next to no instructions, which counts on a core with a second thread.
 template <int kRows, int kVectors, int kStep = 0>
 void multiply_tile(Tile& tile) {
+  if (tile.flushes) {
+    if (!kFlushesByMode) return multiply_flushed_tile(tile, kRows, kVectors * kLanes);
+    forget_flushes();
+  }
   Floats sums[kRows][kVectors];
   const float* rows[kRows];
 #pragma GCC unroll 6
@@ -134,14 +128,7 @@ void multiply_tile(Tile& tile) {
   };
   int64_t at = 0;
   for (int64_t done = 0; done < tile.depth; done += kStepsPerFetch) {
-    if (const int64_t i = done / kStepsPerFetch; i < kRows) {
-      prefetch_lines<3>(tile.out + i * tile.out_stride, kLines);
-      if (tile.used_after != nullptr) {
-        prefetch_lines<3>(tile.used_after + i * tile.used_after_stride, kLines);
-      }
-    } else if (!tile.next_a.advance()) {
-      tile.next_b.advance();
-    }
+    tile.prefetch(done / kStepsPerFetch, kRows, kLines);
     if constexpr (kStep > 0) {
 #pragma GCC unroll 16
       for (int step = 0; step < kUnrolledSteps; ++step) multiply(step * a_step, b + step * b_step);
@@ -157,6 +144,10 @@ void multiply_tile(Tile& tile) {
         b += b_step;
       } while (--steps > 0);
     }
+  }
+
+  if (tile.flushes && may_have_flushed_too_much(sums)) {
+    return multiply_flushed_tile(tile, kRows, kVectors * kLanes);
   }
 
   const auto each = [&](const auto& update) LOCKSTEP_INLINE {
@@ -182,12 +173,29 @@ void multiply_tile(Tile& tile) {
   each([&](Floats& sum, int i, int64_t j) LOCKSTEP_INLINE { store(sum, out + i * stride + j); });
 }
 
-using TileFunction = void (*)(Tile&);
-
 template <int... kIndex>
 constexpr auto make_tile_functions(std::integer_sequence<int, kIndex...> /*indices*/) {
   return std::array<TileFunction, sizeof...(kIndex)>{
       multiply_tile<kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
+}
+
+/// For a tile whose last vector is partly outside the matrix.
+inline void run_through_buffer(TileFunction multiply, const Tile& tile, int64_t rows,
+                               int64_t columns) {
+  HWY_ALIGN float buffer[kTileRows][kMostTileColumns];
+  Tile padded = tile;
+  padded.out = buffer[0];
+  padded.out_stride = padded.addend_stride = kMostTileColumns;
+  if (tile.addend != nullptr) {
+    padded.addend = buffer[0];
+    for (int64_t i = 0; i < rows; ++i) {
+      std::fill_n(buffer[i] + (columns - 1) / 16 * 16, 16, 0.0F);
+      std::copy_n(tile.addend + i * tile.addend_stride, columns, buffer[i]);
+    }
+  }
+  multiply(padded);
+  for (int64_t i = 0; i < rows; ++i)
+    std::copy_n(buffer[i], columns, tile.out + i * tile.out_stride);
 }
 
 inline void run_any_tile(Tile& tile, int64_t rows, int64_t columns) {
@@ -195,21 +203,7 @@ inline void run_any_tile(Tile& tile, int64_t rows, int64_t columns) {
       make_tile_functions(std::make_integer_sequence<int, kTileRows * kTileVectors>());
   const TileFunction multiply = kFunctions[(rows - 1) * kTileVectors + (columns - 1) / kLanes];
   if (columns % kLanes == 0) return multiply(tile);
-
-  // The last vector is partly outside the matrix, so the tile goes through a buffer.
-  HWY_ALIGN float buffer[kTileRows][kTileColumns] = {};
-  Tile padded = tile;
-  padded.out = buffer[0];
-  padded.out_stride = padded.addend_stride = kTileColumns;
-  if (tile.addend != nullptr) {
-    padded.addend = buffer[0];
-    for (int64_t i = 0; i < rows; ++i) {
-      std::copy_n(tile.addend + i * tile.addend_stride, columns, buffer[i]);
-    }
-  }
-  multiply(padded);
-  for (int64_t i = 0; i < rows; ++i)
-    std::copy_n(buffer[i], columns, tile.out + i * tile.out_stride);
+  run_through_buffer(multiply, tile, rows, columns);
 }
 
 /// A tile of up to kTileRows × kTileColumns.

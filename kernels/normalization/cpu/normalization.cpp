@@ -27,22 +27,6 @@ const float* read_or_fill(const View& view, float absent, int64_t columns, float
   return buffer;
 }
 
-/// The sum of term(i, lanes) over a row. Two chains of additions hide their latency.
-template <class Term>
-HWY_INLINE float row_sum(int64_t columns, const Term& term) {
-  Floats even = splat(0), odd = splat(0);
-  int64_t i = 0;
-  for (; i + 2 * kLanes <= columns; i += 2 * kLanes) {
-    even = even + term(i, kLanes);
-    odd = odd + term(i + kLanes, kLanes);
-  }
-  for (; i < columns; i += kLanes) {
-    const int64_t lanes = std::min(kLanes, columns - i);
-    even = even + hn::IfThenElseZero(first_lanes(lanes), term(i, lanes));
-  }
-  return sum_of_lanes(even + odd);
-}
-
 /// Each pass over a row waits for the sum of the pass before, so several rows go through each pass
 /// together.
 constexpr int64_t kRowsTogether = 4;
@@ -62,12 +46,13 @@ void normalize_rows(const Normalize& k, int64_t begin, int64_t end) {
       const float* x = inputs + r * columns;
       const auto value = [&](int64_t i, int64_t lanes)
                              LOCKSTEP_INLINE { return load(x + i, lanes); };
-      statistics[2 * r] = k.centered ? row_sum(columns, value) / static_cast<float>(columns) : 0;
+      statistics[2 * r] =
+          k.centered ? sum_vectors(columns, value) / static_cast<float>(columns) : 0;
     }
     for (int64_t r = 0; r < rows; ++r) {
       const float* x = inputs + r * columns;
       const Floats mean = splat(statistics[2 * r]);
-      const float squares = row_sum(columns, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
+      const float squares = sum_vectors(columns, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
         const Floats deviation = load(x + i, lanes) - mean;
         return deviation * deviation;
       });
@@ -116,18 +101,18 @@ void backward_rows(const NormalizeGrad& k, int64_t begin, int64_t end, float* su
       const float* g = grads + r * columns;
       const Floats mean = splat(statistics[2 * r]);
       const Floats scale = splat(statistics[2 * r + 1]);
-      Floats sum = splat(0), dot = splat(0);
-      for_each_vector(columns, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
+      LaneSums sum, dot;
+      for_each_part(columns, [&](int64_t i, int64_t lanes, int part) LOCKSTEP_INLINE {
         const Floats grad = load(g + i, lanes);
         const Floats product = grad * ((load(x + i, lanes) - mean) * scale);
         const Floats w = load(weight + i, lanes);
-        sum = hn::MulAdd(grad, w, sum);
-        dot = hn::MulAdd(product, w, dot);
+        sum[part] = hn::MulAdd(grad, w, sum[part]);
+        dot[part] = hn::MulAdd(product, w, dot[part]);
         store(load(weight_sums + i, lanes) + product, weight_sums + i, lanes);
         store(load(bias_sums + i, lanes) + grad, bias_sums + i, lanes);
       });
-      along_ones[r] = k.centered ? sum_of_lanes(sum) * share : 0;
-      along_normal[r] = sum_of_lanes(dot) * share;
+      along_ones[r] = k.centered ? sum.total() * share : 0;
+      along_normal[r] = dot.total() * share;
     }
     if (!k.grad_input) continue;
 

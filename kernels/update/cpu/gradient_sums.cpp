@@ -73,7 +73,7 @@ float chunk_sum(const float* values, int64_t count, const float (&factors)[2]) {
 #pragma GCC unroll 8
     for (int64_t v = 0; v < kVectors; ++v) {
       const Floats x = load(values + i + v * kLanes) * first * second;
-      sums[v] = exact_fma(x, x, sums[v]);
+      sums[v] = hn::MulAdd(x, x, sums[v]);
     }
   }
   float partial[kPartialSums];
