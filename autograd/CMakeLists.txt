@@ -1,2 +1,2 @@
-lockstep_folder(autograd USES kernels ROOMS tape recompute ops .)
+lockstep_folder(autograd USES kernels ROOMS tape recompute ops composed .)
 target_compile_options(lockstep_autograd PRIVATE ${LOCKSTEP_BOOKKEEPING_OPTIONS})

@@ -93,3 +93,14 @@ target_compile_options(released_api PRIVATE -O0)
 add_test(NAME released_api
          COMMAND sh -c [[folder=$(mktemp -d) && trap 'rm -r "$folder"' EXIT && "$0" "$folder/new"]]
                  $<TARGET_FILE:released_api>)
+
+# x.mean(2, 3) compiles as it always did, and draws a warning.
+file(CONFIGURE OUTPUT second_axis.cpp CONTENT [[
+#include "lockstep/autograd/tensor.hpp"
+lockstep::Tensor pooled(const lockstep::Tensor& x) { return x.mean(2, 3); }
+]])
+add_test(NAME second_axis_warning COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only
+         -I${PROJECT_SOURCE_DIR}/include second_axis.cpp)
+set_tests_properties(second_axis_warning
+  PROPERTIES PASS_REGULAR_EXPRESSION "warning: .*not an axis" FAIL_REGULAR_EXPRESSION "error")
+add_custom_target(second_axis_warning)

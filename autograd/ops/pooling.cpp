@@ -105,9 +105,8 @@ Tensor route(const Tensor& grad, const Tensor& positions, const Shape& input_sha
   });
 }
 
-}  // namespace
-
-Tensor max_pool2d(const Tensor& input, Size2d kernel_size, const Pool2dOptions& options) {
+/// The indices are int32.
+Selection pool_largest(const Tensor& input, Size2d kernel_size, const Pool2dOptions& options) {
   Op op("max_pool2d", {input});
   const PoolPlan plan = plan_windows(op, input, kernel_size, options);
   if (input.size(-2) * input.size(-1) > INT32_MAX) {
@@ -121,9 +120,22 @@ Tensor max_pool2d(const Tensor& input, Size2d kernel_size, const Pool2dOptions& 
                                      acquire(as_planes(positions)), plan.window});
   }
   op.save(positions);
-  return op.finish(std::move(output), [window = plan.window](Backward& b) {
+  output = op.finish(std::move(output), [window = plan.window](Backward& b) {
     b.set_grad(0, route(b.grad(), b.saved(0), b.input_shape(0), window));
   });
+  return {output, positions};
+}
+
+}  // namespace
+
+Tensor max_pool2d(const Tensor& input, Size2d kernel_size, const Pool2dOptions& options) {
+  return pool_largest(input, kernel_size, options).values;
+}
+
+Selection max_pool2d_with_indices(const Tensor& input, Size2d kernel_size,
+                                  const Pool2dOptions& options) {
+  const auto [values, positions] = pool_largest(input, kernel_size, options);
+  return {values, positions.to(DType::int64)};
 }
 
 Tensor avg_pool2d(const Tensor& input, Size2d kernel_size, const Pool2dOptions& options) {

@@ -1,6 +1,7 @@
 // Pooling over the last two axes of [N, C, H, W] or [C, H, W].
 #pragma once
 
+#include "lockstep/autograd/ops/selection.hpp"
 #include "lockstep/autograd/ops/size2d.hpp"
 #include "lockstep/autograd/tensor.hpp"
 
@@ -17,6 +18,9 @@ struct Pool2dOptions {
 };
 
 Tensor max_pool2d(const Tensor& input, Size2d kernel_size, const Pool2dOptions& options = {});
+/// An index counts the pixels of one plane in row-major order.
+Selection max_pool2d_with_indices(const Tensor& input, Size2d kernel_size,
+                                  const Pool2dOptions& options = {});
 Tensor avg_pool2d(const Tensor& input, Size2d kernel_size, const Pool2dOptions& options = {});
 Tensor adaptive_avg_pool2d(const Tensor& input, Size2d output_size);
 

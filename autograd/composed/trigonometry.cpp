@@ -1,0 +1,102 @@
+#include "lockstep/autograd/ops/trigonometry.hpp"
+
+#include <numbers>
+
+#include "autograd/composed/operands.hpp"
+#include "lockstep/autograd/ops/math.hpp"
+
+namespace lockstep {
+namespace {
+
+using In = const Tensor&;
+
+// Beyond it, the inverse hyperbolic functions are log(2x) in fp32, and x² could overflow.
+constexpr double kFarFromOne = 1e9;
+
+Tensor one_minus_square(In x) { return (1 - x) * (1 + x); }
+
+Tensor hyperbolic_sine(In x) {
+  const Tensor size = abs(x);
+  const Tensor root = exp(size * 0.5);  // its square may be finite once it is halved
+  const Tensor grown = expm1(size);
+  return sign(x) * where(size > 20, root * 0.5 * root, (grown + grown / (grown + 1)) * 0.5);
+}
+
+Tensor hyperbolic_cosine(In x) {
+  const Tensor root = exp(abs(x) * 0.5);
+  return root * 0.5 * root + 0.5 / square(root);
+}
+
+Tensor area_sine(In x) {
+  const Tensor size = abs(x);
+  const Tensor near = log1p(size + square(size) / (1 + sqrt(1 + square(size))));
+  return sign(x) * where(size > kFarFromOne, log(size) + std::numbers::ln2, near);
+}
+
+Tensor area_cosine(In x) {
+  const Tensor near = log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1));
+  return where(x > kFarFromOne, log(x) + std::numbers::ln2, near);
+}
+
+}  // namespace
+
+Tensor tan(In x) {
+  return with_derivative(
+      "tan", x, [](In v) { return sin(v) / cos(v); }, [](In v) { return 1 + square(tan(v)); });
+}
+
+Tensor asin(In x) {
+  return with_derivative(
+      "asin", x, [](In v) { return atan2(v, sqrt(one_minus_square(v))); },
+      [](In v) { return rsqrt(one_minus_square(v)); });
+}
+
+Tensor acos(In x) {
+  return with_derivative(
+      "acos", x, [](In v) { return atan2(sqrt(one_minus_square(v)), v); },
+      [](In v) { return -rsqrt(one_minus_square(v)); });
+}
+
+Tensor atan(In x) {
+  return with_derivative(
+      "atan", x, [](In v) { return atan2(v, 1); }, [](In v) { return 1 / (1 + square(v)); });
+}
+
+Tensor atan2(const Operand& y, const Operand& x) {
+  Op op("atan2", {y.tensor(), x.tensor()});
+  op.save(y.tensor());
+  op.save(x.tensor());
+  const double number = y.is_number() ? y.real() : x.real();
+  return op.finish(evaluate_binary(op, BinaryFunction::atan2, y, x), [number](Backward& b) {
+    const Tensor grad = b.grad();
+    const auto saved = [&](int slot) {
+      const Tensor operand = b.saved(slot);
+      return operand.defined() ? in_fp32(operand) : full({}, number, DType::float32, grad.device());
+    };
+    const Tensor rise = saved(0);
+    const Tensor run = saved(1);
+    const Tensor radius_squared = square(rise) + square(run);
+    const Tensor share = grad / where(radius_squared == 0, 1, radius_squared);
+    if (b.needs_grad(0)) b.set_grad(0, share * run);
+    if (b.needs_grad(1)) b.set_grad(1, share * -rise);
+  });
+}
+
+Tensor sinh(In x) { return with_derivative("sinh", x, hyperbolic_sine, cosh); }
+Tensor cosh(In x) { return with_derivative("cosh", x, hyperbolic_cosine, sinh); }
+
+Tensor asinh(In x) {
+  return with_derivative("asinh", x, area_sine, [](In v) { return rsqrt(1 + square(v)); });
+}
+
+Tensor acosh(In x) {
+  return with_derivative("acosh", x, area_cosine, [](In v) { return rsqrt((v - 1) * (v + 1)); });
+}
+
+Tensor atanh(In x) {
+  return with_derivative(
+      "atanh", x, [](In v) { return (log1p(v) - log1p(-v)) * 0.5; },
+      [](In v) { return 1 / one_minus_square(v); });
+}
+
+}  // namespace lockstep
