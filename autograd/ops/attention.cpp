@@ -6,6 +6,7 @@
 #include "kernels/attention/attention.hpp"
 #include "lockstep/autograd/ops/compare.hpp"
 #include "lockstep/autograd/ops/create.hpp"
+#include "lockstep/autograd/ops/indexing.hpp"
 #include "runtime/context.hpp"
 #include "runtime/scoped_value.hpp"
 
@@ -94,8 +95,15 @@ void check(const Qkv& operands, const AttentionOptions& options) {
   check_options(op, operands[0].shape(), operands[1].size(-2), options);
 }
 
+/// Whether the mask hides the same keys from all of a sample's heads and queries.
+bool is_padding_mask(const Tensor& query, const AttentionOptions& options) {
+  const Tensor& mask = options.attn_mask;
+  return mask.dtype() == DType::boolean && !options.is_causal && query.dim() == 4 &&
+         fits(mask.shape(), {query.size(0), 1, 1, mask.dim() > 0 ? mask.size(-1) : 1});
+}
+
 bool can_tile(const Qkv& operands, const AttentionOptions& options) {
-  return !options.attn_mask.defined() &&
+  return (!options.attn_mask.defined() || is_padding_mask(operands[0], options)) &&
          (options.window == 0 ||
           options.query_offset + operands[0].size(-2) <= operands[1].size(-2)) &&
          operands[0].numel() > 0 && operands[1].numel() > 0 &&
@@ -131,7 +139,7 @@ class TiledAttention {
  public:
   TiledAttention(const AttentionOptions& options, int64_t packed_heads)
       : options_(options), packed_heads_(packed_heads), random_(Context::current().random) {
-    options_.document_starts = {};  // a rule holds no tensors
+    options_.attn_mask = options_.document_starts = {};  // a rule holds no tensors
   }
 
   /// A packed tensor is the first of `inputs`, and the others are undefined.
@@ -222,6 +230,25 @@ class TiledAttention {
   RandomDraw draw_;
 };
 
+/// The order of the keys does not matter, so the hidden ones are moved to the front. To the
+/// kernels, the others are then one document, and tiles of padding are skipped.
+Tensor attend_past_padding(Qkv operands, const AttentionOptions& options) {
+  const Shape shape = operands[0].shape();
+  const int64_t batch = shape[0];
+  const int64_t keys = operands[1].size(2);
+  const Tensor seen = options.attn_mask.expand({batch, 1, 1, keys}).reshape({batch, keys});
+  const Tensor order = argsort(seen, 1).view({batch, keys, 1});
+  for (const int i : {1, 2}) {
+    const Tensor rows = operands[i].transpose(1, 2).flatten(2);
+    operands[i] = as_heads(gather(rows, 1, order.expand(rows.shape())), operands[i].size(1));
+  }
+  const Tensor hidden = logical_not(seen).sum(1, true);
+  const Tensor starts = minimum(hidden, keys - 1).expand({batch, shape[2]});
+  const Tensor output = TiledAttention(options, 0).forward(operands, starts).transpose(1, 2);
+  const Tensor is_blind = (hidden == keys).view({batch, 1, 1});
+  return as_heads(masked_fill(output.flatten(2), is_blind, 0), shape[1]);
+}
+
 /// The operand with the query's axes in front, as [batch, heads, time, width].
 Tensor with_four_axes(const Tensor& operand, const Shape& query, bool heads_differ) {
   if (query.size() == 2) return operand.unsqueeze(0).unsqueeze(0);
@@ -245,6 +272,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   for (Tensor& operand : operands) {
     operand = with_four_axes(operand, query.shape(), query.size(0) != key.size(0));
   }
+  if (options.attn_mask.defined()) return attend_past_padding(operands, options);
   const Tensor output = TiledAttention(options, 0).forward(operands, options.document_starts);
   return query.dim() == 4 ? output : output.reshape(query.shape());
 }
@@ -261,8 +289,13 @@ Tensor packed_attention(const Tensor& qkv, int64_t heads, const AttentionOptions
     check(operands, options);
     tiled = can_tile(operands, options);
   }
-  if (tiled) return TiledAttention(options, heads).forward({qkv}, options.document_starts);
-  return composite_attention(split_packed(qkv, heads), options).transpose(1, 2).flatten(2);
+  if (tiled && !options.attn_mask.defined()) {
+    return TiledAttention(options, heads).forward({qkv}, options.document_starts);
+  }
+  const Qkv operands = split_packed(qkv, heads);
+  const Tensor output =
+      tiled ? attend_past_padding(operands, options) : composite_attention(operands, options);
+  return output.transpose(1, 2).flatten(2);
 }
 
 }  // namespace lockstep

@@ -43,9 +43,10 @@ Tensor probabilities(Tensor scores, const AttentionOptions& options) {
                         std::min<int64_t>(options.query_offset, INT32_MAX);
     scores = masked_fill(scores, keys > last, -INFINITY);
     if (options.window > 0) scores = masked_fill(scores, keys <= last - options.window, -INFINITY);
-    if (const Tensor& starts = options.document_starts; starts.defined()) {
-      scores = masked_fill(scores, keys < starts.unsqueeze(1).unsqueeze(3), -INFINITY);
-    }
+  }
+  if (const Tensor& starts = options.document_starts; starts.defined()) {
+    const Tensor keys = arange(scores.size(-1), DType::int64, scores.device());
+    scores = masked_fill(scores, keys < starts.unsqueeze(1).unsqueeze(3), -INFINITY);
   }
   if (!options.attn_mask.defined() && options.window == 0) return softmax(scores, -1);
   const Tensor blind = all(scores == -INFINITY, -1, true);
