@@ -1,4 +1,4 @@
-// A BPE tokenizer, in the stages of Hugging Face's `tokenizers`.
+// A BPE or WordPiece tokenizer, in the stages of Hugging Face's `tokenizers`.
 #pragma once
 
 #include <map>

@@ -34,6 +34,25 @@ void append_in_form(AlignedText& result, const AlignedView& run, NormalForm form
   result.append_for({reinterpret_cast<const char*>(mapped), static_cast<size_t>(length)}, run);
 }
 
+using CharacterRule = std::string (*)(char32_t code, std::string_view bytes);
+
+Normalizer for_each_character(CharacterRule rule) {
+  return [rule](const AlignedView& text) {
+    AlignedText result;
+    for (std::string_view rest = text.bytes; !rest.empty();) {
+      const char* begin = rest.data();
+      const char32_t code = take_character(rest);
+      const std::string_view bytes(begin, rest.data());
+      result.append_for(rule(code, bytes), text.narrowed(bytes));
+    }
+    return result;
+  };
+}
+
+utf8proc_category_t category_of(char32_t code) {
+  return utf8proc_category(static_cast<utf8proc_int32_t>(code));
+}
+
 }  // namespace
 
 // Nothing combines with an ASCII character after it, so only the runs of other characters need
@@ -56,18 +75,42 @@ Normalizer to_normal_form(NormalForm form) {
 }
 
 Normalizer to_lowercase() {
-  return [](const AlignedView& text) {
+  return for_each_character([](char32_t code, std::string_view) {
     constexpr char32_t kDottedI = 0x130;  // the one letter that becomes two
-    AlignedText result;
-    for (std::string_view rest = text.bytes; !rest.empty();) {
-      const char* begin = rest.data();
-      const char32_t code = take_character(rest);
-      std::string lower = code == kDottedI ? "i\u0307" : "";
-      if (lower.empty()) utf8::append(lower, utf8proc_tolower(static_cast<utf8proc_int32_t>(code)));
-      result.append_for(lower, text.narrowed({begin, rest.data()}));
-    }
-    return result;
-  };
+    std::string lower = code == kDottedI ? "i\u0307" : "";
+    if (lower.empty()) utf8::append(lower, utf8proc_tolower(static_cast<utf8proc_int32_t>(code)));
+    return lower;
+  });
+}
+
+Normalizer without_controls() {
+  return for_each_character([](char32_t code, std::string_view bytes) -> std::string {
+    if (code == '\t' || code == '\n' || code == '\r') return " ";
+    const utf8proc_category_t category = category_of(code);
+    const bool is_control = category == UTF8PROC_CATEGORY_CC || category == UTF8PROC_CATEGORY_CF ||
+                            category == UTF8PROC_CATEGORY_CO;
+    if (is_control || code == 0xFFFD) return "";
+    return utf8::is_white_space(code) ? " " : std::string(bytes);
+  });
+}
+
+Normalizer spacing_chinese_characters() {
+  return for_each_character([](char32_t code, std::string_view bytes) {
+    constexpr std::pair<char32_t, char32_t> kBlocks[] = {
+        {0x3400, 0x4DBF},   {0x4E00, 0x9FFF},   {0xF900, 0xFAFF},  {0x20000, 0x2A6DF},
+        {0x2A700, 0x2B81F}, {0x2B920, 0x2CEAF}, {0x2F800, 0x2FA1F}};
+    const auto holds = [code](const auto& block) {
+      return block.first <= code && code <= block.second;
+    };
+    return std::ranges::any_of(kBlocks, holds) ? " " + std::string(bytes) + " "
+                                               : std::string(bytes);
+  });
+}
+
+Normalizer without_accents() {
+  return for_each_character([](char32_t code, std::string_view bytes) {
+    return std::string(category_of(code) == UTF8PROC_CATEGORY_MN ? "" : bytes);
+  });
 }
 
 Normalizer prepending(std::string start) {

@@ -22,4 +22,11 @@ Normalizer prepending(std::string start);
 Normalizer replacing(Pattern pattern, std::string replacement);
 Normalizer stripping(bool at_start, bool at_end);
 
+// The stages of BERT's.
+/// Drops control characters, and turns all white space into spaces.
+Normalizer without_controls();
+Normalizer spacing_chinese_characters();
+/// Drops non-spacing marks, so it belongs after NFD.
+Normalizer without_accents();
+
 }  // namespace lockstep

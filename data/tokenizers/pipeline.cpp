@@ -11,10 +11,11 @@ class PipelineReader {
       : document_(document), is_byte_level_(is_byte_level(document)), result_(result) {}
 
   void read() && {
-    check_model(document_.at("model"));
+    if (!is_word_piece(document_)) check_model(document_.at("model"));
     read_text_stages(document_, result_);
     for (const Json* stage : stages_of(document_, "decoder", "decoders")) read_decoder(*stage);
-    read_model(document_.at("model"));
+    is_word_piece(document_) ? read_word_pieces(document_.at("model"))
+                             : read_model(document_.at("model"));
     for (const Json& entry : member(document_, "added_tokens")) read_added_token(entry);
     read_post_processor();
   }
@@ -24,6 +25,9 @@ class PipelineReader {
   void name_token(Token token, const std::string& text) {
     if (token >= std::ssize(result_.bytes_of_token)) result_.bytes_of_token.resize(token + 1);
     std::string& bytes = result_.bytes_of_token[token] = text;
+    if (joining_prefix_)
+      bytes =
+          text.starts_with(*joining_prefix_) ? text.substr(joining_prefix_->size()) : " " + text;
     for (const auto& [from, to] : decoded_as_) {
       for (size_t at = bytes.find(from); at != std::string::npos;
            at = bytes.find(from, at + to.size())) {
@@ -67,6 +71,20 @@ class PipelineReader {
     for (const Json& merge : model.at("merges")) read_merge(merge);
   }
 
+  void read_word_pieces(const Json& model) {
+    if (is_byte_level_) refuse("WordPiece after ByteLevel");
+    const Json& vocabulary = model.at("vocab");
+    for (const auto& [spelling, id] : vocabulary.get_ref<const Json::object_t&>()) {
+      name_token(token_from(id), spelling);
+      result_.words.add_token(spelling, token_from(id));
+    }
+    const std::string unknown = text_of(model, "unk_token");
+    if (!vocabulary.contains(unknown)) refuse("WordPiece without its unk_token in the vocabulary");
+    result_.words.unknown = token_from(vocabulary.at(unknown));
+    result_.words.word_piece = {text_of(model, "continuing_subword_prefix"),
+                                model.at("max_input_chars_per_word").get<int64_t>()};
+  }
+
   void read_byte_fallback(const Json& vocabulary, bool is_used) {
     std::array<Token, 256> tokens{};
     tokens.fill(WordModel::kNone);
@@ -105,6 +123,13 @@ class PipelineReader {
       is_fused_ = true;
     } else if (is_byte_level_) {
       refuse("the decoder " + type + " with ByteLevel");
+    } else if (type == "WordPiece") {
+      joining_prefix_ = text_of(stage, "prefix");
+      result_.drops_leading_space = true;
+      for (const char* ending : {".", "?", "!", ",", "n't", "'m", "'s", "'ve", "'re"}) {
+        if (flag(stage, "cleanup", true))
+          decoded_as_.emplace_back(std::string(" ") + ending, ending);
+      }
     } else if (type == "ByteFallback") {
       decodes_bytes_ = true;
     } else if (type == "Replace" && !text_of(stage.at("pattern"), "String").empty()) {
@@ -153,6 +178,11 @@ class PipelineReader {
     for (const Json* stage : stages_of(document_, "post_processor", "processors")) {
       const std::string type = text_of(*stage, "type");
       if (type == "ByteLevel") continue;  // it changes offsets alone
+      if (type == "BertProcessing" && result_.words.word_piece) {
+        result_.start_token = known_token(stage->at("cls").at(1));
+        result_.end_token = known_token(stage->at("sep").at(1));
+        continue;
+      }
       if (type != "TemplateProcessing") refuse("the post-processor " + type);
       bool is_after_text = false;
       for (const Json& piece : stage->at("single")) {
@@ -160,10 +190,11 @@ class PipelineReader {
         if (piece.contains("Sequence")) continue;
         const std::string name = text_of(piece.at("SpecialToken"), "id");
         const Json& ids = stage->at("special_tokens").at(name).at("ids");
-        if (is_after_text || result_.start_token || ids.size() != 1) {
+        std::optional<Token>& token = is_after_text ? result_.end_token : result_.start_token;
+        if ((is_after_text && !result_.words.word_piece) || token || ids.size() != 1) {
           refuse("a post-processor that adds more than a start token, here " + name + ",");
         }
-        result_.start_token = known_token(ids.at(0));
+        token = known_token(ids.at(0));
       }
     }
   }
@@ -179,6 +210,7 @@ class PipelineReader {
   BpeDefinition& result_;
   // Of the decoder.
   std::vector<std::pair<std::string, std::string>> decoded_as_;
+  std::optional<std::string> joining_prefix_;  // tokens without it start with a space
   bool decodes_bytes_ = false;
   bool is_fused_ = false;
   std::map<Token, char> byte_tokens_;

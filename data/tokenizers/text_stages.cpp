@@ -24,6 +24,18 @@ Normalizer read_normalizer(const Json& stage) {
   return to_normal_form({.composes = type.back() == 'C', .compatible = type[2] == 'K'});
 }
 
+void add_bert_normalizers(const Json& stage, std::vector<Normalizer>& normalizers) {
+  const bool lowers = flag(stage, "lowercase", true);
+  if (flag(stage, "clean_text", true)) normalizers.push_back(without_controls());
+  if (flag(stage, "handle_chinese_chars", true))
+    normalizers.push_back(spacing_chinese_characters());
+  if (flag(stage, "strip_accents", lowers)) {
+    normalizers.push_back(to_normal_form({}));
+    normalizers.push_back(without_accents());
+  }
+  if (lowers) normalizers.push_back(to_lowercase());
+}
+
 Splitter::Delimiters read_behavior(const Json& stage) {
   using enum Splitter::Delimiters;
   const std::string behavior = text_of(stage, "behavior");
@@ -54,6 +66,10 @@ Splitter read_splitter(const Json& stage) {
   if (type == "Digits") return {Pattern(flag(stage, "individual_digits") ? "\\p{N}" : "\\p{N}+")};
   if (type == "Punctuation") return {Pattern(R"([\p{P}$+<=>^`|~])"), read_behavior(stage)};
   if (type == "WhitespaceSplit") return {Pattern("\\s+"), Splitter::Delimiters::removed};
+  if (type == "BertPreTokenizer") {
+    return {Pattern(R"([\p{P}$+<=>^`|~]|[^\s\p{P}$+<=>^`|~]+)"), Splitter::Delimiters::removed,
+            true};
+  }
   if (type != "ByteLevel") refuse("the pre-tokenizer " + type);
   return {.pattern =
               flag(stage, "use_regex", true) ? std::optional(Pattern(kWordPattern)) : std::nullopt,
@@ -64,7 +80,11 @@ Splitter read_splitter(const Json& stage) {
 
 void read_text_stages(const Json& document, BpeDefinition& definition) {
   for (const Json* stage : stages_of(document, "normalizer", "normalizers")) {
-    definition.normalizers.push_back(read_normalizer(*stage));
+    if (text_of(*stage, "type") == "BertNormalizer") {
+      add_bert_normalizers(*stage, definition.normalizers);
+    } else {
+      definition.normalizers.push_back(read_normalizer(*stage));
+    }
   }
   bool has_bytes = false;
   for (const Json* stage : stages_of(document, "pre_tokenizer", "pretokenizers")) {

@@ -41,7 +41,8 @@ Token token_from(const Json& id) {
 
 void refuse(const std::string& what) {
   fail<UnsupportedTokenizer>(
-      "{:.200} is not supported. Use a model with a plain BPE tokenizer, or make token files "
+      "{:.200} is not supported. Use a model with a plain BPE or WordPiece tokenizer, or make "
+      "token files "
       "(.bin) with another program.",
       what);
 }
@@ -62,6 +63,13 @@ bool is_byte_level(const Json& document) {
   return std::ranges::any_of(
       stages_of(document, "pre_tokenizer", "pretokenizers"),
       [](const Json* stage) { return text_of(*stage, "type") == "ByteLevel"; });
+}
+
+// Older files do not name their model's type.
+bool is_word_piece(const Json& document) {
+  const Json& model = document.at("model");
+  const std::string type = text_of(model, "type");
+  return type.empty() ? model.contains("max_input_chars_per_word") : type == "WordPiece";
 }
 
 }  // namespace lockstep::tokenizer_json

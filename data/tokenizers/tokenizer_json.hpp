@@ -21,6 +21,7 @@ std::string name_in(const Json& token);
 std::vector<const Json*> stages_of(const Json& document, const char* component,
                                    const char* list_key);
 bool is_byte_level(const Json& document);
+bool is_word_piece(const Json& document);
 
 /// All that tokenizer.json says. It refuses what we would compute differently.
 void read_pipeline(const Json& document, BpeDefinition& definition);

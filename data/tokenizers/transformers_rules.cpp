@@ -19,6 +19,9 @@ struct ClassOfModel {
 
 const std::map<std::string, ClassOfModel>& classes_of_models() {
   static const std::map<std::string, ClassOfModel> by_type{
+      {"bert", {"BertTokenizer"}},
+      {"distilbert", {"BertTokenizer"}},
+      {"electra", {"BertTokenizer"}},
       {"gpt2", {"GPT2Tokenizer"}},
       {"gpt_neox", {"GPTNeoXTokenizer"}},
       {"olmo", {"GPTNeoXTokenizer"}},
@@ -204,15 +207,49 @@ Json start_processor(const std::string& name, const Json& id) {
            {{name, {{"id", name}, {"ids", Json::array({id})}, {"tokens", Json::array({name})}}}}}};
 }
 
+bool is_bert_class(const std::string& name) {
+  return name == "BertTokenizer" || name == "DistilBertTokenizer" || name == "ElectraTokenizer";
+}
+
+void apply_word_piece_rules(Json& document, Json& settings, const Json& model) {
+  const bool is_bert = is_bert_class(choose_class(document, settings, model));
+  TokenAdder adder(document);
+  if (!is_bert) return add_listed_tokens(adder, settings);
+  settings.emplace("tokenizer_class", "BertTokenizer");
+  for (const auto& [key, name] : {std::pair{"unk_token", "[UNK]"},
+                                  {"sep_token", "[SEP]"},
+                                  {"pad_token", "[PAD]"},
+                                  {"cls_token", "[CLS]"},
+                                  {"mask_token", "[MASK]"}}) {
+    if (adder.knows(name)) settings.emplace(key, name);
+  }
+  add_listed_tokens(adder, settings);
+  document["normalizer"] = {
+      {"type", "BertNormalizer"},
+      {"clean_text", true},
+      {"handle_chinese_chars", flag(settings, "tokenize_chinese_chars", true)},
+      {"strip_accents", member(settings, "strip_accents")},
+      {"lowercase", flag(settings, "do_lower_case", true)}};
+  document["pre_tokenizer"] = {{"type", "BertPreTokenizer"}};
+  document["decoder"] = {{"type", "WordPiece"}, {"prefix", "##"}, {"cleanup", true}};
+  const std::string start = name_in(member(settings, "cls_token"));
+  const std::string end = name_in(member(settings, "sep_token"));
+  if (start.empty() || end.empty()) refuse("a BertTokenizer without [CLS] and [SEP]");
+  document["post_processor"] = {{"type", "BertProcessing"},
+                                {"cls", Json::array({start, adder.id_of(start)})},
+                                {"sep", Json::array({end, adder.id_of(end)})}};
+}
+
 }  // namespace
 
 std::string unknown_class(const Json& settings) {
   const std::string name = without_fast(text_of(settings, "tokenizer_class"));
   const bool is_plain = name == "PreTrainedTokenizer" || name == "TokenizersBackend";
-  return is_plain || rebuilt_by(name, settings) ? "" : name;
+  return is_plain || is_bert_class(name) || rebuilt_by(name, settings) ? "" : name;
 }
 
 void apply_transformers_rules(Json& document, Json& settings, const Json& model) {
+  if (is_word_piece(document)) return apply_word_piece_rules(document, settings, model);
   Json& bpe = document.at("model");
   if (!bpe.contains("merges")) return;  // no BPE, which is refused by name later
   const bool has_no_stages = !document.contains("pre_tokenizer");

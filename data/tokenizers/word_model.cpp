@@ -9,6 +9,7 @@ namespace lockstep {
 
 void WordModel::add_token(const std::string& bytes, Token token) {
   tokens_[bytes] = token;
+  longest_token_ = std::max(longest_token_, bytes.size());
   if (bytes.size() == 1) token_of_byte_[static_cast<unsigned char>(bytes[0])] = token;
 }
 
@@ -50,6 +51,16 @@ bool WordModel::loses_nothing() const { return std::ranges::count(token_of_byte_
 
 int64_t WordModel::count_bytes_without_token(std::string_view text) const {
   size_t lost = 0;
+  if (word_piece) {
+    for (std::string_view rest = text; !rest.empty();) {
+      const char* begin = rest.data();
+      const bool is_space = utf8::is_white_space(utf8::take(rest).value_or(0));
+      const std::string character(begin, rest.data());
+      if (is_space || tokens_.contains(character)) continue;
+      if (!tokens_.contains(word_piece->prefix + character)) lost += character.size();
+    }
+    return static_cast<int64_t>(lost);
+  }
   for_each_symbol(text,
                   [&](size_t, size_t size, Token token) { lost += token == kNone ? size : 0; });
   return static_cast<int64_t>(lost);
@@ -86,8 +97,33 @@ void WordModel::split_into_symbols(std::string_view word, Scratch& scratch) cons
   if (!scratch.symbols.empty()) scratch.symbols.back().next = -1;
 }
 
+bool WordModel::cover_with_pieces(std::string_view word, Scratch& scratch,
+                                  std::vector<Token>& tokens) const {
+  const auto starts_character = [](char byte) { return (byte & 0xC0) != 0x80; };
+  if (std::ranges::count_if(word, starts_character) > word_piece->most_characters) return false;
+  for (size_t begin = 0, end = 0; begin < word.size(); begin = end) {
+    scratch.word.assign(begin > 0 ? word_piece->prefix : "")
+        .append(word.substr(begin, longest_token_));
+    end = std::min(begin + longest_token_, word.size());
+    Token token = kNone;
+    for (; end > begin && (token = token_of(scratch.word)) == kNone; --end) scratch.word.pop_back();
+    if (token == kNone) return false;
+    tokens.push_back(token);
+    scratch.begins.push_back(static_cast<int32_t>(begin));
+  }
+  return true;
+}
+
 void WordModel::encode(std::string_view word, Scratch& scratch, std::vector<Token>& tokens) const {
   scratch.begins.clear();
+  if (word_piece) {
+    const size_t earlier = tokens.size();
+    if (cover_with_pieces(word, scratch, tokens)) return;
+    tokens.resize(earlier);
+    tokens.push_back(unknown);
+    scratch.begins.assign(1, 0);
+    return;
+  }
   if (prefers_whole_words) {
     const Token whole = token_of(scratch.word.assign(word));
     if (whole != kNone) {

@@ -1,4 +1,4 @@
-// Byte-pair encoding of one word.
+// Cuts one word into tokens, by byte-pair encoding or as WordPiece does.
 #pragma once
 
 #include <array>
@@ -46,6 +46,14 @@ class WordModel {
   Token unknown = kNone;
   bool fuses_unknown = false;
 
+  /// In place of merges: the longest token that fits is taken, again and again. A word that cannot
+  /// be covered so, or is too long, becomes one `unknown`.
+  struct WordPiece {
+    std::string prefix;  // of the tokens that continue a word
+    int64_t most_characters;
+  };
+  std::optional<WordPiece> word_piece;
+
  private:
   struct Merge {
     uint32_t rank;
@@ -61,11 +69,13 @@ class WordModel {
   template <class Visit>
   void for_each_symbol(std::string_view word, const Visit& visit) const;
   void split_into_symbols(std::string_view word, Scratch& scratch) const;
+  bool cover_with_pieces(std::string_view word, Scratch& scratch, std::vector<Token>& tokens) const;
 
   std::unordered_map<std::string, Token> tokens_;
   std::array<Token, 256> token_of_byte_{};
   std::unordered_map<uint64_t, Merge> merges_;
   uint32_t next_rank_ = 0;
+  size_t longest_token_ = 0;
   bool starts_from_characters_ = false;
 };
 
