@@ -1,6 +1,7 @@
-lockstep_folder(data USES autograd ROOMS text tokenizers jinja chat tokens rows corpus samples
+lockstep_folder(data USES autograd ROOMS text tokenizers jinja chat tokens rows corpus samples images
                 LINKS PkgConfig::xxhash nlohmann_json::nlohmann_json PkgConfig::pcre2
                       PkgConfig::utf8proc PkgConfig::zlib PkgConfig::zstd ${LOCKSTEP_CSV_LIBRARY}
+                      PkgConfig::png PkgConfig::jpeg
                 EXCLUDE "parquet_module")
 
 if(TARGET lockstep_arrow)
