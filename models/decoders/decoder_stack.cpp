@@ -5,6 +5,7 @@
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "lockstep/autograd/ops/compare.hpp"
 #include "models/layers/construction.hpp"
+#include "models/layers/ragged_batch.hpp"
 #include "nn/module_access.hpp"
 
 namespace lockstep {
@@ -46,7 +47,8 @@ DecoderStack::DecoderStack(ModuleBase& owner, const DecoderOptions& options)
 
 Tensor DecoderStack::features(const Tensor& tokens, const Positions& positions,
                               std::vector<layers::Routing>* routings) const {
-  const int64_t end = tokens.size(1) + (positions.cache != nullptr ? positions.cache->length() : 0);
+  const int64_t held = positions.cache != nullptr ? positions.cache->length() : 0;
+  const int64_t end = positions.batch != nullptr ? positions.batch->longest() : held + tokens.size(1);
   std::vector<Tensor> frequencies;
   frequencies.reserve(rotations_.size());
   for (const layers::Rotations& each : rotations_)
@@ -61,6 +63,11 @@ Tensor DecoderStack::features(const Tensor& tokens, const Positions& positions,
     if (routings != nullptr && routing.choices.defined()) routings->push_back(routing);
   }
   return (*final_norm_)(x);
+}
+
+bool DecoderStack::turns_alike(int64_t length, int64_t other) const {
+  return std::ranges::all_of(rotations_,
+                             [&](const auto& each) { return each.turns_alike(length, other); });
 }
 
 bool DecoderStack::keeps_cache(int64_t held, int64_t total) const {

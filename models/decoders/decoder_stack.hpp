@@ -36,6 +36,8 @@ class DecoderStack {
   const Tensor& head_weight() const { return head_->weight; }
   /// As LanguageModel::keeps_cache().
   bool keeps_cache(int64_t held, int64_t total) const;
+  /// Whether texts of these two lengths are turned at the same speeds.
+  bool turns_alike(int64_t length, int64_t other) const;
 
  private:
   std::optional<int64_t> padding_token_;

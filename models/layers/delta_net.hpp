@@ -1,6 +1,7 @@
 // Linear attention by the gated delta rule, as in Qwen3.5.
 #pragma once
 
+#include "autograd/ops/recurrence.hpp"
 #include "lockstep/models/positions.hpp"
 #include "lockstep/nn/modules/linear.hpp"
 #include "models/layers/norm.hpp"
@@ -26,10 +27,18 @@ class DeltaNet : public Module<DeltaNet> {
   Tensor forward(const Tensor& x, const Tensor& residual, const Positions& positions);
 
  private:
+  /// What is carried from pass to pass. The open chunk is the rule's three inputs.
+  enum Carried : size_t { kLastInputs, kRuleState, kOpenChunk };
+
   int64_t values() const { return options_.value_heads * options_.value_width; }
   int64_t channels() const { return 2 * options_.key_heads * options_.key_width + values(); }
   /// The convolved `qkv` [batch, time, channels], and the rule's state if there is a cache.
   std::pair<Tensor, Tensor> convolve(const Tensor& qkv, const Positions& positions) const;
+  Tensor continue_convolution(const Tensor& qkv, const Tensor& taps,
+                              std::vector<Tensor>& carried) const;
+  DeltaRuleOptions rule(const Tensor& state, const Tensor& document_starts) const;
+  Tensor continue_rule(const Tensor& qkv, const Tensor& log_decay, const Tensor& beta,
+                       const RaggedBatch& batch) const;
 
   DeltaNetOptions options_;
   int64_t layer_;

@@ -1,6 +1,7 @@
 #include "lockstep/models/positions.hpp"
 
 #include "models/layers/causal_attention.hpp"
+#include "models/layers/ragged_batch.hpp"
 
 namespace lockstep {
 namespace {
@@ -40,6 +41,11 @@ std::vector<Tensor>& KeyValueCache::recurrent_state(int64_t layer, int64_t token
 
 Tensor layers::attend(const Tensor& query, const Tensor& key, const Tensor& value,
                       const Positions& positions, int64_t layer, AttentionOptions options) {
+  if (positions.batch != nullptr) {
+    return ragged_attention(query, key, value, *positions.batch, layer, std::move(options))
+        .transpose(1, 2)
+        .flatten(2);
+  }
   const auto [keys, values] = positions.cache != nullptr
                                   ? positions.cache->extend(layer, key, value)
                                   : std::pair(key, value);

@@ -83,6 +83,11 @@ Tensor Rotations::frequencies(const Positions& positions, int64_t end) const {
   return within * pow(growth, on_device(beyond_, device));
 }
 
+bool Rotations::turns_alike(int64_t length, int64_t other) const {
+  if (options_.scaling != Scaling::dynamic) return keeps_keys(length, other);
+  return length == other || std::max(length, other) <= options_.original_context;
+}
+
 bool Rotations::keeps_keys(int64_t held, int64_t total) const {
   const int64_t original = options_.original_context;
   return options_.scaling != Scaling::longrope || (held > original) == (total > original);

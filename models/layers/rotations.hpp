@@ -39,6 +39,8 @@ class Rotations {
   Tensor frequencies(const Positions& positions, int64_t end) const;
   /// Whether keys that were turned while there were `held` tokens still serve for `total`.
   bool keeps_keys(int64_t held, int64_t total) const;
+  /// Whether texts of these two lengths have the same frequencies.
+  bool turns_alike(int64_t length, int64_t other) const;
 
  private:
   RotaryOptions options_;

@@ -11,6 +11,7 @@
 #include "lockstep/autograd/ops/shape.hpp"
 #include "lockstep/autograd/ops/swiglu.hpp"
 #include "lockstep/models/pretrained.hpp"
+#include "lockstep/models/sampler.hpp"
 #include "tests/cuda/compare.hpp"
 #include "tests/support/family_fixtures.hpp"
 
@@ -98,6 +99,23 @@ TEST_CASE("each family gives the CPU's loss, gradients and cached logits") {
     for (const Tensor& parameter : model->parameters())
       values.push_back(parameter.grad().flatten());
     return cat(values);
+  };
+  const Tensor expected = compute();
+  on_cuda([&] { check_close(compute(), expected, {1e-3, 5e-5}); });
+}
+
+TEST_CASE("a batch of prompts gets the CPU's tokens and log-probabilities") {
+  const std::string name = GENERATE("gemma2", "qwen3_5_text", "qwen3_moe");
+  INFO(name);
+  const auto compute = [&] {
+    std::vector<float> values;
+    for (const Completion& each :
+         generate_batch(*load_pretrained(family_fixture(name)), {{5, 9, 3, 31, 0}, {7}},
+                        {.max_new_tokens = 2, .temperature = 0.8, .group = 2, .seed = 1, .log_probabilities = true})) {
+      values.insert(values.end(), each.tokens.begin(), each.tokens.end());
+      values.insert(values.end(), each.log_probabilities.begin(), each.log_probabilities.end());
+    }
+    return tensor(values);
   };
   const Tensor expected = compute();
   on_cuda([&] { check_close(compute(), expected, {1e-3, 5e-5}); });
