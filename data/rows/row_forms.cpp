@@ -316,11 +316,9 @@ bool makes_form(const std::set<std::string>& names, const ColumnNames& columns) 
            (columns.contains(usual) && names.contains(plain_name(columns.at(usual))));
   };
   return std::ranges::any_of(
-             std::initializer_list<const char*>{"text", "messages", "conversations", "conversation",
-                                                "dialog", "chat", "input_ids"},
-             has) ||
-         (has("prompt") && has("completion")) ||
-         (has("instruction") && (has("output") || has("response")));
+      std::initializer_list<const char*>{"text", "messages", "conversations", "conversation",
+                                         "dialog", "chat", "input_ids", "prompt", "instruction"},
+      has);
 }
 
 std::string advice_on_columns(const std::vector<std::string>& names) {

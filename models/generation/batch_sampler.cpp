@@ -22,7 +22,9 @@ using Finish = Completion::Finish;
 void check_prompts(const LanguageModel& model, const Prompts& prompts, bool slides) {
   const int64_t vocab = model.vocab();
   for (size_t i = 0; i < prompts.size(); ++i) {
-    const auto name = [&] { return prompts.size() == 1 ? "the prompt" : fmt::format("prompt {}", i); };
+    const auto name = [&] {
+      return prompts.size() == 1 ? "the prompt" : fmt::format("prompt {}", i);
+    };
     if (prompts[i].empty())
       fail<InputError>("{} is empty. Give at least one token to continue.", name());
     if (!slides && std::ssize(prompts[i]) > model.context()) {
@@ -59,8 +61,10 @@ class BatchSampler {
         extras_(extras),
         context_(model.context()),
         vocab_(model.vocab()),
+        // Training has the temperature inside the output layer, where it rounds otherwise.
+        head_has_temperature_(options.log_probabilities && options.temperature > 0),
         reader_(model),
-        head_(model),
+        head_(model, head_has_temperature_ ? options.temperature : 1),
         seed_(options.seed.value_or(Context::current().random.key)),
         numbers_(numbers_of(prompts, options.first_prompt)),
         results_(prompts.size() * options.group) {
@@ -134,7 +138,8 @@ class BatchSampler {
       const auto shared = shared_.find(next_ / options_.group);
       if (shared == shared_.end()) continue;
       const bool is_last = (next_ + 1) % options_.group == 0;
-      sequence.text.cache = is_last ? std::move(shared->second.cache) : shared->second.cache.clone();
+      sequence.text.cache =
+          is_last ? std::move(shared->second.cache) : shared->second.cache.clone();
       if (is_last) shared_.erase(shared);
     }
     return !active_.empty();
@@ -150,12 +155,10 @@ class BatchSampler {
     }
     const Tensor products = head_.products(reader_.read(texts));
     const std::vector<Token> tokens =
-        draw_tokens(head_.logits(products).narrow(1, 0, vocab_), draws, options_);
+        draw_tokens(head_.logits(products).narrow(1, 0, vocab_), draws, options_,
+                    head_has_temperature_ ? 1 : options_.temperature);
     std::vector<float> log_probabilities;
-    if (options_.log_probabilities) {
-const double temperature = options_.temperature > 0 ? options_.temperature : 1;
-log_probabilities = head_.log_probabilities(products, tokens, temperature);
-}
+    if (options_.log_probabilities) log_probabilities = head_.log_probabilities(products, tokens);
 
     auto sequence = active_.begin();
     for (size_t row = 0; row < tokens.size(); ++row) {
@@ -208,6 +211,7 @@ log_probabilities = head_.log_probabilities(products, tokens, temperature);
   const SamplerExtras& extras_;
   int64_t context_;
   int64_t vocab_;
+  bool head_has_temperature_;
   TextReader reader_;
   OutputHead head_;
   uint64_t seed_;

@@ -27,7 +27,8 @@ Token likeliest(std::span<const float> logits) {
   Token best = 0;
   float top = -INFINITY;
   for (Token token = 0; token < std::ssize(logits); ++token) {
-    if (logits[token] <= top) [[likely]] continue;
+    if (logits[token] <= top) [[likely]]
+      continue;
     best = token;
     top = logits[token];
     if (std::isnan(top)) break;
@@ -54,7 +55,8 @@ std::vector<Token> tokens_from(Probabilities p, double least) {
 /// Keeps the first of these sorted tokens that together reach `mass`, and at least one.
 void cut_to_mass(Probabilities p, double mass, std::vector<Token>& tokens) {
   size_t kept = 1;
-  for (double sum = p[tokens[0]]; kept < tokens.size() && sum < mass; ++kept) sum += p[tokens[kept]];
+  for (double sum = p[tokens[0]]; kept < tokens.size() && sum < mass; ++kept)
+    sum += p[tokens[kept]];
   tokens.resize(kept);
 }
 
@@ -120,10 +122,9 @@ Token draw_one(Probabilities p, Token best, const SamplingOptions& options, uint
 }  // namespace
 
 std::vector<Token> draw_tokens(const Tensor& logits, const std::vector<Draw>& draws,
-                               const SamplingOptions& options) {
+                               const SamplingOptions& options, double temperature) {
   std::vector<Token> tokens(draws.size());
   if (logits.device() == Device::meta) return tokens;
-  const double temperature = options.temperature;
   const bool is_greedy = temperature == 0 || options.top_k == 1;
   const bool penalizes = options.repetition_penalty != 1;
   const bool scales = !is_greedy && temperature != 1;
@@ -137,7 +138,8 @@ std::vector<Token> draw_tokens(const Tensor& logits, const std::vector<Draw>& dr
     });
   };
   for_each_row(scores, [&](int64_t row, std::span<float> values) {
-    if (penalizes) penalize(values, draws[row].earlier, static_cast<float>(options.repetition_penalty));
+    if (penalizes)
+      penalize(values, draws[row].earlier, static_cast<float>(options.repetition_penalty));
     tokens[row] = likeliest(values);
     if (!scales) return;
     const float top = values[tokens[row]];

@@ -11,8 +11,9 @@ struct Draw {
   uint64_t random;
 };
 
-/// A token for each row of the fp32 `logits`, which stay as they are.
+/// A token for each row of the fp32 `logits`, which stay as they are. `temperature` stands for
+/// that of the options.
 std::vector<Token> draw_tokens(const Tensor& logits, const std::vector<Draw>& draws,
-                               const SamplingOptions& options);
+                               const SamplingOptions& options, double temperature);
 
 }  // namespace lockstep::generation

@@ -98,9 +98,12 @@ Tensor TextReader::read_pass(const std::vector<Unread>& pass) {
   return lasts.size() == tokens.size() ? features : embedding(indices_on(device, lasts), features);
 }
 
-OutputHead::OutputHead(const LanguageModel& model)
+OutputHead::OutputHead(const LanguageModel& model, double temperature)
     : weight_((model.*&ModelParts::head_weight)()),
-      options_((model.*&ModelParts::logit_options)()) {}
+      options_((model.*&ModelParts::logit_options)()) {
+  options_.scale /= temperature;
+  options_.softcap /= temperature;
+}
 
 Tensor OutputHead::products(const Tensor& features) const {
   const Tensor scaled = options_.scale == 1 ? features : features * options_.scale;
@@ -115,18 +118,19 @@ Tensor OutputHead::logits(const Tensor& products) const {
 }
 
 std::vector<float> OutputHead::log_probabilities(const Tensor& products,
-                                                 const std::vector<Token>& tokens, double temperature) const {
-  if (temperature != 1) products.mul_(1 / temperature);
+                                                 const std::vector<Token>& tokens) const {
   const Device device = products.device();
   const Tensor losses = empty({products.size(0)}, DType::float32, device);
-  kernels::launch(device, kernels::RowCrossEntropy{
-                              .logits = acquire(products),
-                              .targets = acquire(indices_on(device, {tokens.begin(), tokens.end()})),
-                              .ignore_index = -1,
-                              .losses = acquire(losses),
-                              .factor = acquire(ones({}, DType::float32, device)),
-                              .softcap = static_cast<float>(options_.softcap / temperature)});
-  std::vector<float> result = device == Device::meta ? std::vector<float>(tokens.size()) : losses.to_vector<float>();
+  kernels::launch(device,
+                  kernels::RowCrossEntropy{
+                      .logits = acquire(products),
+                      .targets = acquire(indices_on(device, {tokens.begin(), tokens.end()})),
+                      .ignore_index = -1,
+                      .losses = acquire(losses),
+                      .factor = acquire(ones({}, DType::float32, device)),
+                      .softcap = static_cast<float>(options_.softcap)});
+  std::vector<float> result =
+      device == Device::meta ? std::vector<float>(tokens.size()) : losses.to_vector<float>();
   for (float& value : result) value = -value;
   return result;
 }

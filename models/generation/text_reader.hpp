@@ -49,17 +49,17 @@ class TextReader {
   const DecoderStack* stack_ = nullptr;  // where rotations may depend on a text's length
 };
 
-/// A model's output layer, with the arithmetic of training.
+/// A model's output layer at a temperature, with the arithmetic of training.
 class OutputHead {
  public:
-  explicit OutputHead(const LanguageModel& model);
+  OutputHead(const LanguageModel& model, double temperature);
 
   /// fp32 [rows, vocab], before any soft cap.
   Tensor products(const Tensor& features) const;
   Tensor logits(const Tensor& products) const;
   /// Of one token for each row. It overwrites `products`.
-  std::vector<float> log_probabilities(const Tensor& products, const std::vector<Token>& tokens,
-                                       double temperature) const;
+  std::vector<float> log_probabilities(const Tensor& products,
+                                       const std::vector<Token>& tokens) const;
 
  private:
   Tensor weight_;

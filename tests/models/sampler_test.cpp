@@ -9,6 +9,7 @@
 #include "lockstep/models/gpt2.hpp"
 #include "lockstep/models/llama.hpp"
 #include "lockstep/models/pretrained.hpp"
+#include "lockstep/models/scoring.hpp"
 #include "lockstep/nn/fine_tuning.hpp"
 #include "lockstep/nn/optimizers/sgd.hpp"
 #include "lockstep/runtime/random.hpp"
@@ -41,7 +42,8 @@ bool equal_results(const std::vector<Completion>& a, const std::vector<Completio
 }
 
 /// With a context that holds several of attention's tiles and of the delta rule's chunks.
-std::shared_ptr<LanguageModel> with_long_context(const std::string& family, const ScratchDir& folder) {
+std::shared_ptr<LanguageModel> with_long_context(const std::string& family,
+                                                 const ScratchDir& folder) {
   ConfigFile config = ConfigFile::read(family_fixture(family) + "/config.json");
   if (config.has("text_config")) {
     ConfigFile text = config.section("text_config");
@@ -51,7 +53,8 @@ std::shared_ptr<LanguageModel> with_long_context(const std::string& family, cons
     config.set("max_position_embeddings", int64_t{200});
   }
   folder.write("config.json", config.dump());
-  std::filesystem::copy(family_fixture(family), folder.path(), std::filesystem::copy_options::skip_existing);
+  std::filesystem::copy(family_fixture(family), folder.path(),
+                        std::filesystem::copy_options::skip_existing);
   return load_pretrained(folder.path());
 }
 
@@ -79,7 +82,8 @@ TEST_CASE("each family gives a prompt the same bits alone, in any batch, and in 
   const Engine engine(*model, SGD(SGDOptions{}), {.precision = precision});
   // The rotations of phi3 change after 8 tokens, and training turns a whole text alike.
   const std::vector<Tokens> prompts = prompts_of_lengths({60, 1, 125, 8, 9});
-  SamplingOptions options{.max_new_tokens = 9, .end_tokens = {4}, .group = 2, .log_probabilities = true};
+  SamplingOptions options{
+      .max_new_tokens = 9, .end_tokens = {4}, .group = 2, .log_probabilities = true};
   const std::vector<Completion> all = generate_batch(*model, prompts, options);
   options.batch_size = 3;
   CHECK(equal_results(generate_batch(*model, prompts, options), all));
@@ -96,17 +100,40 @@ TEST_CASE("decoding has the bits of training at widths that fill vectors, and wi
   const auto check = [&](LanguageModel& model) {
     const Engine engine(model, SGD(SGDOptions{}), {.precision = precision});
     const std::vector<Tokens> prompts = prompts_of_lengths({62, 3, 40});
-    const auto results = generate_batch(model, prompts, {.max_new_tokens = 5, .group = 2, .log_probabilities = true});
+    const auto results = generate_batch(
+        model, prompts, {.max_new_tokens = 5, .group = 2, .log_probabilities = true});
     check_against_training(model, prompts[0], results[1], 4);
   };
   for_each_vector_target([&] {
     GPT2 gpt2({.layers = 1, .heads = 1, .width = 40, .context = 80, .vocab = 50});
     check(gpt2);
-    Llama llama({.layers = 1, .heads = 2, .kv_heads = 1, .width = 32, .head_width = 80, .context = 80, .vocab = 70});
+    Llama llama({.layers = 1,
+                 .heads = 2,
+                 .kv_heads = 1,
+                 .width = 32,
+                 .head_width = 80,
+                 .context = 80,
+                 .vocab = 70});
     apply_lora(llama, {.rank = 4});
     for (const Tensor& parameter : llama.parameters()) initialize(parameter, Init::normal(0, 0.3));
     check(llama);
   });
+}
+
+TEST_CASE("a group's log-probabilities at a temperature are those that an objective trains on") {
+  const auto model = load_pretrained(family_fixture("gemma2"));
+  const Engine engine(*model, SGD(SGDOptions{}), {.precision = DType::bfloat16});
+  const Tokens prompt{3, 1, 4};
+  std::vector<Document> documents;
+  std::vector<float> sampled;
+  for (const Completion& each : generate_batch(
+           *model, {prompt},
+           {.max_new_tokens = 9, .temperature = 0.7, .group = 3, .log_probabilities = true})) {
+    documents.emplace_back().append(prompt, false);
+    documents.back().append(each.tokens, true);
+    sampled.insert(sampled.end(), each.log_probabilities.begin(), each.log_probabilities.end());
+  }
+  CHECK(target_log_probs(*model, documents, 0.7).to_vector<float>() == sampled);
 }
 
 TEST_CASE("a window's old keys are dropped without changing a bit") {
@@ -125,16 +152,24 @@ TEST_CASE("ranks with prompts of their own sample from a sharded model what one 
     const auto model = load_pretrained(family_fixture("qwen3_moe"));
     const Engine engine(*model, SGD(SGDOptions{}), {}, {.stage = stage});
     return generate_batch(*model, {prompts.begin() + first, prompts.begin() + first + count},
-                          {.end_tokens = {4, 9}, .group = 2, .seed = 5, .first_prompt = first, .log_probabilities = true});
+                          {.end_tokens = {4, 9},
+                           .group = 2,
+                           .seed = 5,
+                           .first_prompt = first,
+                           .log_probabilities = true});
   };
   std::vector<Completion> joined(6);
-  run_ranks_as_threads({.ranks = 3}, [&] { std::ranges::copy(sample(3, rank(), 1), joined.begin() + int64_t{2} * rank()); });
+  run_ranks_as_threads({.ranks = 3}, [&] {
+    std::ranges::copy(sample(3, rank(), 1), joined.begin() + int64_t{2} * rank());
+  });
   CHECK(equal_results(joined, sample(0, 0, 3)));
 }
 
 TEST_CASE("the seed, the step, the prompt and the member each give other draws") {
   GPT2 model({.layers = 1, .heads = 1, .width = 8, .context = 16, .vocab = 50});
-  const auto first = [&](const SamplingOptions& options) { return generate_batch(model, {{1}}, options)[0].tokens; };
+  const auto first = [&](const SamplingOptions& options) {
+    return generate_batch(model, {{1}}, options)[0].tokens;
+  };
   manual_seed(3);
   const Tokens usual = first({});
   const Tokens single = generate(model, {1});
@@ -159,7 +194,8 @@ class Scripted : public LanguageModel {
  protected:
   Tensor features(const Tensor& tokens, const Positions& /*positions*/) override {
     std::vector<float> all;
-    for (int64_t i = 0; i < tokens.numel(); ++i) all.insert(all.end(), rows_[i].begin(), rows_[i].end());
+    for (int64_t i = 0; i < tokens.numel(); ++i)
+      all.insert(all.end(), rows_[i].begin(), rows_[i].end());
     return tensor(all, {1, tokens.numel(), vocab()});
   }
   Tensor head_weight() const override {
@@ -187,12 +223,14 @@ TEST_CASE("top-p, min-p and the penalty shape the distribution as in transformer
   for (auto [options, weights] : cases) {
     options.group = 2000;
     std::vector<double> shares(4);
-    for (const Completion& each : generate_batch(model, {{1}}, options)) shares[each.tokens.at(0)] += 1.0 / 2000;
+    for (const Completion& each : generate_batch(model, {{1}}, options))
+      shares[each.tokens.at(0)] += 1.0 / 2000;
     const double total = weights[0] + weights[1] + weights[2] + weights[3];
     for (int token = 0; token < 4; ++token)
       CHECK(shares[token] == Approx(weights[token] / total).margin(weights[token] > 0 ? 0.035 : 0));
   }
-  const Completion cooled = generate_batch(model, {{1}}, {.temperature = 0.5, .top_k = 1, .log_probabilities = true})[0];
+  const Completion cooled =
+      generate_batch(model, {{1}}, {.temperature = 0.5, .top_k = 1, .log_probabilities = true})[0];
   CHECK(cooled.log_probabilities[0] == Approx(std::log(64 / 84.0625)));
 }
 
@@ -202,8 +240,11 @@ TEST_CASE("text comes in whole characters, and ends before a stop string") {
   Scripted model(rows);
   const auto tokenizer = byte_tokenizer();
   std::vector<std::string> pieces;
-  SamplingOptions options{.temperature = 0, .stop_strings = {"abc", "c"}, .tokenizer = tokenizer.get(),
-                          .on_text = [&](int64_t, std::string_view text) { pieces.emplace_back(text); }};
+  SamplingOptions options{
+      .temperature = 0,
+      .stop_strings = {"abc", "c"},
+      .tokenizer = tokenizer.get(),
+      .on_text = [&](int64_t, std::string_view text) { pieces.emplace_back(text); }};
   const Completion stopped = generate_batch(model, {{0}}, options)[0];
   CHECK(stopped.text == "a€ab€");
   CHECK(stopped.finish == Finish::stop_string);
@@ -241,8 +282,9 @@ TEST_CASE("a chat answers as its whole prompt would, and drops the turns that no
   for (const Tensor& parameter : model.parameters()) initialize(parameter, Init::normal(0, 0.5));
   const auto tokenizer = byte_tokenizer();
   const ScratchDir folder;
-  folder.write("chat.jinja", "{% for m in messages %}{{ m.role[0] }}:{{ m.content }};{% endfor %}"
-                             "{% if add_generation_prompt %}a:{% endif %}");
+  folder.write("chat.jinja",
+               "{% for m in messages %}{{ m.role[0] }}:{{ m.content }};{% endfor %}"
+               "{% if add_generation_prompt %}a:{% endif %}");
   const CorpusOptions format{.chat_format = folder.path() / "chat.jinja"};
   const SamplingOptions options{.max_new_tokens = 6, .temperature = 0, .log_probabilities = true};
   ChatSession chat(model, *tokenizer, options, "Be kind", format);
@@ -253,7 +295,8 @@ TEST_CASE("a chat answers as its whole prompt would, and drops the turns that no
     CHECK(asked.back().content == message);
     SamplingOptions same = options;
     same.max_new_tokens = std::ssize(answer.tokens);
-    CHECK(equal_results(generate_batch(model, {chat_prompt(*tokenizer, asked, format)}, same), {answer}));
+    CHECK(equal_results(generate_batch(model, {chat_prompt(*tokenizer, asked, format)}, same),
+                        {answer}));
   }
   const size_t kept = chat.messages().size();
   CHECK(kept < 9);
