@@ -185,5 +185,44 @@ TEST_CASE("an element's bits do not depend on the rows and columns around it") {
   CHECK(whole[49 * 80 + 77] == alone * 0.25F);
 }
 
+TEST_CASE("a layer's product on few rows has the bits that those rows have among many") {
+  constexpr int64_t kMany = 50;
+  constexpr int64_t kColumns = 325;
+  std::mt19937 random(4);
+  for (const int64_t rows : {1, 2, 3, 4, 7, 11, 16, 40}) {
+    for (const DType dtype : {DType::float32, DType::bfloat16}) {
+      const int64_t k = rows % 2 == 0 ? 776 : 8;
+      const auto dense = [&](int64_t count, float size) {
+        std::vector<float> values(count);
+        for (float& value : values) value = size * (static_cast<float>(random() % 2001) - 1000);
+        std::vector<float> stored(count);
+        from_floats(values.data(), stored.data(), dtype, count);
+        return stored;
+      };
+      const float size = rows == 7 ? 1e-22F : 1e-3F;  // many sums are then subnormal
+      const auto a = dense(kMany * k, size);
+      const auto b = dense(kColumns * k, size);
+      const auto extra = dense(kMany * kColumns, 1e-3F);
+      const auto multiply = [&](int64_t m) {
+        std::vector<float> out(m * kColumns);
+        const cpu::Matrix more = cpu::row_major(extra.data(), kColumns, dtype);
+        cpu::gemm({.m = m,
+                   .n = kColumns,
+                   .k = k,
+                   .a = cpu::row_major(a.data(), k, dtype),
+                   .b = cpu::row_major(b.data(), k, dtype).t(),
+                   .out = cpu::row_major(out.data(), kColumns),
+                   .bias = rows % 2 == 0 ? more : cpu::Matrix(),
+                   .addend = rows % 4 == 0 ? more : cpu::Matrix(),
+                   .epilogue = rows == 2 ? Epilogue::gelu : Epilogue::none});
+        out.resize(rows * kColumns);
+        return out;
+      };
+      CAPTURE(rows, to_string(dtype));
+      CHECK((testing::same_on_any_threads([&] { return multiply(rows); }) == multiply(kMany)));
+    }
+  }
+}
+
 }  // namespace
 }  // namespace lockstep::kernels::matmul_test

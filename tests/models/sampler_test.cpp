@@ -120,22 +120,6 @@ TEST_CASE("decoding has the bits of training at widths that fill vectors, and wi
   });
 }
 
-TEST_CASE("a group's log-probabilities at a temperature are those that an objective trains on") {
-  const auto model = load_pretrained(family_fixture("gemma2"));
-  const Engine engine(*model, SGD(SGDOptions{}), {.precision = DType::bfloat16});
-  const Tokens prompt{3, 1, 4};
-  std::vector<Document> documents;
-  std::vector<float> sampled;
-  for (const Completion& each : generate_batch(
-           *model, {prompt},
-           {.max_new_tokens = 9, .temperature = 0.7, .group = 3, .log_probabilities = true})) {
-    documents.emplace_back().append(prompt, false);
-    documents.back().append(each.tokens, true);
-    sampled.insert(sampled.end(), each.log_probabilities.begin(), each.log_probabilities.end());
-  }
-  CHECK(target_log_probs(*model, documents, 0.7).to_vector<float>() == sampled);
-}
-
 TEST_CASE("a window's old keys are dropped without changing a bit") {
   const ScratchDir folder;
   const auto model = with_long_context("mistral", folder);

@@ -138,7 +138,8 @@ void attend_group(const CachedAttention& k, const CachedAttention::Text& text, i
   for (int64_t h = 0; h < group; ++h) {
     float* row = sums + h * padded;
     const Floats inverse = splat(1 / state[2 * h + 1]);
-    for (int64_t i = 0; i < width; i += kLanes) store(load(row + i) * inverse, row + i);
+    // Adding 0 gives a zero the sign that it has there.
+    for (int64_t i = 0; i < width; i += kLanes) store(load(row + i) * inverse + splat(0), row + i);
     write_row(k.output, offset_of(k.output, kv_head * group + h, text.token), width, row);
   }
 }

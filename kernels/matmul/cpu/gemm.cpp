@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "kernels/matmul/cpu/gemm_few_rows.hpp"
 #include "kernels/matmul/cpu/gemm_serial.hpp"
 #include "runtime/threads/parallel.hpp"
 #include "runtime/threads/thread_pool.hpp"
@@ -169,6 +170,7 @@ const Register<GroupedMatmul> registered_grouped_matmul(Device::cpu, grouped_mat
 
 void gemm(const Gemm& product) {
   const int threads = useful_threads(product);
+  if (has_few_rows(product)) return multiply_few_rows(product, threads);
   if (threads == 1) return gemm_serial(product);
   if (splits_into_runs(product, threads)) return multiply_by_runs(product);
   multiply_by_grid(product, choose_grid(product, threads));
