@@ -42,8 +42,9 @@ std::vector<std::string> stop_strings_of(const ConfigFile& config) {
 
 SamplingOptions sampling_options_of(const LanguageModel& model) {
   constexpr int64_t kUsualTopK = 50;  // of transformers
-  SamplingOptions options{.temperature = 0, .end_tokens = stop_tokens_of(model)};
+  SamplingOptions options{.temperature = 0};
   if (model.source_config.empty()) return options;
+  options.end_tokens = stop_tokens_of(model);
   ConfigFile config = ConfigFile::parse(
       ConfigFile::parse(model.source_config, "the model's config").section(kGeneration).dump(),
       kGenerationFile);

@@ -9,7 +9,6 @@
 #include "lockstep/models/gpt2.hpp"
 #include "lockstep/models/llama.hpp"
 #include "lockstep/models/pretrained.hpp"
-#include "lockstep/models/scoring.hpp"
 #include "lockstep/nn/fine_tuning.hpp"
 #include "lockstep/nn/optimizers/sgd.hpp"
 #include "lockstep/runtime/random.hpp"
@@ -53,8 +52,9 @@ std::shared_ptr<LanguageModel> with_long_context(const std::string& family,
     config.set("max_position_embeddings", int64_t{200});
   }
   folder.write("config.json", config.dump());
-  std::filesystem::copy(family_fixture(family), folder.path(),
-                        std::filesystem::copy_options::skip_existing);
+  std::filesystem::copy(
+      family_fixture(family), folder.path(),
+      std::filesystem::copy_options::skip_existing | std::filesystem::copy_options::recursive);
   return load_pretrained(folder.path());
 }
 
