@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Kills and stalls the ranks of jobs at random moments. Each must end, with the bits of one rank."""
+"""Kills and stalls ranks at random moments. Each job must end, with the bits of one rank."""
 
 import argparse
 import json

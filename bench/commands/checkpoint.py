@@ -85,6 +85,7 @@ def run(arguments: argparse.Namespace) -> None:
     print_table(rows)
     print(
         f"\nThe file has {best['bytes'] / 2**20:,.0f} MiB, and training peaks at "
-        f"{best['training peak'] / 2**20:,.0f} MiB. A save holds it up for {best['blocked']:.2f} s, "
+        f"{best['training peak'] / 2**20:,.0f} MiB. A save holds it up for "
+        f"{best['blocked']:.2f} s, "
         f"or for {best['blocked in background']:.2f} s in the background."
     )

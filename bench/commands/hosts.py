@@ -41,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @contextmanager
 def two_hosts(megabits: int) -> Iterator[None]:
+    shape = f"rate {megabits}mbit burst 256k latency 1s"
     for host in HOSTS:
         execute(["ip", "netns", "add", host])
     try:
@@ -52,7 +53,7 @@ def two_hosts(megabits: int) -> Iterator[None]:
                 f"ip -n {host} address add 192.0.2.{number}/24 dev cable",
                 f"ip -n {host} link set lo up",
                 f"ip -n {host} link set cable up",
-                f"tc -n {host} qdisc add dev cable root tbf rate {megabits}mbit burst 256k latency 1s",
+                f"tc -n {host} qdisc add dev cable root tbf {shape}",
             ]:
                 execute(line.split())
         yield

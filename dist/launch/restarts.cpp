@@ -9,12 +9,18 @@
 namespace lockstep::dist {
 namespace {
 
+// All ranks may meet the same error, and any of them may tell of it first.
+std::string_view without_rank(std::string_view message) {
+  return message.starts_with("rank ") ? message.substr(message.find(' ', 5) + 1) : message;
+}
+
 // Before the first step there is no step to tell failures apart by, so only an error that is the
 // same word for word repeats.
 bool repeats(const Attempt& attempt, const Attempt& earlier) {
   if (!earlier.can_be_retried) return false;
   if (attempt.step > 0) return attempt.step == earlier.step;
-  return attempt.outcome.is_own && attempt.outcome.message == earlier.outcome.message;
+  return attempt.outcome.is_own &&
+         without_rank(attempt.outcome.message) == without_rank(earlier.outcome.message);
 }
 
 }  // namespace

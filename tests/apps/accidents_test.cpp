@@ -104,25 +104,26 @@ TEST_CASE("a command overwrites nothing that is not its own, and reads no output
   const Workspace space;
   const std::string text = space.read("text.txt");
   train(space, "--out run");
+  space.write("text.bin", text);
   for (const char* command :
-       {"tokenize bytes text.txt --out text.txt", "tokenize bytes base.yaml --out text.txt",
-        "compare run run --html text.txt"}) {
+       {"tokenize bytes text.txt --out text.bin", "tokenize bytes text.bin --out text.bin",
+        "compare run run --html text.bin"}) {
     CHECK_THAT(space.expect(command, 2).err, mentions("overwrite"));
-    CHECK(space.read("text.txt") == text);
+    CHECK(space.read("text.bin") == text);
   }
   fs::create_directory(space.path() / "books");
   space.write("books/a.txt", text);
-  REQUIRE(mkfifo((space.path() / "books/pipe.txt").c_str(), 0600) == 0);
-  CHECK_THAT(train(space, "data.train=books --out books/run --stop-after 3").err,
-             mentions("pipe.txt"));
+  train(space, "data.train=books --out books/run --stop-after 3");
   train(space, "data.train=books --out books/run --resume");
+  REQUIRE(mkfifo((space.path() / "books/pipe.txt").c_str(), 0600) == 0);
+  CHECK_THAT(train(space, "data.train=books", 2).err, mentions("pipe.txt"));
   CHECK_THAT(train(space, "data.train=books/pipe.txt", 2).err, mentions("pipe.txt"));
 }
 
 TEST_CASE("a run that diverges keeps a good checkpoint, and does not end with 0") {
   const Workspace space;
   const Outcome outcome = train(space,
-                                "steps=30 optimizer.type=sgd optimizer.clip=0 optimizer.lr=300 "
+                                "steps=30 optimizer.type=sgd optimizer.clip=0 optimizer.lr=1e30 "
                                 "schedule.warmup=30 checkpoint.every=1 checkpoint.keep=1 --out run",
                                 3);
   CHECK_THAT(outcome.err, mentions("diverged") && mentions("are kept"));
@@ -132,7 +133,7 @@ TEST_CASE("a run that diverges keeps a good checkpoint, and does not end with 0"
 TEST_CASE("what cannot fit is refused by its key") {
   const Workspace space;
   CHECK_THAT(train(space, "model.width=1000000", 2).err, mentions("model.width"));
-  CHECK_THAT(train(space, "batch.global=2000000000 batch.micro=2000000000", 2).err,
+  CHECK_THAT(train(space, "batch.global=1000000000 batch.micro=1000000000", 2).err,
              mentions("batch.micro"));
 }
 

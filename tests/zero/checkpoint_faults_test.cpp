@@ -78,8 +78,10 @@ TEST_CASE("all is synced before a checkpoint appears, and that before an old one
   std::mutex mutex;
   Names unsynced;
   std::vector<Names> unsynced_at_folder_renames;
-  const FileHook watch = [&](FileChange change, const std::string& path) {
+  const FileHook watch = [&](FileChange change, const std::string& held) {
     const std::lock_guard lock(mutex);
+    const std::string path =
+        fs::weakly_canonical(held);  // each rank has its own hold on the folder
     if (change == FileChange::rename && fs::is_directory(path)) {
       unsynced_at_folder_renames.push_back(unsynced);
     }

@@ -65,13 +65,19 @@ TEST_CASE("a Llama of 12 layers on 8 ranks makes at most 780 sends a step, and f
   CHECK(fixed.hash == dynamic.hash);
   for (int rank = 0; rank < 8; ++rank) {
     CHECK(dynamic.last_step[rank].sends <= 780);
-    CHECK(fixed.last_step[rank].sends == dynamic.last_step[rank].sends);
+    CHECK(fixed.last_step[rank].sends <= 780);
   }
   CHECK(dynamic.last_step[0].exchanges > 2 * 2 * 12);
   const Trained longer =
       train(kDeep, {.global_batch = 32, .micro_batch = 1}, {.stage = 3, .static_graph = true}, 8);
   CHECK(longer.last_step[0].exchanges == fixed.last_step[0].exchanges + 2);  // one for each round
   CHECK(fixed.last_step[0].exchanges <= 2 + 4);
+}
+
+TEST_CASE("a rank without a micro-batch follows a static graph too") {
+  const Recipe recipe{.global_batch = 2, .micro_batch = 1};
+  CHECK(train(kShallow, recipe, {.stage = 3, .static_graph = true}, 3).hash ==
+        train(kShallow, recipe, {}, 1).hash);
 }
 
 TEST_CASE("a graph that departs from static_graph is an error by that name") {

@@ -100,7 +100,9 @@ TEST_CASE("a retained graph keeps no parameter gathered") {
     });
   };
   constexpr double kLayerBytes = (64 * 64 + 64) * 4;
-  check_numbers(gathered(1), {0, 2 * kLayerBytes});  // the one in use and the one fetched ahead
+  constexpr double kPackedBytes = 2 * (2048 + 64 + 32) * 4;  // both ranks' shards, padded alike
+  // The one in use, the message from which it is unpacked, and the one fetched ahead.
+  check_numbers(gathered(1), {0, 2 * kLayerBytes + kPackedBytes});
   check_same(gathered(2), gathered(1));
 }
 

@@ -9,7 +9,7 @@ namespace lockstep::zero {
 class StaticSchedule {
  public:
   void begin_loop(dist::World& world, Gatherer& gatherer) {
-    if (is_settled_) {
+    if (loops_ >= kLoopsToSettle) {
       gatherer.expect(at_start_);  // an evaluation has taught it otherwise
       return world.replay(log_);
     }
@@ -18,16 +18,15 @@ class StaticSchedule {
     world.record(log_);
   }
 
-  /// A first loop in which the gatherer has learned better what to fetch ahead is not kept.
-  void end_loop(const Gatherer& gatherer) {
-    is_settled_ = ++loops_ > 1 || gatherer.expectations() == at_start_;
-  }
+  void end_loop() { ++loops_; }
 
  private:
+  /// In the first, the gatherer still learns what to fetch ahead.
+  static constexpr int kLoopsToSettle = 2;
+
   dist::ExchangeLog log_;
   Gatherer::Expectations at_start_;
   int64_t loops_ = 0;
-  bool is_settled_ = false;
 };
 
 }  // namespace lockstep::zero

@@ -58,7 +58,7 @@ void Coordinator::end_rounds() {
 }
 
 void Coordinator::end_loop() {
-  if (schedule_ != nullptr) schedule_->end_loop(gatherer_);
+  if (schedule_ != nullptr) schedule_->end_loop();
   abandon_loop();
 }
 
