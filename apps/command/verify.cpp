@@ -18,12 +18,7 @@ constexpr int kDiffers = 1;
 constexpr int kFailed = 3;
 
 apps::TrainRunner choose_runner(const Arguments& arguments) {
-  if (!can_start_ranks()) {
-    print_message("note: this build has no MPI, so the ranks are threads of one process\n");
-  }
-  if (arguments.has("--in-process") || !can_start_ranks()) {
-    return apps::train_on_threads(arguments.make_task);
-  }
+  if (arguments.has("--in-process")) return apps::train_on_threads(arguments.make_task);
   return [runs = 0](const apps::TrainCall& call) mutable {
     print_message("run {}: {} rank{} to step {}\n", ++runs, call.ranks, call.ranks == 1 ? "" : "s",
                   call.options.stop_after);

@@ -8,6 +8,7 @@
 #include "dist/launch/cores.hpp"
 #include "dist/launch/launcher.hpp"
 #include "dist/launch/line.hpp"
+#include "dist/launch/own_launcher.hpp"
 #include "dist/launch/restarts.hpp"
 #include "dist/transports/mpi/transport.hpp"
 #include "dist/world.hpp"
@@ -80,7 +81,8 @@ class RankProcess {
   void join() {
     {
       const Watchdog watchdog = guard("starting");
-      session_ = std::make_shared<MpiSession>(join_mpi(), options_.timeout_seconds);
+      session_ =
+          std::make_shared<MpiSession>(join_launched_job(launch_.rank), options_.timeout_seconds);
     }
     if (launch_.size == 0 && launch_.rank >= session_->size()) {
       fail<InputError>(
@@ -134,7 +136,7 @@ class RankProcess {
 }  // namespace
 }  // namespace dist
 
-bool can_start_ranks() { return dist::built_with_mpi(); }
+bool can_start_ranks() { return true; }
 
 int run_job(int argc, char** argv, const JobOptions& options, const std::function<int()>& body) {
   using namespace dist;
@@ -145,22 +147,15 @@ int run_job(int argc, char** argv, const JobOptions& options, const std::functio
     check_options(options);
     const int ranks = launch ? launch->size : std::max(options.ranks, 1);
     if (launch) StarterLine::connect(launch->rank);
-    const bool is_watched =
-        launch ? StarterLine::of_process() != nullptr : options.restarts > 0 && built_with_mpi();
-    if (options.restarts > 0 && !is_watched && (!launch || launch->rank == 0)) {
-      print_message("warning: restarts has no effect {}\n",
-                    launch ? "under a launcher; have the job submitted again, with --resume"
-                           : "in a build without MPI");
+    const bool is_watched = launch ? StarterLine::of_process() != nullptr : options.restarts > 0;
+    if (options.restarts > 0 && !is_watched && launch->rank == 0) {
+      print_message(
+          "warning: restarts has no effect under a launcher; have the job submitted again, with "
+          "--resume\n");
     }
     if (ranks == 1 && !is_watched) {
       if (launch) check_size(options, *launch);
       return body();
-    }
-    if (!built_with_mpi()) {
-      fail<InputError>(
-          "several ranks need MPI, and this build has none. Install it (libopenmpi-dev on Debian) "
-          "and "
-          "build again with -DLOCKSTEP_MPI=ON, or run one rank");
     }
     return launch ? RankProcess(options, *launch).run(body) : start_ranks(argc, argv, options);
   } catch (...) {

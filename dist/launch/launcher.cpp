@@ -10,7 +10,8 @@
 
 #include "dist/launch/descriptor.hpp"
 #include "dist/launch/line.hpp"
-#include "dist/transports/mpi/library.hpp"
+#include "dist/launch/own_launcher.hpp"
+#include "runtime/messages.hpp"
 
 namespace lockstep::dist {
 namespace {
@@ -54,14 +55,20 @@ std::string quoted(std::string_view word) {
   return text + "'";
 }
 
-// It travels in the environment, since launchers take words such as ":" for their own.
-std::string own_command(int argc, char** argv) {
+std::vector<std::string> own_command(int argc, char** argv) {
   char program[PATH_MAX];
   const auto length = static_cast<int>(readlink("/proc/self/exe", program, sizeof program));
-  std::string command =
-      quoted({program, static_cast<size_t>(checked(length, "find this program"))});
-  for (int i = 1; i < argc; ++i) command += " " + quoted(argv[i]);
+  std::vector<std::string> command{
+      {program, static_cast<size_t>(checked(length, "find this program"))}};
+  for (int i = 1; i < argc; ++i) command.emplace_back(argv[i]);
   return command;
+}
+
+// They travel in the environment, since launchers take words such as ":" for their own.
+std::string shell_words(const std::vector<std::string>& command) {
+  std::string line;
+  for (const std::string& word : command) line += quoted(word) + " ";
+  return line;
 }
 
 std::vector<std::string> environment_for(const std::string& command,
@@ -82,16 +89,10 @@ std::vector<std::string> environment_for(const std::string& command,
   return variables;
 }
 
-std::vector<char*> pointers_to(std::vector<std::string>& words) {
-  std::vector<char*> pointers;
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 }  // namespace
 
 std::optional<Launch> find_launch() {
+  if (const auto launch = launch_in(kOwnRankVariable, kOwnSizeVariable)) return launch;
   if (const auto launch = launch_in("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")) return launch;
   const auto step = launch_in("SLURM_PROCID", "SLURM_STEP_NUM_TASKS");
   const auto other = launch_in("PMI_RANK", "PMI_SIZE");
@@ -103,8 +104,7 @@ std::optional<Launch> find_launch() {
     fail<InputError>(
         "RANK and WORLD_SIZE say that torchrun or the like started this process, and each of its "
         "{} would train alone. Start it once with --ranks, or with mpirun or srun. If this process "
-        "is "
-        "meant to be alone, unset WORLD_SIZE",
+        "is meant to be alone, unset WORLD_SIZE",
         torch->size);
   }
   for (const char* name : {"PMIX_RANK", "PMI_RANK", "PMI_ID", "PALS_RANKID"}) {
@@ -115,17 +115,17 @@ std::optional<Launch> find_launch() {
 
 pid_t start_launcher(int argc, char** argv, int ranks,
                      const std::vector<std::string>& own_variables, int log) {
-  std::vector<std::string> words{mpi_launcher(), "-n", std::to_string(ranks),
-                                 "/bin/sh",      "-c", "eval \"exec $LOCKSTEP_COMMAND\""};
-  if (access(words[0].c_str(), X_OK) != 0) {
+  const std::vector<std::string> command = own_command(argc, argv);
+  const std::vector<std::string> words{mpi_launcher(), "-n", std::to_string(ranks),
+                                       "/bin/sh",      "-c", "eval \"exec $LOCKSTEP_COMMAND\""};
+  const bool uses_mpi = starts_ranks_with_mpi();
+  if (uses_mpi && access(words[0].c_str(), X_OK) != 0) {
     fail<InputError>(
         "cannot start {} ranks: there is no launcher at '{}'. Install MPI (openmpi-bin on Debian), "
         "or set LOCKSTEP_MPIEXEC to the path of its mpiexec",
         ranks, words[0]);
   }
-  std::vector<std::string> variables = environment_for(own_command(argc, argv), own_variables);
-  const std::vector<char*> arguments = pointers_to(words);
-  const std::vector<char*> environment = pointers_to(variables);
+  const std::vector<std::string> environment = environment_for(shell_words(command), own_variables);
   const Descriptor nothing(checked(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
 
   const pid_t starter = getpid();
@@ -142,7 +142,13 @@ pid_t start_launcher(int argc, char** argv, int ranks,
   dup2(nothing.get(), STDIN_FILENO);
   dup2(log, STDOUT_FILENO);
   dup2(log, STDERR_FILENO);
-  if (getppid() == starter) execve(arguments[0], arguments.data(), environment.data());
+  if (getppid() != starter) _exit(kRunFailed);
+  try {
+    if (!uses_mpi) _exit(launch_with_sockets(ranks, command, environment));
+    replace_process(words, environment);
+  } catch (const std::exception& error) {
+    print_message("{}\n", error.what());
+  }
   _exit(kRunFailed);
 }
 

@@ -1,4 +1,5 @@
-// The launcher is mpiexec, mpirun or srun: the program that makes a job's processes.
+// The launcher is mpiexec, mpirun, srun or Lockstep's own: the program that makes a job's
+// processes.
 #pragma once
 
 #include <sys/types.h>

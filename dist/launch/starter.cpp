@@ -28,7 +28,7 @@ std::string signal_name(int signal) {
 // Launchers end with the status of the first process that failed, or with 128 plus its signal.
 std::string manner_of_death(int launcher_status) {
   constexpr int kBySignal = 128;
-  if (!WIFEXITED(launcher_status)) return "ended without a word";
+  if (!WIFEXITED(launcher_status)) return "exited before the end of the job, or was killed";
   const int status = WEXITSTATUS(launcher_status);
   if (status <= kBySignal) return "exited before the end of the job";
   const int signal = status - kBySignal;

@@ -93,7 +93,7 @@ TEST_CASE("bad overrides, options and data end with status 2") {
       {"data.train=one.txt", {"too short", "needs 9"}},
       {"data.train=latin.txt", {"latin.txt:2", "0xE9", "iconv"}},
       {"--ranks 0", {"--ranks", "an integer"}},
-      {"--ranks 2 data.train=empty.txt", {dist::built_with_mpi() ? "empty" : "need MPI"}},
+      {"--ranks 2 data.train=empty.txt", {"empty"}},
       {"--stop-after soon", {"--stop-after", "'soon'"}},
       {"--fast", {"--fast"}},
       {"--resum", {"Did you mean --resume?"}},

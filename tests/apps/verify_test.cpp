@@ -95,7 +95,7 @@ TEST_CASE("the command's status tells agreement, difference and bad input apart"
   CHECK(bad.status == 2);
   CHECK_THAT(bad.err, mentions("model.heads is 5"));
 
-  SKIP_UNLESS(can_start_ranks(), "its second half needs MPI");
+  SKIP_UNLESS(dist::built_with_mpi(), "its second half needs MPI");
   // This launcher gives the jobs of two ranks another seed, and fails the others.
   const auto launcher =
       space.write("launcher",

@@ -17,6 +17,9 @@ Command job(const std::string& scene, int ranks, const std::string& timeout = "6
   return {binary_dir() / "tests/dist_job_program", scene, std::to_string(ranks), timeout};
 }
 
+/// Runs the rest of a test with MPI's launcher, and again with Lockstep's own.
+Command each_launcher() { return GENERATE(Command{}, Command{"env", "LOCKSTEP_MPIEXEC=none"}); }
+
 int occurrences(const std::string& text, const std::string& part) {
   int count = 0;
   for (size_t at = 0; (at = text.find(part, at)) != std::string::npos; ++at) ++count;
@@ -61,7 +64,7 @@ void check_ends(Process& process, int status, const std::string& cause) {
 }  // namespace
 
 TEST_CASE("processes keep the transport's contract") {
-  Process process(job("contract", GENERATE(2, 3, 7)));
+  Process process(each_launcher() + job("contract", GENERATE(2, 3, 7)));
   CHECK(process.wait() == 0);
   CHECK(process.err().empty());
 }
@@ -72,6 +75,14 @@ TEST_CASE("one rank never loads MPI") {
   Process process(job("describe", 1));
   CHECK(process.wait() == 0);
   CHECK_THAT(process.out(), mentions("size 1 mpi false"));
+}
+
+TEST_CASE("ranks start without MPI") {
+  const Command without{"env", "LOCKSTEP_MPIEXEC=none"};
+  Process process(without + job("describe", 2) + Command{"it's $HOME", ""});
+  CHECK(process.wait() == 0);
+  CHECK_THAT(process.out(), mentions("size 2 mpi false terminal 0\n<it's $HOME>\n<>"));
+  CHECK(Process(without + job("differ", 2)).wait() == 1);
 }
 
 TEST_CASE("ranks get the starter's arguments and give it their status") {
@@ -96,7 +107,7 @@ TEST_CASE("a mishap on one rank ends the job with its cause, and leaves no proce
           {"save-alone", "600", 3, "rank 0 is stepping while rank 1 is saving"},
       }));
   CAPTURE(scene);
-  Process process(job(scene, 3, timeout));
+  Process process(each_launcher() + job(scene, 3, timeout));
   check_ends(process, status, cause);
   CHECK(ids(process, "pid").size() == 3);
   CHECK(none_is_left(process));
@@ -133,7 +144,7 @@ TEST_CASE("a launcher that is missing or fails is named") {
 }
 
 TEST_CASE("a signal to the starter leaves no process") {
-  Process process(job("step", 2));
+  Process process(each_launcher() + job("step", 2));
   await_ranks(process, 2);
   SECTION("Ctrl-C") {
     process.signal(SIGINT);

@@ -29,9 +29,24 @@ bool can_copy_between_processes() {
   return process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == 1;
 }
 
+// MPI's own plug-ins look for its symbols in the global scope.
+void* load_mpi(std::string& why) {
+  if (built_with_mpi())
+    return load_module(beside_library(MPI_MODULE), "lockstep_join_mpi", true, why);
+  why = "it is not in this build";
+  return nullptr;
+}
+
 }  // namespace
 
 bool built_with_mpi() { return !std::string_view(MPI_MODULE).empty(); }
+
+bool starts_ranks_with_mpi() {
+  if (const char* chosen = std::getenv("LOCKSTEP_MPIEXEC"))
+    return chosen != std::string_view("none");
+  std::string why;
+  return access(MPI_LAUNCHER, X_OK) == 0 && load_mpi(why) != nullptr;
+}
 
 Mpi& join_mpi() {
 #ifdef __SANITIZE_ADDRESS__
@@ -40,11 +55,13 @@ Mpi& join_mpi() {
   // Some containers forbid the call, and Open MPI would then complain of every message.
   if (!can_copy_between_processes()) setenv("OMPI_MCA_btl_vader_single_copy_mechanism", "none", 0);
 
-  // MPI's own plug-ins look for its symbols in the global scope.
   std::string why;
-  void* entry = load_module(beside_library(MPI_MODULE), "lockstep_join_mpi", true, why);
+  void* entry = load_mpi(why);
   if (entry == nullptr) {
-    fail("cannot load MPI: {}. Install the MPI that Lockstep was built with", why);
+    fail<InputError>(
+        "cannot load MPI: {}. Under mpirun or srun, Lockstep needs the MPI that it was built with. "
+        "On one host, use --ranks instead",
+        why);
   }
   return *reinterpret_cast<decltype(&lockstep_join_mpi)>(entry)();
 }
@@ -57,10 +74,8 @@ std::string mpi_launcher() {
 }  // namespace lockstep::dist
 
 std::string lockstep::describe_mpi() {
-  if (!dist::built_with_mpi()) return "not in this build, so a job has one process";
   std::string why;
-  if (load_module(beside_library(MPI_MODULE), "lockstep_join_mpi", true, why) == nullptr) {
-    return "does not load: " + why;
-  }
-  return "loads; --ranks starts " + dist::mpi_launcher();
+  const std::string state = dist::load_mpi(why) != nullptr ? "loads" : "does not load: " + why;
+  return state + (dist::starts_ranks_with_mpi() ? "; --ranks starts " + dist::mpi_launcher()
+                                                : "; --ranks uses local sockets");
 }

@@ -6,6 +6,9 @@
 
 namespace lockstep::dist {
 
+enum class Tag : int { gather, gather_rest, transfer, failure };
+constexpr int kTags = 4;
+
 /// The little of MPI that Lockstep uses, on a communicator of its own. Calls throw JobError, and
 /// only `finalize` blocks.
 class Mpi {
@@ -30,6 +33,10 @@ class Mpi {
 };
 
 bool built_with_mpi();
+
+/// Whether this host has the MPI that this build uses, or LOCKSTEP_MPIEXEC names a launcher. Its
+/// value `none` says no.
+bool starts_ranks_with_mpi();
 
 /// Loads MPI and joins the launcher's job. It blocks until all ranks have come.
 Mpi& join_mpi();

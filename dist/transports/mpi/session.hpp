@@ -12,8 +12,6 @@ namespace lockstep::dist {
 
 constexpr int64_t kLargestPiece = int64_t{1} << 30;  // MPI counts in int
 
-enum class Tag : int { gather, gather_rest, transfer, failure };
-
 /// Messages under way, and whatever keeps their memory in place.
 struct Batch {
   struct Piece {

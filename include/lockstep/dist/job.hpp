@@ -34,7 +34,7 @@ struct JobOptions {
 /// ranks. Call it once. When a job of several ranks fails, their processes end inside the call.
 int run_job(int argc, char** argv, const JobOptions& options, const std::function<int()>& body);
 
-/// Whether run_job can run several ranks: whether this build has MPI.
+/// Whether run_job can run several ranks, which every build can.
 bool can_start_ranks();
 
 /// Runs `body` on ranks that are new threads of this process, and rethrows the first failure. They

@@ -55,8 +55,8 @@ class GpuMemory final : public MemorySource {
 };
 
 int local_rank() {
-  for (const char* name : {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "PMI_LOCAL_RANK",
-                           "PALS_LOCAL_RANKID", "SLURM_LOCALID"}) {
+  for (const char* name : {"LOCKSTEP_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID",
+                           "PMI_LOCAL_RANK", "PALS_LOCAL_RANKID", "SLURM_LOCALID"}) {
     if (const char* value = std::getenv(name)) return std::max(std::atoi(value), 0);
   }
   return 0;
