@@ -20,6 +20,8 @@ function(lockstep_install_module target component)
 endfunction()
 lockstep_install_module(lockstep_mpi core)
 lockstep_install_module(lockstep_cuda cuda)
+install(FILES ${PROJECT_BINARY_DIR}/cudnn-frontend/LICENSE.cudnn-frontend OPTIONAL
+        DESTINATION ${CMAKE_INSTALL_LIBDIR}/lockstep COMPONENT cuda)
 lockstep_install_module(lockstep_parquet parquet)
 if(LOCKSTEP_ARROW_LIBRARIES)  # in a folder of their own, apart from any other copy
   set_target_properties(lockstep_parquet
@@ -29,8 +31,10 @@ if(LOCKSTEP_ARROW_LIBRARIES)  # in a folder of their own, apart from any other c
 endif()
 
 install(DIRECTORY include/ ${PROJECT_BINARY_DIR}/include/ TYPE INCLUDE)
-install(DIRECTORY docs configs examples TYPE DOC)
+install(DIRECTORY docs configs examples TYPE DOC REGEX "Doxyfile|\\.dox$" EXCLUDE)
 install(FILES README.md TYPE DOC)
+install(FILES apps/command/completion.bash RENAME lockstep
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 
 install(EXPORT lockstep NAMESPACE lockstep:: FILE lockstep-config.cmake DESTINATION ${package_dir})
 write_basic_package_version_file(lockstep-config-version.cmake COMPATIBILITY SameMinorVersion)

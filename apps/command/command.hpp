@@ -53,6 +53,9 @@ struct RegisterCommand {
   explicit RegisterCommand(const Command& command);
 };
 
+/// By name.
+const std::map<std::string, Command>& all_commands();
+
 /// Writes a result to standard output at once, and throws if that fails.
 void print_result(const std::string& text);
 

@@ -160,6 +160,8 @@ RegisterCommand::RegisterCommand(const Command& command) {
   registered_commands()[command.name] = command;
 }
 
+const Commands& all_commands() { return registered_commands(); }
+
 void print_result(const std::string& text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0)
     fail("cannot write to standard output: {}", std::strerror(errno));

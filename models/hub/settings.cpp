@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
+
+#include "runtime/modules.hpp"
 
 namespace lockstep::hub {
 namespace {
@@ -27,6 +30,19 @@ std::string first_word(const std::string& path) {
   return word;
 }
 
+/// The libcurl of the portable archive knows only where its build host keeps certificates, so the
+/// archive brings some for hosts that have none. Empty for any other installation.
+std::string certificates_for_archive() {
+  const std::string bundled = beside_library("lockstep/ca-certificates.crt");
+  std::error_code is_absent;
+  if (!std::filesystem::exists(bundled, is_absent)) return "";
+  for (const char* path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                           "/etc/ssl/ca-bundle.pem"}) {
+    if (std::filesystem::exists(path, is_absent)) return path;
+  }
+  return bundled;
+}
+
 }  // namespace
 
 Settings Settings::from_environment() {
@@ -36,7 +52,8 @@ Settings Settings::from_environment() {
       .cache = path_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home + "/hub"),
       .endpoint = variable({"HF_ENDPOINT"}, "https://huggingface.co"),
       .token = variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}),
-      .ca_bundle = variable({"CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"})};
+      .ca_bundle = variable({"CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"},
+                            certificates_for_archive())};
   while (settings.endpoint.ends_with('/')) settings.endpoint.pop_back();
   if (settings.token.empty()) {
     settings.token = first_word(path_variable({"HF_TOKEN_PATH"}, home + "/token"));

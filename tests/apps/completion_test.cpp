@@ -1,0 +1,25 @@
+#include "tests/support/catch.hpp"
+#include "tests/support/paths.hpp"
+#include "tests/support/process.hpp"
+
+namespace lockstep::testing::completion_test {
+
+TEST_CASE("bash completes commands, options, keys and their values") {
+  const auto [line, expected] = GENERATE(table<std::string, std::string>({
+      {"lockstep tr", "train"},
+      {"lockstep train --res", "--resume"},
+      {"lockstep plan run.yaml zero.stag", "zero.stage="},
+      {"lockstep train precision=b", "bf16"},
+      {"lockstep eval model --device cu", "cuda"},
+      {"lockstep eval zero.stag", ""},
+      {"lockstep train data.train=", ""},
+  }));
+  Process shell(
+      {"bash", "-c",
+       R"(source <("$0" completion); COMP_LINE=$1; COMP_POINT=${#1}; _lockstep; echo "${COMPREPLY[*]}")",
+       binary_dir() / "bin/lockstep", line});
+  CHECK(shell.wait() == 0);
+  CHECK(shell.out() == expected + "\n");
+}
+
+}  // namespace lockstep::testing::completion_test
