@@ -28,6 +28,7 @@ OPEN_TO_ALL = {
     "dist/launch/restarts.hpp",
     "runtime/fail.hpp",
     "runtime/messages.hpp",
+    "runtime/portable_math.hpp",
     "runtime/io/held_folder.hpp",
     "runtime/io/standard_streams.hpp",
     "runtime/memory/host_memory.hpp",
