@@ -10,8 +10,8 @@ namespace lockstep::kernels {
 inline constexpr int64_t kAttentionKeyTile = 64;
 
 /// One more token for each of several texts: its key and value join the text's cache, and its query
-/// attends to that. On the CPU the bits are those of Attention on the whole text. All views but the
-/// workspace have one floating-point type, and a last stride of 1.
+/// attends to that. On the CPU the bits are those of Attention on the whole text. All views
+/// have one floating-point type, and a last stride of 1.
 struct CachedAttention {
   static constexpr const char* kName = "cached_attention";
   struct Text {
@@ -25,7 +25,6 @@ struct CachedAttention {
   View key;        // [1, kv_heads, tokens, width]
   View value;      // as `key`
   View output;     // as `query`; tokens of no text are left as they are
-  View workspace;  // fp32 [1, heads, 1]
   std::vector<Text> texts;
   float scale = 1;
   float softcap = 0;  // as in AttentionProblem

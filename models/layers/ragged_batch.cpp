@@ -68,7 +68,6 @@ Tensor ragged_attention(const Tensor& query, const Tensor& key, const Tensor& va
       .key = acquire(keys),
       .value = acquire(values),
       .output = acquire(output),
-      .workspace = acquire(empty({1, query.size(1), 1}, DType::float32, device)),
       .scale = static_cast<float>(attention_scale(options, query.size(3))),
       .softcap = static_cast<float>(options.softcap)};
   single_tokens.texts.reserve(batch.runs.size());

@@ -1,6 +1,8 @@
 // The newer decoders and their ops on cuda, against the CPU.
 #include "autograd/ops/experts.hpp"
 #include "autograd/ops/recurrence.hpp"
+#include "autograd/tape/arrays.hpp"
+#include "kernels/attention/cached_attention.hpp"
 #include "lockstep/autograd/ops/activation.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "lockstep/autograd/ops/attention.hpp"
@@ -12,6 +14,7 @@
 #include "lockstep/autograd/ops/swiglu.hpp"
 #include "lockstep/models/pretrained.hpp"
 #include "lockstep/models/sampler.hpp"
+#include "tests/cuda/against_cpu.hpp"
 #include "tests/cuda/compare.hpp"
 #include "tests/support/family_fixtures.hpp"
 
@@ -102,6 +105,29 @@ TEST_CASE("each family gives the CPU's loss, gradients and cached logits") {
   };
   const Tensor expected = compute();
   on_cuda([&] { check_close(compute(), expected, {1e-3, 5e-5}); });
+}
+
+TEST_CASE("attention over caches agrees with the CPU, across its blocks of keys and of texts") {
+  const DType dtype = each_float_type();
+  const auto attend = [&](const std::vector<int64_t>& lengths, int64_t width, float softcap) {
+    const int64_t count = std::ssize(lengths);
+    const auto heads = [&](int64_t number, uint64_t seed) {
+      return random_tensor({1, count, number, width}, seed).to(dtype).transpose(1, 2);
+    };
+    Tensors results{heads(softcap > 0 ? 4 : 1, 1)};
+    const int64_t kv_heads = softcap > 0 ? 2 : 1;
+    kernels::CachedAttention kernel{acquire(heads(results[0].size(1), 2)), acquire(heads(kv_heads, 3)),
+                                    acquire(heads(kv_heads, 4)), acquire(results[0]), {}, 0.4F, softcap};
+    for (int64_t i = 0; i < count; ++i) {
+      results.push_back(random_tensor({2, kv_heads, lengths[i] + 2, width}, 5 + i).to(dtype));
+      kernel.texts.push_back({i, acquire(results.back()), lengths[i], lengths[i] / 20});
+    }
+    kernels::launch(default_device(), kernel);
+    return results;
+  };
+  check_against_cpu([&] { return attend({150, 0}, 139, 2); }, tolerance_of(dtype));
+  if (dtype != DType::float32) return;
+  check_against_cpu([&] { return attend(std::vector<int64_t>(66, 2), 8, 0); }, tolerance_of(dtype));
 }
 
 TEST_CASE("a batch of prompts gets the CPU's tokens and log-probabilities") {
