@@ -127,6 +127,23 @@ void max_of_band(const Windows& windows, const Band& band, const Patches& patche
   }
 }
 
+constexpr int kNarrowWindow = 4;
+
+/// The bits of a LaneSums over the window, without the cost of its empty lanes.
+HWY_INLINE float sum_narrow_window(const float* plane, int64_t width, const PoolSpan& rows,
+                                   const PoolSpan& columns) {
+  const int64_t count = columns.end - columns.begin;
+  float lanes[kNarrowWindow] = {};
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const float* values = plane + row * width + columns.begin;
+#pragma GCC unroll 4
+    for (int i = 0; i < kNarrowWindow; ++i) {
+      if (i < count) lanes[i] += values[i];
+    }
+  }
+  return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3]);
+}
+
 }  // namespace
 
 void max_pool(const MaxPool& k) {
@@ -164,6 +181,11 @@ void avg_pool(const AvgPool& k) {
   for_each_plane(k.input, k.output, [&](int64_t, const float* input, float* output) {
     grid.for_each(
         [&](int64_t index, const PoolSpan& rows, const PoolSpan& columns) LOCKSTEP_INLINE {
+          if (columns.end - columns.begin <= kNarrowWindow) {
+            output[index] =
+                sum_narrow_window(input, width, rows, columns) / grid.divisor(rows, columns);
+            return;
+          }
           LaneSums sum;
           for (int64_t row = rows.begin; row < rows.end; ++row) {
             const float* values = input + row * width + columns.begin;
