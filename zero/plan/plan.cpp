@@ -60,8 +60,8 @@ Baseline Baseline::measure() {
 
 // Measured on models of 1,000 narrow layers.
 int64_t bookkeeping_bytes(const Workload& workload, int64_t parameters, int64_t tensors) {
-  constexpr int64_t kForParameter = 1500;
-  constexpr int64_t kForSavedParameter = 4200;
+  constexpr int64_t kForParameter = 2200;
+  constexpr int64_t kForSavedParameter = 3750;
   constexpr int64_t kForTensor = 550;
   return parameters * (kForParameter + (workload.saves ? kForSavedParameter : 0)) +
          tensors * kForTensor;
