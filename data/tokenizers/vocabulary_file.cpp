@@ -75,7 +75,10 @@ VocabularyFile VocabularyFile::read(const std::string& folder) {
     fail<InputError>("{} has format version {}, but this Lockstep reads up to {}. Update Lockstep.",
                      path, version, kFormatVersion);
   }
-  return {root["type"].text(), root["characters"].text()};
+  VocabularyFile file{root["type"].text(), root["characters"].text()};
+  if (file.type == "chars" && file.characters.empty())
+    fail<InputError>("{} lists no characters. Restore it from a copy of the run.", path);
+  return file;
 }
 
 }  // namespace lockstep
