@@ -76,6 +76,17 @@ add_dependencies(dist_tests dist_job_program)
 add_dependencies(apps_tests dist_job_program)
 add_dependencies(examples_tests examples)
 
+# For scripts/check-bits, which builds it with other compilers: only the tests of pinned bits.
+if(LOCKSTEP_CHECK_BITS)
+  add_executable(bits_tests runtime/portable_math_test.cpp kernels/exact_products_test.cpp
+                 kernels/same_bits_test.cpp models/pinned_test.cpp zero/pinned_test.cpp)
+  target_link_libraries(bits_tests PRIVATE lockstep_test_main)
+  set_target_properties(bits_tests PROPERTIES UNITY_BUILD ON)
+  # The rest compiles twice as fast unoptimised, and an emulator spends its time in these.
+  target_compile_options(lockstep_kernels PRIVATE -O2)
+  target_compile_options(lockstep_runtime PRIVATE -O2)
+endif()
+
 # For scripts/check_transformers.py.
 add_executable(apps_logits apps/logits.cpp)
 set_target_properties(apps_logits PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

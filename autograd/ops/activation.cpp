@@ -18,14 +18,16 @@ using std::numbers::sqrt2;
 
 Tensor gelu_gradient(In g, In x, double) {
   const Tensor density = exp(square(x) * -0.5) * (inv_sqrtpi / sqrt2);
-  return g * ((erf(x / sqrt2) + 1) * 0.5 + x * density);
+  const Tensor cumulative = (erf(x / sqrt2) + 1) * 0.5;
+  return g * (cumulative + x * density);
 }
 
 Tensor gelu_tanh_rule(In g, In x, double) { return gelu_tanh_gradient(g, x); }
 
 Tensor silu_gradient(In g, In x, double) {
   const Tensor gate = sigmoid(x);
-  return g * gate * (x * (1 - gate) + 1);
+  const Tensor growth = x * (1 - gate) + 1;
+  return g * gate * growth;
 }
 
 Tensor elu_gradient(In g, In x, double alpha) {
@@ -58,7 +60,9 @@ Tensor gelu_tanh_gradient(const Tensor& grad, const Tensor& x) {
   constexpr double kCubic = 0.044715;
   const Tensor squared = square(x);
   const Tensor gate = sigmoid(x * (squared * (kScale * kCubic) + kScale));
-  return grad * (gate + x * gate * (1 - gate) * (squared * (3 * kScale * kCubic) + kScale));
+  const Tensor slope = squared * (3 * kScale * kCubic) + kScale;
+  const Tensor closed = 1 - gate;
+  return grad * (gate + x * gate * closed * slope);
 }
 
 Tensor relu(const Tensor& x) { return kRelu(x, 0); }

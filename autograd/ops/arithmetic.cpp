@@ -42,7 +42,9 @@ Tensor div(const Operand& x, const Operand& y) {
     const Operand divisor = saved_or(b, 1, number);
     const Tensor scaled = b.grad() / divisor;
     if (b.needs_grad(0)) b.set_grad(0, scaled);
-    if (b.needs_grad(1)) b.set_grad(1, -scaled * (saved_or(b, 0, number) / divisor));
+    if (!b.needs_grad(1)) return;
+    const Tensor quotient = saved_or(b, 0, number) / divisor;
+    b.set_grad(1, -scaled * quotient);
   });
 }
 

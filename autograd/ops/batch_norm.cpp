@@ -37,7 +37,8 @@ void composite_rule(Backward& b, const BatchNormOpOptions& options) {
   Tensor result = grad;
   if (options.training) {
     const auto count = static_cast<double>(x.size(0) * x.size(2));
-    result = grad - (grad_bias.unsqueeze(1) + normalised * grad_weight.unsqueeze(1)) / count;
+    const Tensor along_normalised = normalised * grad_weight.unsqueeze(1);
+    result = grad - (grad_bias.unsqueeze(1) + along_normalised) / count;
   }
   const Tensor weight = b.saved(kBatchWeight);
   result = result * (weight.defined() ? scale * weight.unsqueeze(1) : scale);

@@ -55,8 +55,8 @@ Tensor composite_gradient(const Tensor& grad, const Tensor& logits, const Tensor
   const Tensor ignored = eq(classes, static_cast<double>(ignore_index));
   const Tensor chosen = one_hot(masked_fill(classes, ignored, 0), count).to(DType::float32);
   const Tensor wanted = chosen * (1 - smoothing) + smoothing / static_cast<double>(count);
-  return masked_fill(grad, ignored, 0).unsqueeze(1) *
-         (softmax(logits.to(DType::float32), 1) - wanted);
+  const Tensor errors = softmax(logits.to(DType::float32), 1) - wanted;
+  return masked_fill(grad, ignored, 0).unsqueeze(1) * errors;
 }
 
 // It keeps the logits and two numbers a row, and never writes the probabilities.
@@ -132,7 +132,8 @@ Tensor class_loss(const char* name, const Tensor& input, const Tensor& target,
       options.weight.defined()
           ? pick(name, options.weight.to(DType::float32).expand(rows.shape()), classes, ignored)
           : logical_not(ignored).to(DType::float32);
-  return losses.sum() / counted.sum();
+  const Tensor count = counted.sum();
+  return losses.sum() / count;
 }
 
 }  // namespace

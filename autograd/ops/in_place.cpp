@@ -42,7 +42,8 @@ Tensor before_write(Tensor (*function)(const Operand&, const Operand&), const Te
   if (other.is_number()) return function(target, other);
   const Tensor& tensor = other.tensor();
   const bool shares_memory = array_of(tensor).storage == array_of(target).storage;
-  return function(target.clone(), shares_memory ? tensor.clone() : tensor);
+  const Tensor operand = shares_memory ? tensor.clone() : tensor;
+  return function(target.clone(), operand);
 }
 
 }  // namespace

@@ -133,13 +133,14 @@ void recorded_backward(Backward& b, int64_t ignore_index, float softcap) {
   const Tensor targets = b.saved(kTargets).unsqueeze(1);
   const Tensor hidden =
       b.saved(kHeadInput).to(DType::float32).reshape({targets.size(0), weight.size(1)});
-  const Tensor is_target = arange(weight.size(0), DType::int64, weight.device()) == targets;
+  const Tensor wanted =
+      (arange(weight.size(0), DType::int64, weight.device()) == targets).to(DType::float32);
   Tensor logits = linear(hidden, weight);
   if (softcap > 0) logits = tanh(logits / softcap) * softcap;
-  Tensor errors = softmax(logits, 1) - is_target.to(DType::float32);
+  Tensor errors = softmax(logits, 1) - wanted;
   if (softcap > 0) errors = errors * (1 - square(logits / softcap));
-  const Tensor grad =
-      masked_fill(errors, targets == ignore_index, 0) * (b.grad() * b.saved(kShare));
+  const Tensor factor = b.grad() * b.saved(kShare);
+  const Tensor grad = masked_fill(errors, targets == ignore_index, 0) * factor;
   if (b.needs_grad(kHeadInput))
     b.set_grad(kHeadInput, matmul(grad, weight).reshape(b.input_shape(kHeadInput)));
   if (b.needs_grad(kHeadWeight)) b.set_grad(kHeadWeight, matmul(grad.t(), hidden));

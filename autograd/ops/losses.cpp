@@ -30,7 +30,8 @@ void check_shapes(const char* name, const Tensor& input, const Tensor& target) {
 Tensor pairwise(const char* name, const Tensor& input, const Tensor& target, Reduction reduction,
                 LossFormula formula) {
   check_shapes(name, input, target);
-  return reduce_losses(formula(input.to(DType::float32), target.to(DType::float32)), reduction);
+  const Tensor wide_target = target.to(DType::float32);
+  return reduce_losses(formula(input.to(DType::float32), wide_target), reduction);
 }
 
 Tensor squared_error(const Tensor& x, const Tensor& target) { return square(x - target); }
@@ -43,13 +44,18 @@ Tensor probability_loss(const Tensor& probability, const Tensor& target) {
   Op op("binary_cross_entropy", {probability, target});
   op.save(probability);
   op.save(target);
-  Tensor losses = (target - 1) * floored(log1p(-probability)) - target * floored(log(probability));
+  const Tensor log_of_no = floored(log1p(-probability));
+  const Tensor for_yes = target * floored(log(probability));
+  Tensor losses = (target - 1) * log_of_no - for_yes;
   return op.finish(std::move(losses), [](Backward& b) {
     const Tensor p = b.saved(0);
     if (b.needs_grad(0)) {
-      b.set_grad(0, b.grad() * (p - b.saved(1)) / clamp(p * (1 - p), 1e-12, kInfinity));
+      const Tensor variance = clamp(p * (1 - p), 1e-12, kInfinity);
+      b.set_grad(0, b.grad() * (p - b.saved(1)) / variance);
     }
-    if (b.needs_grad(1)) b.set_grad(1, b.grad() * (floored(log1p(-p)) - floored(log(p))));
+    if (!b.needs_grad(1)) return;
+    const Tensor log_of_yes = floored(log(p));
+    b.set_grad(1, b.grad() * (floored(log1p(-p)) - log_of_yes));
   });
 }
 
@@ -57,7 +63,9 @@ Tensor logit_loss(const Tensor& logit, const Tensor& target) {
   Op op("binary_cross_entropy_with_logits", {logit, target});
   op.save(logit);
   op.save(target);
-  Tensor losses = relu(logit) - logit * target + log1p(exp(-abs(logit)));
+  const Tensor curve = log1p(exp(-abs(logit)));
+  const Tensor agreement = logit * target;
+  Tensor losses = relu(logit) - agreement + curve;
   return op.finish(std::move(losses), [](Backward& b) {
     const Tensor x = b.saved(0);
     if (b.needs_grad(0)) b.set_grad(0, b.grad() * (sigmoid(x) - b.saved(1)));
@@ -72,7 +80,8 @@ Tensor divergence(const Tensor& x, const Tensor& target) {
 }
 
 Tensor divergence_of_logs(const Tensor& x, const Tensor& target) {
-  return exp(target) * masked_fill(target - x, eq(target, -kInfinity), 0);
+  const Tensor gap = masked_fill(target - x, eq(target, -kInfinity), 0);
+  return exp(target) * gap;
 }
 
 }  // namespace

@@ -17,8 +17,10 @@ using In = const Tensor&;
 constexpr UnaryOp kAbs{"abs", Formula::abs, input, [](In g, In x, double) { return g * sign(x); }};
 constexpr UnaryOp kSqrt{"sqrt", Formula::sqrt, output,
                         [](In g, In y, double) { return g / (y * 2); }};
-constexpr UnaryOp kRsqrt{"rsqrt", Formula::rsqrt, output,
-                         [](In g, In y, double) { return g * -0.5 * (square(y) * y); }};
+constexpr UnaryOp kRsqrt{"rsqrt", Formula::rsqrt, output, [](In g, In y, double) {
+                           const Tensor cube = square(y) * y;
+                           return g * -0.5 * cube;
+                         }};
 constexpr UnaryOp kExp{"exp", Formula::exp, output, [](In g, In y, double) { return g * y; }};
 constexpr UnaryOp kExpm1{"expm1", Formula::expm1, output,
                          [](In g, In y, double) { return g * (y + 1); }};

@@ -42,7 +42,10 @@ void multiply_batches(const Tensor& out, const Tensor& a, const Tensor& b) {
 /// The gradient a · b, before it is summed over the axes along which the input was broadcast.
 Tensor batched_grad(const Backward& backward, int input, const Tensor& a, const Tensor& b) {
   const DType dtype = promote(backward.grad_dtype(input), promote(a.dtype(), b.dtype()));
-  if (backward.create_graph()) return matmul(a.to(dtype), b.to(dtype));
+  if (backward.create_graph()) {
+    const Tensor right = b.to(dtype);
+    return matmul(a.to(dtype), right);
+  }
   const Shape shape = with_matrix(*common_batch(a.shape(), b.shape()), a.size(-2), b.size(-1));
   Tensor grad = empty(shape, dtype, a.device());
   multiply_batches(grad, a, b);

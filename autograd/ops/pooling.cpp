@@ -100,8 +100,8 @@ Tensor route(const Tensor& grad, const Tensor& positions, const Shape& input_sha
                                          acquire(as_planes(result)), window});
   }
   return op.finish(std::move(result), [](Backward& b) {
-    b.set_grad(0,
-               gather(b.grad().flatten(-2), -1, b.saved(0).flatten(-2)).reshape(b.input_shape(0)));
+    const Tensor positions = b.saved(0).flatten(-2);
+    b.set_grad(0, gather(b.grad().flatten(-2), -1, positions).reshape(b.input_shape(0)));
   });
 }
 

@@ -48,7 +48,8 @@ void set_product_grad(Backward& backward, int input, const Tensor& a, const Tens
   // The kernel writes its operands' type or fp32.
   const DType dtype = promote(backward.grad_dtype(input), promote(a.dtype(), b.dtype()));
   if (backward.create_graph()) {
-    return backward.set_grad(input, matmul(a.to(dtype), b.to(dtype)).reshape(shape));
+    const Tensor right = b.to(dtype);
+    return backward.set_grad(input, matmul(a.to(dtype), right).reshape(shape));
   }
   const Tensor partial =
       dtype == backward.grad_dtype(input) ? backward.take_partial_grad(input) : Tensor();

@@ -44,9 +44,10 @@ Tensor extreme(const char* name, Kind kind, const Tensor& x, const Shape& list, 
   op.save(out);
   return op.finish(std::move(out), [axes, list](Backward& b) {
     const Tensor input = b.saved(0);
-    const Tensor reaches =
-        logical_or(input == axes.restore(b.saved(1), input.shape()), isnan(input));
-    const Tensor share = axes.restore(b.grad(), input.shape()) / reaches.sum(list, true);
+    const Tensor is_nan = isnan(input);
+    const Tensor reaches = logical_or(input == axes.restore(b.saved(1), input.shape()), is_nan);
+    const Tensor ties = reaches.sum(list, true);
+    const Tensor share = axes.restore(b.grad(), input.shape()) / ties;
     b.set_grad(0, where(reaches, share, 0));
   });
 }

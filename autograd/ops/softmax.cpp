@@ -30,7 +30,8 @@ Tensor softmax_gradient(const Tensor& grad, const Tensor& output, int axis, bool
   const Tensor g = grad.to(DType::float32);
   const Tensor y = output.to(DType::float32);
   const auto total = [&](const Tensor& x) { return x.dim() == 0 ? x : x.sum(axis, true); };
-  return log ? g - exp(y) * total(g) : y * (g - total(g * y));
+  const Tensor along = total(log ? g : g * y);
+  return log ? g - exp(y) * along : y * (g - along);
 }
 
 Tensor fused_gradient(const Tensor& grad, const Tensor& output, int axis, bool log) {

@@ -64,7 +64,8 @@ Tensor logsumexp(const Tensor& x, const Axes& axes, bool keepdim) {
   const Tensor largest = amax(wide.detach(), list, true);
   const Tensor shift = where(isfinite(largest), largest, 0);
   const Tensor total = exp(wide - shift).sum(list, keepdim);
-  return rounded_for(x, log(total) + shift.view(total.shape()));
+  const Tensor offset = shift.view(total.shape());
+  return rounded_for(x, log(total) + offset);
 }
 
 }  // namespace lockstep

@@ -20,7 +20,10 @@ void gated_backward(Backward& b, bool uses_gelu) {
   }
   if (b.create_graph()) {
     const Tensor s = sigmoid(gate);
-    if (b.needs_grad(0)) b.set_grad(0, grad * up * s * (1 + gate * (1 - s)));
+    if (b.needs_grad(0)) {
+      const Tensor growth = 1 + gate * (1 - s);
+      b.set_grad(0, grad * up * s * growth);
+    }
     if (b.needs_grad(1)) b.set_grad(1, grad * gate * s);
     return;
   }

@@ -32,7 +32,8 @@ Balance balance_of(const std::vector<Routing>& layers, const Tensor& targets) {
   }
   const Tensor tokens = maximum(counted.sum(), 1);
   const Tensor per_token = stack(counts) / tokens;
-  return {.loss = (per_token.mean(0) * stack(probabilities).mean(0)).sum() / tokens * experts,
+  const Tensor preferences = stack(probabilities).mean(0);
+  return {.loss = (per_token.mean(0) * preferences).sum() / tokens * experts,
           .load = amax(per_token, 1).mean() *
                   (static_cast<double>(experts) / static_cast<double>(choices[1]))};
 }

@@ -25,7 +25,8 @@ Tensor orthogonalised(const Tensor& matrix, int64_t iterations) {
   Tensor x = matrix / clamp(norm(matrix), kSmallestNorm, INFINITY);
   for (int64_t i = 0; i < iterations; ++i) {
     const Tensor gram = is_tall ? matmul(x.t(), x) : matmul(x, x.t());  // the smaller one
-    const Tensor factor = linear(gram * kC, gram, {}, {.residual = gram * kB + diagonal});
+    const Tensor lower_terms = gram * kB + diagonal;
+    const Tensor factor = linear(gram * kC, gram, {}, {.residual = lower_terms});
     x = is_tall ? matmul(x, factor) : matmul(factor, x);
   }
   return x;
