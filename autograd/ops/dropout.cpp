@@ -1,6 +1,6 @@
 #include "lockstep/autograd/ops/dropout.hpp"
 
-#include "autograd/tape/arrays.hpp"
+#include "autograd/tape/recompute_hooks.hpp"
 #include "kernels/factories/generate.hpp"
 #include "runtime/context.hpp"
 
@@ -11,6 +11,7 @@ namespace {
 Tensor drop(const Tensor& x, double p, RandomDraw draw) {
   Op op("dropout", {x});
   if (!is_floating(x.dtype())) fail_op(op, "the input is {}; convert it to fp32 first", x.dtype());
+  note_number(op, p);
   Tensor out = empty(x.shape(), x.dtype(), op.device());
   const auto scale = static_cast<float>(p == 1 ? 0 : 1 / (1 - p));
   kernels::launch(op.device(), kernels::DropElements{static_cast<float>(p), scale, draw, acquire(x),

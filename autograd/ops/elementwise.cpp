@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "autograd/tape/recompute_hooks.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -52,6 +54,7 @@ void launch(const Op& op, Formula formula, const Operands& operands, bool in_int
     if (operand->is_number()) {
       real = static_cast<float>(operand->real());
       whole = operand->whole();
+      note_number(op, operand->real());
       continue;
     }
     view = acquire(array_of(operand->tensor()));

@@ -1,4 +1,5 @@
 #include "autograd/ops/elementwise.hpp"
+#include "autograd/tape/master_copy.hpp"
 #include "kernels/copy/copy.hpp"
 #include "lockstep/autograd/ops/activation.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
@@ -17,11 +18,32 @@ bool may_overlap(const Tensor& target, const Tensor& other) {
          (a.offset != b.offset || a.shape != b.shape || a.strides != b.strides);
 }
 
+/// update() in fp32, so that a change too small for 16 bits is kept, and so is what they leave out.
+void update_master(const char* name, const Tensor& target, const Tensor& other, Formula formula,
+                   const Operands& operands) {
+  edit_master_of(target, [&](const Tensor& master) {
+    const Op op(name, {target, other});
+    if (formula == Formula::select) require_mask(op, other);
+    require_result_fits(op, target, formula, operands);
+    const Operand exact(master);
+    Operands in_fp32 = operands;
+    for (int i = 0; i < operands.count; ++i) {
+      if (operands.each[i]->tensor().is_same(target)) in_fp32.each[i] = &exact;
+    }
+    evaluate_into(op, master, formula, in_fp32);
+  });
+}
+
 /// target = formula(operands), of which `other` is the one other tensor, if any. Where a kernel may
 /// not write directly, `compute` gives the result by ordinary ops.
 const Tensor& update(const char* name, const Tensor& target, const Tensor& other, Formula formula,
                      const Operands& operands, FunctionRef<Tensor()> compute) {
-  const bool direct = !write_is_recorded(target, other) && !may_overlap(target, other);
+  const bool recorded = write_is_recorded(target, other);
+  if (!recorded && master_copy_of(target) != nullptr) {
+    update_master(name, target, other, formula, operands);
+    return target;
+  }
+  const bool direct = !recorded && !may_overlap(target, other);
   {
     const Op op(name, {target, other});
     if (formula == Formula::select) require_mask(op, other);
@@ -103,6 +125,10 @@ const Tensor& Tensor::masked_fill_(const Tensor& mask, double value) const {
 
 const Tensor& Tensor::fill_(double value) const {
   if (write_is_recorded(*this)) return copy_(full({}, value, dtype(), device()).expand(shape()));
+  if (master_copy_of(*this) != nullptr) {
+    edit_master_of(*this, [&](const Tensor& master) { master.fill_(value); });
+    return *this;
+  }
   const kernels::Fill fill{acquire(*this), value};
   kernels::launch(device(), fill);
   mark_written(*this);

@@ -1,7 +1,10 @@
 #include "autograd/recompute/region.hpp"
 
+#include <algorithm>
+#include <bit>
 #include <cstring>
 
+#include "autograd/recompute/same_values.hpp"
 #include "autograd/tape/tape_state.hpp"
 #include "autograd/tape/tensor_impl.hpp"
 #include "runtime/context.hpp"
@@ -20,6 +23,9 @@ Region::Region(const std::vector<Tensor>& inputs, Function function)
       outermost_first_storage_(outer_ != nullptr ? outer_->outermost_first_storage_
                                                  : first_storage_) {
   for (const Tensor& input : inputs) inputs_.push_back(save_tensor(input));
+  for (const Tensor& input : inputs) {
+    if (input.defined()) argument_storages_.push_back(array_of(input).storage->serial);
+  }
   tape().region = this;
 }
 
@@ -29,7 +35,18 @@ void Region::log_op(const char* name, std::span<const Tensor> inputs) {
   LoggedOp& op = ops_.emplace_back(LoggedOp{name, {}});
   for (const Tensor& input : inputs) {
     op.needs_grad.push_back(input.defined() && input.requires_grad());
+    if (!input.defined()) continue;
+    const Array& array = array_of(input);
+    if (array.storage->serial < first_storage_ &&
+        std::ranges::count(argument_storages_, array.storage->serial) == 0) {
+      op.outer_operands.emplace_back(op.needs_grad.size() - 1, array);
+    }
   }
+  first_storage_of_op_ = Context::current().storages_made;
+}
+
+void Region::log_number(double value) {
+  if (!ops_.empty()) ops_.back().numbers.push_back(value);
 }
 
 void Region::note_use(const Storage& storage) {
@@ -52,6 +69,10 @@ std::shared_ptr<Slot> Region::log_save(const Tensor& tensor) {
     const Storage& storage = *array_of(tensor).storage;
     if (storage.serial >= outermost_first_storage_ && storage.provider() == nullptr) {
       slot = std::make_shared<Slot>(Slot{shared_from_this(), tensor.shape()});
+      // What the op itself made may be a workspace, with parts that are never set.
+      if (!ops_.empty() && storage.serial < first_storage_of_op_) {
+        slot->sample = hash_of_sample(array_of(tensor));
+      }
     }
   }
   saves_.push_back(slot);
@@ -115,13 +136,27 @@ Replay::~Replay() {
   }
 }
 
-const std::vector<bool>& Replay::next_op(const char* name, size_t inputs) {
+const std::vector<bool>& Replay::next_op(const char* name, std::span<const Tensor> inputs) {
   if (ops_done_ == region_.ops_.size()) fail_different(fmt::format("it went on to {}", name));
   const auto& original = region_.ops_[ops_done_++];
-  if (std::strcmp(original.name, name) != 0 || original.needs_grad.size() != inputs) {
+  if (std::strcmp(original.name, name) != 0 || original.needs_grad.size() != inputs.size()) {
     fail_different(fmt::format("it ran {} in place of {}", name, original.name));
   }
+  for (const auto& [index, before] : original.outer_operands) {
+    if (inputs[index].defined() && have_same_values(before, array_of(inputs[index]))) continue;
+    fail_different(fmt::format("{} got another tensor as its input {}", name, index));
+  }
+  numbers_done_ = 0;
   return original.needs_grad;
+}
+
+void Replay::next_number(double value) {
+  if (ops_done_ == 0) return;
+  const auto& original = region_.ops_[ops_done_ - 1];
+  if (numbers_done_ == original.numbers.size()) return;
+  const double before = original.numbers[numbers_done_++];
+  if (std::bit_cast<uint64_t>(before) == std::bit_cast<uint64_t>(value)) return;
+  fail_different(fmt::format("{} got the number {} in place of {}", original.name, value, before));
 }
 
 void Replay::next_save(const Tensor& tensor) {
@@ -129,6 +164,10 @@ void Replay::next_save(const Tensor& tensor) {
   if (const auto slot = region_.saves_[saves_done_++].lock()) {
     if (!tensor.defined() || tensor.shape() != slot->shape) {
       fail_different(fmt::format("a tensor no longer has the shape {}", slot->shape));
+    }
+    if (slot->sample && slot->sample != hash_of_sample(array_of(tensor))) {
+      const char* op = ops_done_ > 0 ? region_.ops_[ops_done_ - 1].name : "an op";
+      fail_different(fmt::format("an input of {} has other values", op));
     }
     slot->array = array_of(tensor);
     slot->version = slot->array.storage->version;
@@ -153,7 +192,8 @@ void Replay::check_write(const Storage& storage) const {
 void Replay::fail_different(const std::string& difference) const {
   fail(
       "{} did not repeat itself when it was recomputed: {}. It must depend on its inputs alone, "
-      "make what it caches under NoGrad, and stay in the same train or eval mode until backward",
+      "make what it caches under NoGrad, and keep its weights, its settings and its train or eval "
+      "mode until backward",
       region_.user_.description(), difference);
 }
 

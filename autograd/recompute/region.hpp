@@ -22,6 +22,7 @@ class detail::Region final : public RegionHooks, public std::enable_shared_from_
   void close();
 
   void log_op(const char* name, std::span<const Tensor> inputs) override;
+  void log_number(double value) override;
   void note_use(const Storage& storage) override;
   void forget_use(const Storage& storage) override;
   std::shared_ptr<Slot> log_save(const Tensor& tensor) override;
@@ -34,6 +35,9 @@ class detail::Region final : public RegionHooks, public std::enable_shared_from_
   struct LoggedOp {
     const char* name;
     std::vector<bool> needs_grad;
+    /// By input: those that the code neither made nor got as an argument, such as weights.
+    std::vector<std::pair<size_t, Array>> outer_operands;
+    std::vector<double> numbers;
   };
   /// What a second run must find: what the first op in grad mode saw, or else the last op of all.
   /// Earlier ops under NoGrad may belong to a change that the second run skips.
@@ -49,6 +53,8 @@ class detail::Region final : public RegionHooks, public std::enable_shared_from_
   Region* outer_;  // during the first run
   uint64_t first_storage_;
   uint64_t outermost_first_storage_;
+  std::vector<uint64_t> argument_storages_;
+  uint64_t first_storage_of_op_ = 0;  // of the last one logged
   std::vector<LoggedOp> ops_;
   std::vector<std::weak_ptr<Slot>> saves_;
   std::unordered_map<uint64_t, Used> older_storages_;
@@ -63,7 +69,8 @@ class Replay final : public ReplayHooks {
   explicit Replay(detail::Region& region);
   ~Replay() override;
 
-  const std::vector<bool>& next_op(const char* name, size_t inputs) override;
+  const std::vector<bool>& next_op(const char* name, std::span<const Tensor> inputs) override;
+  void next_number(double value) override;
   void next_save(const Tensor& tensor) override;
   void check_use(const Storage& storage) const override;
   void check_write(const Storage& storage) const override;
@@ -77,6 +84,7 @@ class Replay final : public ReplayHooks {
   uint64_t first_node_;
   uint64_t first_storage_;
   size_t ops_done_ = 0;
+  size_t numbers_done_ = 0;  // of the last op
   size_t saves_done_ = 0;
   size_t saves_needed_;
   std::vector<std::pair<Tensor, bool>> switched_;

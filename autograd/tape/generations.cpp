@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <deque>
 
+#include "autograd/tape/tensor_impl.hpp"
 #include "runtime/context.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/label.hpp"
@@ -20,6 +21,20 @@ struct Generations {
   bool has_warned = false;
 };
 
+// For a program that takes no step, or runs out of memory before its first.
+std::string describe_growing_graph(const Generation& current) {
+  if (current.reused_leaf.use_count() <= Generation::kManyUses) return "";
+  const auto node = current.reused_leaf.lock();
+  const auto leaf = node->leaf.lock();
+  const std::string name = leaf ? leaf->array.storage->name : "";
+  return fmt::format(
+      "Live graphs have used {} again and again, and reach as far as {}. If a loop keeps them by "
+      "mistake, call detach() on values that it carries along, or item() on those that it adds "
+      "up; if it needs no gradient, run it under NoGrad.\n",
+      name.empty() ? "one tensor" : fmt::format("the parameter '{}'", name),
+      describe(current.last_op, current.last_module));
+}
+
 std::string describe_oldest_graph(const MemoryUse& /*now*/ = {}) {
   const Generations& generations = rank_local<Generations>();
   for (const auto& weak : generations.older) {
@@ -36,7 +51,7 @@ std::string describe_oldest_graph(const MemoryUse& /*now*/ = {}) {
         "from step to step, or item() on a loss that is only logged.\n",
         age, age == 1 ? "" : "s", holder);
   }
-  return "";
+  return describe_growing_graph(*generations.current);
 }
 
 const RegisterMemoryAdvice advice(describe_oldest_graph);

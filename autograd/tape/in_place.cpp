@@ -1,5 +1,6 @@
 // Changes in place. copy_() is the only recorded one: it gives the tensor that owns the memory a
 // new history, which that tensor's views then follow.
+#include "autograd/tape/master_copy.hpp"
 #include "autograd/tape/recompute_hooks.hpp"
 #include "autograd/tape/tape_state.hpp"
 #include "autograd/tape/tensor_impl.hpp"
@@ -160,6 +161,10 @@ const Tensor& Tensor::copy_(const Tensor& source) const {
     fail(
         "a leaf that requires a gradient cannot be changed in place while recording; do it under "
         "NoGrad, or change a clone()");
+  }
+  if (!recorded && source.dtype() != dtype() && master_copy_of(*this) != nullptr) {
+    edit_master_of(*this, [&](const Tensor& master) { master.copy_(source); });
+    return *this;
   }
   const Tensor value = source.to(device()).expand(shape());
   Op op("copy_", {owner, value});

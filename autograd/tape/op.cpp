@@ -12,11 +12,19 @@
 namespace lockstep {
 namespace {
 
+/// The open op that a region has logged or a replay has matched, if any.
+struct RepeatedOp {
+  const Op* op = nullptr;
+};
+
 void join_generation(Node& node) {
   node.generation = current_generation();
   node.generation->last_op = node.op;
   node.generation->last_module = node.module;
   for (const Node::Input& input : node.inputs) {
+    if (input.edge.node.use_count() > Generation::kManyUses && input.edge.node->is_leaf) {
+      node.generation->reused_leaf = input.edge.node;
+    }
     Generation* other = input.edge.node ? input.edge.node->generation.get() : nullptr;
     if (other == nullptr || other == node.generation.get() || other->holding_op != nullptr) {
       continue;
@@ -29,8 +37,7 @@ void join_generation(Node& node) {
 std::shared_ptr<Node> make_node(const char* name, const char* module,
                                 std::span<const Tensor> inputs) {
   const bool replayed = tape().region == nullptr && tape().replay != nullptr;
-  const std::vector<bool>* original =
-      replayed ? &tape().replay->next_op(name, inputs.size()) : nullptr;
+  const std::vector<bool>* original = replayed ? &tape().replay->next_op(name, inputs) : nullptr;
   const auto needs_grad = [&](size_t i) {
     return original != nullptr ? (*original)[i] : inputs[i].defined() && inputs[i].requires_grad();
   };
@@ -56,6 +63,14 @@ std::shared_ptr<Node> make_node(const char* name, const char* module,
 
 }  // namespace
 
+void note_number(const Op& op, double value) {
+  const TapeState& state = tape();
+  if (state.region == nullptr && state.replay == nullptr) return;
+  if (rank_local<RepeatedOp>().op != &op) return;
+  if (state.region != nullptr) return state.region->log_number(value);
+  state.replay->next_number(value);
+}
+
 Op::Op(const char* name, std::span<const Tensor> inputs) : name_(name) {
   Context& context = Context::current();
   TapeState& state = tape();
@@ -73,6 +88,10 @@ Op::Op(const char* name, std::span<const Tensor> inputs) : name_(name) {
     if (state.replay != nullptr) state.replay->check_use(*input.impl()->array.storage);
   }
   if (state.grad_enabled) node_ = make_node(name, context.label.module, inputs);
+  if (state.region != nullptr || state.replay != nullptr) {
+    const Op*& repeated = rank_local<RepeatedOp>().op;
+    if (state.grad_enabled || repeated == this) repeated = state.grad_enabled ? this : nullptr;
+  }
   outer_op_ = std::exchange(context.label.op, name);
   grad_was_enabled_ = std::exchange(state.grad_enabled, false);
   if (is_profiling() && *outer_op_ == '\0') {

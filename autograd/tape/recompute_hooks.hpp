@@ -11,6 +11,8 @@ class RegionHooks {
   virtual ~RegionHooks() = default;
 
   virtual void log_op(const char* name, std::span<const Tensor> inputs) = 0;
+  /// One of the numbers of the op that was logged last.
+  virtual void log_number(double value) = 0;
   virtual void note_use(const Storage& storage) = 0;
   /// For running statistics, on which no result depends.
   virtual void forget_use(const Storage& storage) = 0;
@@ -28,7 +30,8 @@ class ReplayHooks {
   virtual ~ReplayHooks() = default;
 
   /// Which inputs of the next op needed a gradient in the first run.
-  virtual const std::vector<bool>& next_op(const char* name, size_t inputs) = 0;
+  virtual const std::vector<bool>& next_op(const char* name, std::span<const Tensor> inputs) = 0;
+  virtual void next_number(double value) = 0;
   virtual void next_save(const Tensor& tensor) = 0;
   /// Throws if the storage has changed since the first run used it.
   virtual void check_use(const Storage& storage) const = 0;
@@ -44,6 +47,11 @@ struct Slot {
   Shape shape;
   Array array;
   uint64_t version = 0;
+  /// A hash of a few of its first values, where they were finished and could be read at no cost.
+  std::optional<uint64_t> sample;
 };
+
+/// Tells recompute of a number on which the op's result depends, so that it notices another one.
+void note_number(const Op& op, double value);
 
 }  // namespace lockstep

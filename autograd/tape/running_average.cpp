@@ -13,6 +13,13 @@ void apply_running_average(const Tensor& buffer, const Tensor& value, double mom
 }
 
 void update_running_average(const Tensor& buffer, const Tensor& value, double momentum) {
+  if (!is_floating(buffer.dtype()) || value.shape() != buffer.shape()) {
+    fail(
+        "update_running_average: the buffer is {} of shape {}, and the value has the shape {}; "
+        "give a floating-point buffer and a value of its shape",
+        buffer.dtype(), buffer.shape(), value.shape());
+  }
+  const NoGrad no_grad;
   const bool applies_now = tape().replay == nullptr &&
                            (tape().listener == nullptr ||
                             !tape().listener->defer_running_average(buffer, value, momentum));

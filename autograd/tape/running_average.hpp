@@ -1,14 +1,10 @@
 #pragma once
 
-#include "lockstep/autograd/tensor.hpp"
+#include "lockstep/autograd/running_average.hpp"
 
 namespace lockstep {
 
-/// buffer = (1 - momentum) * buffer + momentum * value, once however often the code is recomputed.
-/// Inside an engine's loop it takes effect when the loop ends, in micro-batch order on every rank.
-void update_running_average(const Tensor& buffer, const Tensor& value, double momentum);
-
-/// The update itself, at once.
+/// What update_running_average() does, at once.
 void apply_running_average(const Tensor& buffer, const Tensor& value, double momentum);
 
 }  // namespace lockstep

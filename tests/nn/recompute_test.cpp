@@ -162,6 +162,35 @@ TEST_CASE("recompute refuses what it cannot repeat") {
   CHECK_THROWS_WITH(orphan.backward(), mentions("destroyed"));
 }
 
+TEST_CASE("recompute notices operands and numbers that have changed since the first run") {
+  const Tensor x = tensor({1, 2}).requires_grad_();
+  Tensor weight = tensor({3, 4}).requires_grad_();
+  double number = 0.5;
+  const auto backward_after = [&](const std::function<Tensor(const Tensor&)>& function,
+                                  const std::function<void()>& change) {
+    const Tensor y = checkpoint(function, x).sum();
+    change();
+    y.backward();
+  };
+  const auto scaled = [&](const Tensor& t) { return square(weight * t / number); };
+  const auto halve = [&] { number /= 2; };
+  CHECK_THROWS_WITH(backward_after(scaled, [&] { weight = weight * 3; }),
+                    mentions("mul got another tensor as its input 0"));
+  CHECK_THROWS_WITH(backward_after(scaled, halve), mentions("the number 0.25 in place of 0.5"));
+  CHECK_THROWS_WITH(
+      backward_after([&](const Tensor& t) { return tanh(dropout(t, number)); }, halve),
+      mentions("dropout got the number"));
+  if (x.device() == Device::cpu) {
+    CHECK_THROWS_WITH(backward_after([&](const Tensor& t) { return t * full({2}, number); }, halve),
+                      mentions("an input of mul has other values"));
+  }
+  // Equal values in new memory, as a cache that has grown has them, are no change.
+  weight = tensor({3, 4}), number = 1;
+  x.zero_grad();
+  backward_after(scaled, [&] { weight = weight.clone(); });
+  check_close(x.grad(), {18, 64});
+}
+
 TEST_CASE("a recompute setting that matches nothing is an error") {
   GPT2 model({.layers = 3, .heads = 1, .width = 8, .context = 4, .vocab = 5});
   CHECK(apply_recompute(model, {.modules = {"h.*.mlp"}}) == 3);

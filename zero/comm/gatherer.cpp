@@ -5,6 +5,7 @@
 #include "runtime/device/backend.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/profiling/spans.hpp"
+#include "zero/comm/gather_whole.hpp"
 
 namespace lockstep::zero {
 namespace {
@@ -55,6 +56,12 @@ void Gatherer::add(const std::shared_ptr<Unit>& unit) {
 
 void Gatherer::wait_for_readers(const Weights& weights) {
   world_.barrier(fmt::format("changing the parameter '{}'", weights.name));
+}
+
+Array Gatherer::gather_master(const Weights& weights, const char* verb) {
+  world_.barrier(fmt::format("{} the parameter '{}'", verb, weights.name));
+  return gather_whole([&](int rank) { return weights.partition.of(rank); }, weights.master,
+                      weights.updated.begin, weights.device);
 }
 
 std::shared_ptr<Unit> Gatherer::find(int32_t id) const {

@@ -21,6 +21,7 @@ class Gatherer final : public UnitSource {
     if (unit.get() != current_) switch_to(unit);
   }
   void wait_for_readers(const Weights& weights) override;
+  Array gather_master(const Weights& weights, const char* verb) override;
 
   void set_going_backward(bool backward);
   void release_all();

@@ -1,16 +1,32 @@
 #include "zero/sharding/unit.hpp"
 
 #include "autograd/tape/arrays.hpp"
+#include "autograd/tape/master_copy.hpp"
 #include "kernels/copy/copy.hpp"
 #include "lockstep/autograd/grad.hpp"
 #include "lockstep/autograd/ops/compare.hpp"
+#include "lockstep/dist/job.hpp"
+#include "runtime/context.hpp"
+#include "runtime/messages.hpp"
 
 namespace lockstep::zero {
 namespace {
 
 Label master_label(const char* name) { return {Category::optimizer, "the master copy", name}; }
 
-class WeightsProvider final : public Provider {
+void warn_of_rounded_master(const char* name) {
+  struct Warned {
+    bool once = false;
+  };
+  if (rank() != 0 || std::exchange(rank_local<Warned>().once, true)) return;
+  print_message(
+      "warning: '{}' is overwritten with 16-bit values again and again, which drops the small "
+      "updates that its fp32 master copy has gathered. Take the values from master_weights(), or "
+      "use add_, mul_ and their kin\n",
+      name);
+}
+
+class WeightsProvider final : public Provider, public MasterCopy {
  public:
   WeightsProvider(std::shared_ptr<Unit> unit, int index)
       : unit_(std::move(unit)), weights_(unit_->weights[index]) {
@@ -26,6 +42,28 @@ class WeightsProvider final : public Provider {
     const Array changed = whole();  // keeps the unit gathered
     if (unit_->source != nullptr) unit_->source->wait_for_readers(weights_);
     weights_.absorb(changed);
+    // Once may well be meant, as when weights are loaded.
+    if (weights_.master && ++rounded_writes_ == 2 && holds_values(weights_.device)) {
+      warn_of_rounded_master(weights_.name);
+    }
+  }
+
+  bool has_master() const override { return weights_.master && unit_->source != nullptr; }
+
+  Array read_master() override { return source().gather_master(weights_, "reading"); }
+
+  void edit_master(FunctionRef<void(const Array&)> edit) override {
+    const Array master = source().gather_master(weights_, "changing");
+    edit(master);
+    source().wait_for_readers(weights_);
+    weights_.master.write(0, master.flat(weights_.updated.begin, weights_.updated.count));
+    const Array rounded = converted(master, weights_.working.dtype(), weights_.device,
+                                    Arena::compute, master_label(weights_.name));
+    weights_.working.write(0, rounded.flat(weights_.held.begin, weights_.held.count));
+    if (weights_.gathered) {  // a View keeps it
+      kernels::launch(weights_.device, kernels::Copy{lockstep::acquire(rounded),
+                                                     lockstep::acquire(weights_.gathered)});
+    }
   }
 
  private:
@@ -42,6 +80,7 @@ class WeightsProvider final : public Provider {
   std::shared_ptr<Unit> unit_;
   Weights& weights_;
   Array resident_;
+  int64_t rounded_writes_ = 0;
 };
 
 }  // namespace

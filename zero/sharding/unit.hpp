@@ -61,6 +61,8 @@ class UnitSource {
   virtual void gather(const std::shared_ptr<Unit>& unit) = 0;
   /// Returns once no other rank reads the old values of a parameter that all are changing.
   virtual void wait_for_readers(const Weights& weights) = 0;
+  /// A copy of the whole master copy, for which all ranks come together. `verb` says why.
+  virtual Array gather_master(const Weights& weights, const char* verb) = 0;
 };
 
 /// The storage through which ops read `unit->weights[index]`.

@@ -74,6 +74,7 @@ void BatchLoop::begin() {
   Coordinator& coordinator = engine_.coordinator();
   coordinator.world().barrier(purpose("starting"));
   Context& context = Context::current();
+  buffers_ = BufferWatch(coordinator.engines());
   outer_random_ = context.random;
   outer_device_ = context.default_device;
   context.default_device = engine_.model().layout().device;
@@ -146,6 +147,7 @@ void BatchLoop::check_weight() {
 void BatchLoop::finish() {
   Coordinator& coordinator = engine_.coordinator();
   dist::Writer mine;
+  mine.put(buffers_.changed());
   for (const MicroBatchRecord& record : records_) record.write(mine, pending_);
   coordinator.end_rounds();
   leave_rank_as_it_was();
@@ -154,6 +156,10 @@ void BatchLoop::finish() {
   coordinator.end_loop();
 
   std::vector<dist::Reader> readers(all.begin(), all.end());
+  for (dist::Reader& reader : readers) {
+    const auto buffer = reader.get<std::string>();
+    if (!buffer.empty()) report_changed_buffer(buffer, ranks_);
+  }
   records_.clear();
   for (int64_t index = 0; index < count_; ++index) {
     records_.push_back(MicroBatchRecord::read(readers[rank_of(index)]));

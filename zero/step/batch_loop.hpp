@@ -2,6 +2,7 @@
 
 #include "lockstep/runtime/micro_batch.hpp"
 #include "runtime/random_state.hpp"
+#include "zero/step/buffer_watch.hpp"
 #include "zero/step/micro_batch_record.hpp"
 #include "zero/step/training_position.hpp"
 
@@ -81,6 +82,7 @@ class BatchLoop {
   double weight_ = 1;
   std::map<Parameter::Id, int32_t> cleared_;
   std::vector<MicroBatchRecord> records_;
+  BufferWatch buffers_;
   RandomState outer_random_;
   Device outer_device_ = Device::cpu;
 };
