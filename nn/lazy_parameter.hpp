@@ -9,6 +9,9 @@ namespace lockstep {
 /// array on any device. A parameter that has not been used yet stays without memory.
 void read_first_values(const Tensor& parameter, int64_t first, const Array& destination);
 
+/// Whether it has not been used yet, and so holds no memory.
+bool is_unused(const Tensor& parameter);
+
 /// The values that the parameter has now, whatever happens to it later. They are copied only if it
 /// has been used. The result ignores its random key.
 Init present_values(const Tensor& parameter);

@@ -183,6 +183,18 @@ const std::vector<NamedTensor>& ModuleAccess::own_parameters(const ModuleBase& m
   return module.members_->parameters;
 }
 
+std::vector<NamedTensor> ModuleAccess::named_state(const ModuleBase& module) {
+  const ModuleBase::Members& members = *module.members_;
+  std::vector<NamedTensor> all = members.parameters;
+  all.insert(all.end(), members.buffers.begin(), members.buffers.end());
+  for (const auto& child : members.children) {
+    for (const auto& [name, tensor] : named_state(*child.module)) {
+      all.push_back({joined(child.name, name), tensor});
+    }
+  }
+  return all;
+}
+
 void ModuleAccess::remove_child(ModuleBase& module, const std::string& name) {
   std::erase_if(module.members_->children, [&](const auto& child) { return child.name == name; });
   module.members_->names.erase(name);

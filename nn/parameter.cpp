@@ -134,6 +134,8 @@ void initialize(const Tensor& parameter, const Init& init) {
   parameter.copy_(wrap(values));
 }
 
+bool is_unused(const Tensor& parameter) { return unused_values(parameter) != nullptr; }
+
 Init present_values(const Tensor& parameter) {
   if (const LazyValues* lazy = unused_values(parameter)) {
     return Init(

@@ -97,6 +97,10 @@ Checkpoints::~Checkpoints() = default;
 
 std::optional<LoadedCheckpoint> Checkpoints::load() {
   wait();
+  for (const auto& [name, engine] : state_->engines) {
+    if (!engine.optimizer.shows_averages()) continue;
+    fail("a checkpoint cannot be loaded inside use_averaged_weights(); do that outside");
+  }
   const auto restore = [&](zero::TensorReader& reader) {
     for (const auto& [name, engine] : state_->engines) restore_engine(reader, name, engine);
   };

@@ -20,10 +20,11 @@ StateBytes state_bytes(const EngineState& engine) {
     const Weights& weights = parameter->weights();
     bytes.weights += weights.held.count * element_size(weights.working.dtype());
     if (!parameter->tensor().requires_grad() || parameter->group() == Parameter::kNoGroup) continue;
-    const UpdateRule& rule = engine.optimizer.rule_of(*parameter);
-    const auto copies = static_cast<int64_t>(rule.state_names().size()) + (weights.master ? 1 : 0);
     bytes.gradients += parameter->shard().count * kFloat;
-    bytes.optimizer += weights.updated.count * kFloat * copies;
+    if (weights.master) bytes.optimizer += weights.updated.count * kFloat;
+    for (const auto& state : engine.optimizer.state_layout(*parameter)) {
+      bytes.optimizer += state.updated.count * kFloat;
+    }
   }
   return bytes;
 }

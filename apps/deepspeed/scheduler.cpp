@@ -95,8 +95,13 @@ class Scheduler {
 
   void read_momentum() {
     const Field cycles = find("cycle_momentum");
-    if (cycles.is_false() || file_.config().is("optimizer.type", "sgd")) {
-      if (!cycles.is_false()) file_.notice(cycles, "is off for SGD, as in DeepSpeed");
+    const std::string& type = file_.config().text("optimizer.type");
+    const bool lacks_betas =
+        type == "sgd" || type == "rmsprop" || type == "adagrad" || type == "adafactor";
+    if (cycles.is_false() || lacks_betas) {
+      if (!cycles.is_false()) {
+        file_.notice(cycles, "is off for an optimizer without betas, as in DeepSpeed");
+      }
       file_.skip(params_, {"cycle_min_mom", "cycle_max_mom", "decay_mom_rate"});
       return;
     }

@@ -3,8 +3,13 @@
 
 #include "apps/settings/deepspeed_schedules.hpp"
 #include "apps/settings/settings.hpp"
+#include "lockstep/nn/optimizers/adafactor.hpp"
+#include "lockstep/nn/optimizers/adagrad.hpp"
 #include "lockstep/nn/optimizers/adam.hpp"
+#include "lockstep/nn/optimizers/lamb.hpp"
+#include "lockstep/nn/optimizers/lion.hpp"
 #include "lockstep/nn/optimizers/muon.hpp"
+#include "lockstep/nn/optimizers/rmsprop.hpp"
 #include "lockstep/nn/optimizers/sgd.hpp"
 #include "runtime/fail.hpp"
 
@@ -13,38 +18,53 @@ namespace {
 
 const RegisterKeys optimizer_keys{
     {.name = "optimizer.type",
-     .type = ValueType::one_of({"adamw", "adam", "sgd", "muon"}),
+     .type = ValueType::one_of(
+         {"adamw", "adam", "sgd", "muon", "rmsprop", "adagrad", "adafactor", "lamb", "lion"}),
      .default_value = "adamw",
      .help = "The update rule. With muon, embeddings, heads and what is no matrix take adamw.",
      .stands_for_section = true},
     {"optimizer.lr", KeyKind::recipe, ValueType::number(0), "1e-3", "The peak learning rate."},
     {"optimizer.betas", KeyKind::recipe, ValueType::number(0, 1).list(2), "[0.9, 0.999]",
-     "The decay rates of Adam's two moments."},
+     "The decay rates of the moments of adamw, adam and lamb, and of lion, whose default is "
+     "[0.9, 0.99]."},
     {"optimizer.eps", KeyKind::recipe, ValueType::number(0), "1e-8",
-     "Added to the denominator of Adam's update."},
+     "Added to the update's denominator. For adagrad the default is 1e-10."},
     {"optimizer.momentum", KeyKind::recipe, ValueType::number(0, 1), "0",
-     "The momentum of sgd, and of muon, whose default is 0.95."},
+     "The momentum of sgd and rmsprop, and of muon, whose default is 0.95."},
     {"optimizer.dampening", KeyKind::recipe, ValueType::number(0), "0",
      "The share of each gradient that SGD's momentum leaves out."},
     {"optimizer.nesterov", KeyKind::recipe, ValueType::boolean(), "false",
      "Whether SGD's momentum is Nesterov's."},
     {"optimizer.weight_decay", KeyKind::recipe, ValueType::number(0), "0",
-     "Decoupled for adamw and muon, added to the gradient for adam and sgd."},
+     "Added to the gradient for adam, sgd, rmsprop and adagrad, and decoupled for the others."},
+    {"optimizer.alpha", KeyKind::recipe, ValueType::number(0, 1), "0.99",
+     "The decay rate of rmsprop's mean square."},
+    {"optimizer.centered", KeyKind::recipe, ValueType::boolean(), "false",
+     "Whether rmsprop divides by the gradient's deviation, not by its root mean square."},
+    {"optimizer.bias_correction", KeyKind::recipe, ValueType::boolean(), "true",
+     "Whether lamb corrects its moments for their start at zero."},
+    {"optimizer.trust_ratio", KeyKind::recipe, ValueType::number(0).list(2), "[0.01, 10]",
+     "The least and the largest factor by which lamb scales a parameter's update."},
     {"optimizer.decay_all", KeyKind::recipe, ValueType::boolean(), "false",
      "Whether weight decay also shrinks biases and norms."},
 };
 
-/// Adam with a first beta that follows the count of updates.
+/// A rule with a first beta that follows the count of updates.
 template <class Options>
-class CyclingAdam : public UpdateRule {
+class CyclingBeta : public UpdateRule {
  public:
-  CyclingAdam(const Options& options, std::function<double(int64_t)> momentum)
+  CyclingBeta(const Options& options, std::function<double(int64_t)> momentum)
       : options_(options), momentum_(std::move(momentum)) {}
 
   std::vector<std::string> state_names() const override {
     return make_update_rule(options_)->state_names();
   }
-  bool has_same_bits_on_host() const override { return true; }
+  bool needs_whole_parameters() const override {
+    return make_update_rule(options_)->needs_whole_parameters();
+  }
+  bool has_same_bits_on_host() const override {
+    return make_update_rule(options_)->has_same_bits_on_host();
+  }
   void apply(const Update& update) const override {
     Options options = options_;
     options.betas[0] = momentum_(update.step);
@@ -57,14 +77,26 @@ class CyclingAdam : public UpdateRule {
 };
 
 template <class Options>
-std::shared_ptr<const UpdateRule> read_adam(const Config& config, double decay) {
+std::shared_ptr<const UpdateRule> with_betas(const Config& config, Options options) {
   const std::vector<double> betas = config.numbers("optimizer.betas");
-  const Options options{
-      .betas = {betas[0], betas[1]}, .eps = config.number("optimizer.eps"), .weight_decay = decay};
+  options.betas = {betas[0], betas[1]};
   if (auto momentum = read_momentum_cycle(config)) {
-    return std::make_shared<CyclingAdam<Options>>(options, std::move(momentum));
+    return std::make_shared<CyclingBeta<Options>>(options, std::move(momentum));
   }
   return make_update_rule(options);
+}
+
+std::shared_ptr<const UpdateRule> read_lamb(const Config& config, double decay) {
+  const std::vector<double> limits = config.numbers("optimizer.trust_ratio");
+  if (limits[0] > limits[1]) {
+    config.reject("optimizer.trust_ratio", "the least factor comes first. Swap them.");
+  }
+  return with_betas(config,
+                    LambOptions{.eps = config.number("optimizer.eps"),
+                                .weight_decay = decay,
+                                .bias_correction = config.boolean("optimizer.bias_correction"),
+                                .min_coeff = limits[0],
+                                .max_coeff = limits[1]});
 }
 
 std::shared_ptr<const UpdateRule> read_rule(const Config& config, double decay) {
@@ -80,17 +112,33 @@ std::shared_ptr<const UpdateRule> read_rule(const Config& config, double decay) 
                                        .weight_decay = decay,
                                        .nesterov = config.boolean("optimizer.nesterov")});
   }
-  if (config.is("optimizer.type", "adam")) {
-    return read_adam<AdamOptions>(config, decay);
+  const std::string& type = config.text("optimizer.type");
+  if (type == "adafactor") return make_update_rule(AdafactorOptions{.weight_decay = decay});
+  if (type == "lion") return with_betas(config, LionOptions{.weight_decay = decay});
+  if (type == "lamb") return read_lamb(config, decay);
+  const double eps = config.number("optimizer.eps");
+  if (type == "adagrad") return make_update_rule(AdaGradOptions{.weight_decay = decay, .eps = eps});
+  if (type == "rmsprop") {
+    return make_update_rule(RMSpropOptions{.alpha = config.number("optimizer.alpha"),
+                                           .eps = eps,
+                                           .weight_decay = decay,
+                                           .momentum = config.number("optimizer.momentum"),
+                                           .centered = config.boolean("optimizer.centered")});
   }
-  return read_adam<AdamWOptions>(config, decay);
+  if (type == "adam") return with_betas(config, AdamOptions{.eps = eps, .weight_decay = decay});
+  return with_betas(config, AdamWOptions{.eps = eps, .weight_decay = decay});
 }
 
 }  // namespace
 
-void resolve_momentum(Config& config) {
-  if (!config.is("optimizer.type", "muon") || config.is_set("optimizer.momentum")) return;
-  config.resolve("optimizer.momentum", fmt::format("{}", MuonOptions().momentum));
+void resolve_optimizer_defaults(Config& config) {
+  const auto resolve = [&](const char* type, const char* key, const std::string& value) {
+    if (config.is("optimizer.type", type) && !config.is_set(key)) config.resolve(key, value);
+  };
+  resolve("muon", "optimizer.momentum", fmt::format("{}", MuonOptions().momentum));
+  resolve("adagrad", "optimizer.eps", fmt::format("{}", AdaGradOptions().eps));
+  const auto [first, second] = LionOptions().betas;
+  resolve("lion", "optimizer.betas", fmt::format("[{}, {}]", first, second));
 }
 
 OptimizerSettings read_optimizer(const Config& config) {
@@ -125,13 +173,19 @@ std::string describe_idle_keys(const Config& config) {
           fmt::format("note: {} has no effect, since {}\n", key.name, config.describe(because));
     }
   };
-  const bool is_sgd = config.is("optimizer.type", "sgd");
-  note("optimizer.betas", "optimizer.type", is_sgd);
-  note("optimizer.eps", "optimizer.type", is_sgd);
-  note("optimizer.momentum", "optimizer.type", !is_sgd && !config.is("optimizer.type", "muon"));
-  note("optimizer.dampening", "optimizer.type", !is_sgd);
-  note("optimizer.nesterov", "optimizer.type", !is_sgd);
-  note("schedule.cycle.momentum", "optimizer.type", is_sgd);
+  const auto read_by = [&](const char* key, std::initializer_list<std::string_view> types) {
+    note(key, "optimizer.type", std::ranges::count(types, config.text("optimizer.type")) == 0);
+  };
+  read_by("optimizer.betas", {"adamw", "adam", "muon", "lamb", "lion"});
+  read_by("optimizer.eps", {"adamw", "adam", "muon", "lamb", "rmsprop", "adagrad"});
+  read_by("optimizer.momentum", {"sgd", "muon", "rmsprop"});
+  read_by("optimizer.dampening", {"sgd"});
+  read_by("optimizer.nesterov", {"sgd"});
+  read_by("optimizer.alpha", {"rmsprop"});
+  read_by("optimizer.centered", {"rmsprop"});
+  read_by("optimizer.bias_correction", {"lamb"});
+  read_by("optimizer.trust_ratio", {"lamb"});
+  read_by("schedule.cycle.momentum", {"adamw", "adam", "muon", "lamb", "lion"});
   note("loss_scale.", "precision", !config.is("precision", "fp16"));
 
   const std::string& type = config.text("schedule.type");

@@ -96,7 +96,7 @@ void resolve_steps(Config& config, int64_t epoch_steps) {
 Recipe read_recipe(Config& config) {
   if (!config.is("deepspeed", "none")) fail("call apply_deepspeed() before the recipe is read");
   if (config.is("batch.micro", "auto")) config.resolve("batch.micro", config.text("batch.global"));
-  resolve_momentum(config);
+  resolve_optimizer_defaults(config);
   Recipe recipe{.global_batch = config.integer("batch.global"),
                 .micro_batch = config.integer("batch.micro"),
                 .presum = config.integer("batch.presum"),

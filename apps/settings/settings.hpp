@@ -78,8 +78,8 @@ Schedule read_schedule(Config& config);
 int64_t read_warmup(const Config& config);
 /// A line if the schedule wastes much of the run.
 std::string warn_of_schedule(const Config& config, const Schedule& schedule);
-/// Muon's default differs from SGD's.
-void resolve_momentum(Config& config);
+/// Those that differ from one optimizer to another.
+void resolve_optimizer_defaults(Config& config);
 
 Layout read_layout(Config& config);
 /// Layout::static_graph, which is known only once the task is.

@@ -8,6 +8,7 @@
 #include "kernels/update/gradient_sums.hpp"
 #include "lockstep/autograd/grad.hpp"
 #include "nn/optimizers/settings.hpp"
+#include "nn/optimizers/state_shapes.hpp"
 #include "runtime/context.hpp"
 #include "runtime/scoped_value.hpp"
 
@@ -25,15 +26,29 @@ struct ParameterState {
   int64_t step = 0;
 };
 
+void clear_state(const UpdateRule& rule, const Tensor& parameter, ParameterState& state) {
+  const ScopedValue category(Context::current().label.category, Category::optimizer);
+  state = {parameter, std::vector<Tensor>(rule.state_names().size())};
+  for (size_t i = 0; i < state.tensors.size(); ++i) {
+    const Shape shape = rule.needs_whole_parameters() ? rule.state_shape(i, parameter.shape())
+                                                      : Shape{parameter.numel()};
+    state.tensors[i] = zeros(shape, DType::float32, parameter.device());
+  }
+}
+
+const UpdateRule& rule_for(const std::vector<ParamGroup>& groups, const Tensor& parameter) {
+  for (const ParamGroup& group : groups) {
+    for (const Tensor& held : group.parameters) {
+      if (held.is_same(parameter)) return *group.rule;
+    }
+  }
+  fail("optimizer: this tensor is in none of its groups; for an Engine's, use optimizer_state()");
+}
+
 void update_parameter(const ParamGroup& group, const Tensor& parameter, ParameterState& state) {
   const Shape shape =
       group.rule->needs_whole_parameters() ? parameter.shape() : Shape{parameter.numel()};
-  if (state.step == 0) {
-    const ScopedValue category(Context::current().label.category, Category::optimizer);
-    state.parameter = parameter;
-    state.tensors.resize(group.rule->state_names().size());
-    for (Tensor& tensor : state.tensors) tensor = zeros(shape, DType::float32, parameter.device());
-  }
+  if (state.step == 0) clear_state(*group.rule, parameter, state);
   const Tensor weights = contiguous_floats(parameter);
   group.rule->apply({.weights = weights.view(shape),
                      .state = state.tensors,
@@ -120,6 +135,50 @@ void Optimizer::zero_grad() {
   for (const ParamGroup& group : groups_) {
     for (const Tensor& parameter : group.parameters) parameter.zero_grad();
   }
+}
+
+void require_state_fits(const ParamState& state, const UpdateRule& rule, const Shape& parameter) {
+  const std::vector<std::string> names =
+      state.step > 0 ? rule.state_names() : std::vector<std::string>();
+  if (state.step < 0 || state.tensors.size() != names.size()) {
+    fail<InputError>(
+        "the optimizer's state has {} tensors at step {}, but its rule keeps {}; give a state that "
+        "the same rule made",
+        state.tensors.size(), state.step, names.size());
+  }
+  for (size_t i = 0; i < names.size(); ++i) {
+    const auto found = state.tensors.find(names[i]);
+    const Shape shape = shape_of_state(rule, i, parameter);
+    if (found != state.tensors.end() && found->second.shape() == shape) continue;
+    fail<InputError>("the optimizer's state needs a tensor '{}' of shape {}; add it", names[i],
+                     shape);
+  }
+}
+
+ParamState Optimizer::state_of(const Tensor& parameter) const {
+  const UpdateRule& rule = rule_for(groups_, parameter);
+  const auto kept = state_->by_parameter.find(parameter.impl().get());
+  if (kept == state_->by_parameter.end() || kept->second.step == 0) return {};
+  ParamState state{kept->second.step};
+  for (size_t i = 0; const std::string& name : rule.state_names()) {
+    state.tensors[name] =
+        kept->second.tensors[i].clone().view(shape_of_state(rule, i, parameter.shape()));
+    ++i;
+  }
+  return state;
+}
+
+void Optimizer::set_state(const Tensor& parameter, const ParamState& state) {
+  const UpdateRule& rule = rule_for(groups_, parameter);
+  require_state_fits(state, rule, parameter.shape());
+  const NoGrad no_grad;
+  ParameterState& kept = state_->by_parameter[parameter.impl().get()];
+  clear_state(rule, parameter, kept);
+  const std::vector<std::string> names = rule.state_names();
+  for (size_t i = 0; i < state.tensors.size(); ++i) {
+    kept.tensors[i].copy_(state.tensors.at(names[i]).reshape(kept.tensors[i].shape()));
+  }
+  kept.step = state.step;
 }
 
 double clip_grad_norm_(const std::vector<Tensor>& parameters, double max_norm) {

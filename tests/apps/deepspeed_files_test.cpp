@@ -10,7 +10,7 @@ namespace {
 TEST_CASE("a real config trains, unless it needs a feature that Lockstep lacks") {
   const std::map<std::string, std::string> lacking{
       {"hiyouga-llamafactory-z2-autotp", "tensor_parallel.autotp_size"},
-      {"microsoft-examples-lamb", "optimizer.type is Lamb"}};
+      {"microsoft-examples-lamb", "sparse_attention"}};
   const Workspace space;
   // Enough steps for a loss scale to come down from 2^32.
   space.write("run.yaml",

@@ -131,6 +131,23 @@ TEST_CASE("keys become Lockstep's") {
       .check("optimizer.type=sgd optimizer.lr=1e-3 schedule.type=cosine");
 }
 
+TEST_CASE("each further optimizer is translated, with DeepSpeed's defaults") {
+  Translated(
+      R"(optimizer: {type: "Lamb", params: {lr: 0.5, bias_correction: false, max_coeff: 0.3}})")
+      .check(
+          "optimizer.type=lamb optimizer.lr=0.5 optimizer.bias_correction=false "
+          "optimizer.trust_ratio=[0.01,0.3]");
+  Translated(R"(optimizer: {type: "Lion", params: {weight_decay: 0.1}})")
+      .check("optimizer.type=lion optimizer.betas=[0.9,0.999] optimizer.weight_decay=0.1");
+  Translated(R"(optimizer: {type: "Adagrad"})").check("optimizer.type=adagrad optimizer.lr=0.01");
+  Translated(R"(optimizer: {type: "Adafactor"})")
+      .check("optimizer.type=adafactor optimizer.lr=0.01");
+  Translated(R"(optimizer: {type: "RMSprop", params: {alpha: 0.9, centered: true}})")
+      .check("optimizer.type=rmsprop optimizer.alpha=0.9 optimizer.centered=true");
+  CHECK_THROWS_WITH(Translated(R"(optimizer: {type: "Adagrad", params: {lr_decay: 0.1}})"),
+                    mentions("lr_decay") && mentions("does not support"));
+}
+
 TEST_CASE("the report accounts for every key") {
   const Translated file(
       R"({"train_batch_size": 8, "gradient_accumulation_steps": 2, "gradient_cliping": 3,

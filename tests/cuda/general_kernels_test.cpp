@@ -234,7 +234,7 @@ TEST_CASE("optimizer updates have the CPU's bits, at any alignment") {
   check_against_cpu(
       [&] {
         Tensors t;
-        for (int i = 0; i < 7; ++i)
+        for (int i = 0; i < 9; ++i)
           t.push_back(random_tensor({3003}, i, i == 3 ? 0 : -1).narrow(0, first, 3002));
         const GradientFormula gradient{{0.3F, 1.7F, 0.9F}, 0.01F};
         const SgdFormula sgd{gradient, 0.1F, 0.9F, 0.8F, 1, 0.9F};
@@ -246,6 +246,13 @@ TEST_CASE("optimizer updates have the CPU's bits, at any alignment") {
                                   {gradient, 0.1F, 0.95F, 0.05F, 0.01F, 1.3F, 1e-8F, 0.999F}});
         launch(device, SgdUpdate{t[0], t[4], t[5], sgd});
         launch(device, SgdUpdate{t[0], t[6], {}, sgd});
+        const RmsPropFormula rmsprop{gradient, 0.1F, 0.9F, 0.1F, 1e-2F, 0.5F};
+        launch(device, RmsPropUpdate{t[0], t[7], t[3], {}, rmsprop});
+        launch(device, RmsPropUpdate{t[0], t[7], t[3], {t[5]}, rmsprop});
+        launch(device, RmsPropUpdate{t[0], t[7], t[3], {t[5], t[2]}, rmsprop});
+        launch(device, AdagradUpdate{t[0], t[7], t[3], {gradient, 0.1F, 1e-8F, 0.2F}});
+        launch(device, LionUpdate{t[0], t[7], t[2], {gradient, 0.1F, 0.1F, 0.01F, 0.999F}});
+        launch(device, AverageUpdate{t[7], t[8], {0.3F}});
         return t;
       },
       kExactly);

@@ -1,8 +1,14 @@
 #include <cmath>
 
 #include "lockstep/autograd/ops/arithmetic.hpp"
+#include "lockstep/nn/optimizers/adafactor.hpp"
+#include "lockstep/nn/optimizers/adagrad.hpp"
 #include "lockstep/nn/optimizers/adam.hpp"
+#include "lockstep/nn/optimizers/lamb.hpp"
+#include "lockstep/nn/optimizers/lion.hpp"
+#include "lockstep/nn/optimizers/rmsprop.hpp"
 #include "lockstep/nn/optimizers/sgd.hpp"
+#include "lockstep/nn/optimizers/weight_average.hpp"
 #include "lockstep/nn/schedule.hpp"
 #include "lockstep/runtime/memory.hpp"
 #include "tests/support/catch.hpp"
@@ -14,20 +20,28 @@ namespace {
 
 using namespace testing;
 
-template <class Options>
-FixtureOp training(const std::string& name, const Options& options) {
-  const auto train = [options](Call x) {
+/// The weights after a step for each row of gradients, or else their average.
+FixtureOp trained_by(const std::string& name, const ParamGroup& group, bool clips,
+                     bool averages = false) {
+  const auto train = [=](Call x) {
     const Tensor weights = (x[0].is_contiguous() ? x[0].clone() : strided_copy(x[0])).detach();
-    OptimizerWith<Options> optimizer({weights.requires_grad_()}, options);
+    Optimizer optimizer({{weights.requires_grad_()}, group.rule, group.lr});
+    if (averages) optimizer = with_weight_average(optimizer, {.decay = 0.75});
     for (int64_t step = 0; step < x[1].size(0); ++step) {
       optimizer.zero_grad();
       (weights * x[1][step]).sum().backward();
-      clip_grad_norm_({weights}, 5);
+      if (clips) clip_grad_norm_({weights}, 5);
       optimizer.step();
     }
-    return weights.detach();
+    return averages ? optimizer.state_of(weights).tensors.at(kWeightAverageState)
+                    : weights.detach();
   };
   return {name, train, {1e-6, 3e-7}};
+}
+
+template <class Options>
+FixtureOp training(const std::string& name, const Options& options, bool clips = true) {
+  return trained_by(name, {{}, make_update_rule(options), options.lr}, clips);
 }
 
 TEST_CASE("optimizers and clipping follow PyTorch") {
@@ -38,14 +52,52 @@ TEST_CASE("optimizers and clipping follow PyTorch") {
        training("adam", AdamOptions{0.1, {0.8, 0.9}, 0.01, 0.3}),
        training("adamw", AdamWOptions{0.1, {0.8, 0.9}, 0.01, 0.3}),
        training("momentum", SGDOptions{0.1, 0.9, 0.25, 0.3}),
-       training("nesterov", SGDOptions{.lr = 0.1, .momentum = 0.9, .nesterov = true})});
+       training("nesterov", SGDOptions{.lr = 0.1, .momentum = 0.9, .nesterov = true}),
+       training("rmsprop_defaults", RMSpropOptions{}),
+       training("rmsprop_momentum", RMSpropOptions{0.01, 0.9, 0.01, 0.3, 0.8}),
+       training("rmsprop_centered", RMSpropOptions{.centered = true}),
+       training("rmsprop_both", RMSpropOptions{.momentum = 0.8, .centered = true}),
+       training("adagrad_defaults", AdaGradOptions{}),
+       training("adagrad", AdaGradOptions{0.1, 0.2, 0.3, 0.4, 0.01}),
+       training("adafactor_defaults", AdafactorOptions{}),
+       training("adafactor", AdafactorOptions{0.6, -0.5, {0.2, 0.7}, 1.1, 0.3}),
+       training("lion", LionOptions{0.1, {0.8, 0.9}, 0.3}, false),
+       training("lamb", LambOptions{0.1, {0.8, 0.9}, 0.01, 0.3}, false),
+       training("lamb_limited", LambOptions{0.1, {0.8, 0.9}, 0.01, 0.3, false, 0.2, 0.3}, false),
+       trained_by("averaged", {{}, make_update_rule(AdafactorOptions{}), 0.1}, false, true)});
+}
+
+TEST_CASE("another optimizer goes on from a copy of the state") {
+  const Tensor a = random_tensor({3, 4}, 1).requires_grad_();
+  const auto step = [](Optimizer& optimizer, const Tensor& weights) {
+    optimizer.zero_grad();
+    (weights * weights * weights).sum().backward();
+    optimizer.step();
+  };
+  Adafactor first({a}, {});
+  CHECK(first.state_of(a).tensors.empty());
+  step(first, a);
+  ParamState state = first.state_of(a);
+  CHECK(state.tensors.at("row_var").shape() == Shape{3, 1});
+  const Tensor b = a.detach().clone().requires_grad_();
+  step(first, a);
+  Adafactor second({b}, {});
+  second.set_state(b, state);
+  step(second, b);
+  CHECK(same_bits(a, b));
+  CHECK_THROWS_WITH(second.state_of(a), mentions("none of its groups"));
+  state.tensors["col_var"] = zeros({4});
+  CHECK_THROWS_WITH(second.set_state(b, state), mentions("'col_var' of shape [1, 4]"));
 }
 
 TEST_CASE("an update has the same bits on any target and however the parameter is cut") {
   constexpr int64_t kSize = 9001;
   const Tensor start = random_tensor({kSize}, 1), gradient = random_tensor({kSize}, 2);
-  for (const auto& rule : {make_update_rule(AdamWOptions{}), make_update_rule(SGDOptions{}),
-                           make_update_rule(SGDOptions{.momentum = 0.9, .weight_decay = 0.1})}) {
+  for (const auto& rule :
+       {make_update_rule(AdamWOptions{}), make_update_rule(SGDOptions{}),
+        make_update_rule(SGDOptions{.momentum = 0.9, .weight_decay = 0.1}),
+        make_update_rule(RMSpropOptions{.momentum = 0.5}), make_update_rule(AdaGradOptions{}),
+        with_weight_average(Lion()).param_groups()[0].rule}) {
     const auto updated = [&](int64_t run, bool scale_first) {
       const Tensor weights = start.clone();
       const Tensor state = zeros({2, kSize});
@@ -118,6 +170,9 @@ TEST_CASE("bad optimizer settings are refused by name") {
   CHECK_THROWS_WITH(Adam({.betas = {0.9, 1}}), mentions("betas[1] is 1"));
   CHECK_THROWS_WITH(AdamW({.eps = NAN}), mentions("eps is nan"));
   CHECK_THROWS_WITH(SGD({.nesterov = true}), mentions("nesterov needs a momentum"));
+  CHECK_THROWS_WITH(Lamb({.max_coeff = 0}), mentions("max_coeff is 0"));
+  CHECK_THROWS_WITH(Adafactor({.d = 0.5}), mentions("d is 0.5"));
+  CHECK_THROWS_WITH(with_weight_average(Lion(), {.decay = 1}), mentions("decay is 1"));
   CHECK_THROWS_WITH(SGD({w, w}, {}), mentions("listed twice"));
   CHECK_THROWS_WITH(SGD({w * 2}, {}), mentions("leaf"));
   CHECK_THROWS_WITH(AdamW({.lr = 1}).step(), mentions("Engine"));

@@ -35,10 +35,11 @@ void capture_parameter(const std::string& name, const Parameter& parameter,
                         ? from_buffer(key, parameter, weights.master, weights.updated.begin)
                         : from_buffer(key, parameter, weights.working, weights.held.begin));
   if (optimizer.updates_of(parameter) == 0) return;
-  const std::vector<std::string> states = optimizer.rule_of(parameter).state_names();
-  for (size_t i = 0; i < states.size(); ++i) {
-    sources.push_back(from_buffer(optimizer_key(name, parameter.name(), states[i]), parameter,
-                                  optimizer.state_of(parameter).at(i), weights.updated.begin));
+  for (size_t i = 0; const auto& state : optimizer.state_layout(parameter)) {
+    sources.push_back(from_buffer(optimizer_key(name, parameter.name(), state.name), parameter,
+                                  optimizer.state_of(parameter).at(i++), state.updated.begin));
+    sources.back().shape = state.shape;
+    sources.back().partition = state.partition;
   }
 }
 

@@ -123,9 +123,8 @@ void require_same_optimizer(const TensorReader& reader, const std::string& name,
     } else if (updates->second > 0 && parameter->group() == Parameter::kNoGroup) {
       comparison.note(parameter->name() + " was trained, but is in no parameter group");
     } else if (updates->second > 0) {
-      for (const std::string& state : optimizer.rule_of(*parameter).state_names()) {
-        comparison.expect(optimizer_key(name, parameter->name(), state),
-                          parameter->tensor().shape());
+      for (const auto& state : optimizer.state_layout(*parameter)) {
+        comparison.expect(optimizer_key(name, parameter->name(), state.name), state.shape);
       }
     }
   }

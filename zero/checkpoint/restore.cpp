@@ -30,13 +30,13 @@ void restore_optimizer_state(TensorReader& reader, const std::string& name, Para
   const int64_t updates = reader.manifest().engines.at(name).updates.at(parameter.name());
   optimizer.restore_updates(parameter, updates);
   if (updates == 0) return;
-  const std::vector<std::string> states = optimizer.rule_of(parameter).state_names();
+  const auto states = optimizer.state_layout(parameter);
   for (size_t i = 0; i < states.size(); ++i) {
     const StateBuffer& buffer = optimizer.state_of(parameter)[i];
-    const std::string key = optimizer_key(name, parameter.name(), states[i]);
+    const std::string key = optimizer_key(name, parameter.name(), states[i].name);
     for_each_piece(buffer.count(), kTransferElements, [&](Range piece) {
       const Array values = buffer.borrow_blank(piece, arena_for(buffer));
-      reader.read(key, parameter.weights().updated.begin + piece.begin, values);
+      reader.read(key, states[i].updated.begin + piece.begin, values);
       buffer.write(piece.begin, values);
     });
   }

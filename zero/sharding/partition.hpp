@@ -23,6 +23,11 @@ class Partition {
         owners_(owners),
         shard_group_(shard_group) {}
 
+  /// For another tensor with the same owners.
+  Partition resized(int64_t elements) const {
+    return {elements, ranks_, first_, owners_, shard_group_};
+  }
+
   Range all() const { return {0, elements_}; }
   Range of(int rank) const { return slice(position_of(rank), ranks_); }
   /// One of `slices` runs of equally many shards.

@@ -3,10 +3,14 @@
 #include "autograd/tape/arrays.hpp"
 #include "kernels/copy/copy.hpp"
 #include "lockstep/autograd/grad.hpp"
+#include "lockstep/dist/job.hpp"
+#include "lockstep/nn/optimizers/weight_average.hpp"
+#include "nn/optimizers/state_shapes.hpp"
 #include "runtime/context.hpp"
 #include "runtime/profiling/spans.hpp"
 #include "runtime/scoped_value.hpp"
 #include "zero/comm/collectives.hpp"
+#include "zero/comm/gather_whole.hpp"
 
 namespace lockstep::zero {
 
@@ -19,14 +23,27 @@ Arena ShardedOptimizer::state_arena() const {
   return model_.layout().offload_optimizer == Offload::none ? Arena::compute : Arena::host;
 }
 
+std::vector<ShardedOptimizer::StateLayout> ShardedOptimizer::state_layout(
+    const Parameter& parameter) const {
+  const UpdateRule& rule = rule_of(parameter);
+  std::vector<StateLayout> layouts;
+  for (const std::string& name : rule.state_names()) {
+    const Shape shape = shape_of_state(rule, layouts.size(), parameter.tensor().shape());
+    const Partition partition = parameter.weights().partition.resized(shape.numel());
+    layouts.push_back({name, shape, partition,
+                       model_.layout().stage == 0 ? partition.all() : partition.of(rank())});
+  }
+  return layouts;
+}
+
 void ShardedOptimizer::require_state(Parameter& parameter) {
   const Place place = model_.places().optimizer();
   Weights& weights = parameter.weights();
   weights.require_master(place);
   std::vector<StateBuffer>& buffers = states_.at(&parameter).buffers;
-  const size_t wanted = rule_of(parameter).state_names().size();
-  while (buffers.size() < wanted) {
-    const StateBuffer buffer(place, weights.updated.count, DType::float32,
+  const std::vector<StateLayout> wanted = state_layout(parameter);
+  while (buffers.size() < wanted.size()) {
+    const StateBuffer buffer(place, wanted[buffers.size()].updated.count, DType::float32,
                              {Category::optimizer, "the optimizer", weights.name});
     const auto clear = [&](Range piece) {
       const Array values = buffer.borrow_blank(piece, state_arena());
@@ -91,7 +108,12 @@ void ShardedOptimizer::update(const Parameter& parameter, Array whole_gradient,
     part.weights = as_tensor(weights.read({begin, piece.count}, arena));
     part.unscaled_gradient = as_tensor(summed.borrow(piece, arena));
     for (const StateBuffer& buffer : state.buffers) {
-      part.state.push_back(as_tensor(buffer.borrow(piece, arena)));
+      Array values = buffer.borrow(is_whole ? Range{0, buffer.count()} : piece, arena);
+      if (is_whole) {
+        values.shape = group.rule->state_shape(part.state.size(), parameter.tensor().shape());
+        values.strides = contiguous_strides(values.shape);
+      }
+      part.state.push_back(wrap(std::move(values)));
     }
     group.rule->apply(part);
     weights.write(begin, array_of(part.weights).flat(), arena);
@@ -102,11 +124,67 @@ void ShardedOptimizer::update(const Parameter& parameter, Array whole_gradient,
 }
 
 void ShardedOptimizer::require_whole_update(int64_t step) const {
+  if (shows_averages_) {
+    fail("inside use_averaged_weights(), training cannot go on or be saved; do that outside");
+  }
   if (!is_half_updated_) return;
   fail(
       "step {} threw when it had updated only some of the weights, so training cannot go on from "
       "them. Load a checkpoint, or start again",
       step);
+}
+
+ParamState ShardedOptimizer::whole_state(const Parameter& parameter) const {
+  ParamState state{updates_of(parameter)};
+  if (state.step == 0) return state;
+  for (size_t i = 0; const StateLayout& layout : state_layout(parameter)) {
+    const Array whole =
+        gather_whole([&](int rank) { return layout.partition.of(rank); }, state_of(parameter)[i++],
+                     layout.updated.begin, parameter.weights().device);
+    state.tensors[layout.name] = wrap(Array::over(whole.storage, layout.shape, whole.dtype));
+  }
+  return state;
+}
+
+void ShardedOptimizer::set_state(Parameter& parameter, const ParamState& state) {
+  require_state_fits(state, rule_of(parameter), parameter.tensor().shape());
+  const NoGrad no_grad;
+  restore_updates(parameter, state.step);
+  if (state.step == 0) return;
+  for (size_t i = 0; const StateLayout& layout : state_layout(parameter)) {
+    const Tensor values = state.tensors.at(layout.name)
+                              .to(parameter.weights().device)
+                              .to(DType::float32)
+                              .contiguous();
+    state_of(parameter)[i++].write(
+        0, array_of(values).flat(layout.updated.begin, layout.updated.count));
+  }
+}
+
+void ShardedOptimizer::swap_averages() {
+  std::vector<Parameter*> averaged = model_.parameters();
+  std::erase_if(averaged, [&](const Parameter* parameter) {
+    if (updates_of(*parameter) == 0) return true;
+    const std::vector<std::string> names = rule_of(*parameter).state_names();
+    return names.empty() || names.back() != kWeightAverageState;
+  });
+  require_unviewed(averaged);
+  is_half_updated_ = true;
+  for (const Parameter* parameter : averaged) {
+    const Weights& weights = parameter->weights();
+    const StateBuffer& average = state_of(*parameter).back();
+    for_each_piece(weights.updated.count, StateBuffer::kPiece, [&](Range piece) {
+      const int64_t begin = weights.updated.begin + piece.begin;
+      const Array values = allocate(piece.count, DType::float32, weights.device,
+                                    {Category::optimizer, "the weight average", weights.name});
+      average.read(piece.begin, values);
+      average.write(piece.begin, weights.read({begin, piece.count}));
+      weights.write(begin, values);
+    });
+  }
+  publish_weights(model_, averaged);
+  is_half_updated_ = false;
+  shows_averages_ = !shows_averages_;
 }
 
 void ShardedOptimizer::restore_updates(Parameter& parameter, int64_t updates) {

@@ -20,12 +20,28 @@ class ShardedOptimizer {
   /// Applies these parameters' gradients, times `clip_factor`, and clears them. All ranks call it
   /// together, straight after a collective.
   void update(const std::vector<Parameter*>& parameters, double schedule_factor, float clip_factor);
-  /// Throws if an update stopped halfway. `step` is for the message.
+  /// Throws if an update stopped halfway, or the averages are in use. `step` is for the message.
   void require_whole_update(int64_t step) const;
+
+  /// One of the tensors that a parameter's rule keeps.
+  struct StateLayout {
+    std::string name;
+    Shape shape;
+    Partition partition;
+    Range updated;  // as Weights::updated, and the same unless the shape is not the parameter's
+  };
+  std::vector<StateLayout> state_layout(const Parameter& parameter) const;
+
+  /// All ranks call these three together, straight after a collective.
+  ParamState whole_state(const Parameter& parameter) const;
+  void set_state(Parameter& parameter, const ParamState& state);
+  /// Exchanges the weights with their averages. Until that is undone, no step or save is possible.
+  void swap_averages();
+  bool shows_averages() const { return shows_averages_; }
 
   int64_t updates_of(const Parameter& parameter) const { return states_.at(&parameter).updates; }
   /// One for each of the rule's state names, once the parameter has been updated. Each covers
-  /// Weights::updated.
+  /// StateLayout::updated.
   const std::vector<StateBuffer>& state_of(const Parameter& parameter) const {
     return states_.at(&parameter).buffers;
   }
@@ -54,6 +70,7 @@ class ShardedOptimizer {
   std::unordered_map<const Parameter*, State> states_;
   /// From the first change of an update to its last, and so for good if it throws in between.
   bool is_half_updated_ = false;
+  bool shows_averages_ = false;
 };
 
 }  // namespace lockstep::zero

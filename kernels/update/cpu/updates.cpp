@@ -40,6 +40,19 @@ void adam_update(const AdamUpdate& k) {
   apply(k.formula, k.gradient, k.weights, k.exp_avg, k.exp_avg_sq);
 }
 
+void rmsprop_update(const RmsPropUpdate& k) {
+  const auto& [first, second] = k.further;
+  if (second) return apply(k.formula, k.gradient, k.weights, k.square_avg, first, second);
+  if (first) return apply(k.formula, k.gradient, k.weights, k.square_avg, first);
+  apply(k.formula, k.gradient, k.weights, k.square_avg);
+}
+
+void adagrad_update(const AdagradUpdate& k) { apply(k.formula, k.gradient, k.weights, k.sum); }
+
+void lion_update(const LionUpdate& k) { apply(k.formula, k.gradient, k.weights, k.exp_avg); }
+
+void average_update(const AverageUpdate& k) { apply(k.formula, k.weights, k.average); }
+
 void sgd_update(const SgdUpdate& k) {
   if (k.momentum_buffer) return apply(k.formula, k.gradient, k.weights, k.momentum_buffer);
   apply(k.formula, k.gradient, k.weights);
@@ -53,5 +66,9 @@ HWY_AFTER_NAMESPACE();
 namespace lockstep::kernels {
 LOCKSTEP_REGISTER_SIMD(AdamUpdate, adam_update);
 LOCKSTEP_REGISTER_SIMD(SgdUpdate, sgd_update);
+LOCKSTEP_REGISTER_SIMD(RmsPropUpdate, rmsprop_update);
+LOCKSTEP_REGISTER_SIMD(AdagradUpdate, adagrad_update);
+LOCKSTEP_REGISTER_SIMD(LionUpdate, lion_update);
+LOCKSTEP_REGISTER_SIMD(AverageUpdate, average_update);
 }  // namespace lockstep::kernels
 #endif

@@ -64,8 +64,34 @@ void sgd_update(const SgdUpdate& k, Stream& stream) {
   update(k.formula, k.gradient, stream, k.weights.data<float>(), k.momentum_buffer.data<float>());
 }
 
+void rmsprop_update(const RmsPropUpdate& k, Stream& stream) {
+  const auto with = [&](auto... further) {
+    update(k.formula, k.gradient, stream, k.weights.data<float>(), k.square_avg.data<float>(),
+           further...);
+  };
+  if (k.further[1]) return with(k.further[0].data<float>(), k.further[1].data<float>());
+  if (k.further[0]) return with(k.further[0].data<float>());
+  with();
+}
+
+void adagrad_update(const AdagradUpdate& k, Stream& stream) {
+  update(k.formula, k.gradient, stream, k.weights.data<float>(), k.sum.data<float>());
+}
+
+void lion_update(const LionUpdate& k, Stream& stream) {
+  update(k.formula, k.gradient, stream, k.weights.data<float>(), k.exp_avg.data<float>());
+}
+
+void average_update(const AverageUpdate& k, Stream& stream) {
+  update(k.formula, k.weights, stream, k.average.data<float>());
+}
+
 const Register<AdamUpdate> registered_adam_update(Device::cuda, adam_update);
 const Register<SgdUpdate> registered_sgd_update(Device::cuda, sgd_update);
+const Register<RmsPropUpdate> registered_rmsprop_update(Device::cuda, rmsprop_update);
+const Register<AdagradUpdate> registered_adagrad_update(Device::cuda, adagrad_update);
+const Register<LionUpdate> registered_lion_update(Device::cuda, lion_update);
+const Register<AverageUpdate> registered_average_update(Device::cuda, average_update);
 
 }  // namespace
 }  // namespace lockstep::cuda
