@@ -49,6 +49,10 @@ TEST_CASE("distillation teaches the student") {
   CHECK(figure(result, "student_accuracy") > 0.95);
 }
 
+TEST_CASE("two_towers finds the items of captions that it has not seen") {
+  CHECK(figure(run_alike("two_towers"), "retrieval_accuracy") > 0.8);  // chance gives 0.002
+}
+
 TEST_CASE("custom_op fits the wave") {
   const Json result = run_alike("custom_op");
   CHECK(figure(result, "loss_before") > 0.4);
