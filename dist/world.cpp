@@ -81,6 +81,8 @@ void World::connect_gpus() {
   const auto used = static_cast<int>(std::unique(cards.begin(), cards.end()) - cards.begin());
   const char* wish = std::getenv("LOCKSTEP_NCCL");
   if (used == size_ || (wish != nullptr && wish == std::string_view("always"))) {
+    // NCCL refuses two ranks on one GPU, unless it takes them to be on different hosts.
+    if (used < size_) setenv("NCCL_HOSTID", fmt::format("lockstep-rank-{}", rank_).c_str(), 0);
     transport_ = connect_nccl(transport_, timeout_seconds);
   } else if (rank_ == 0) {
     const int hosts = ranks_per_host > 0 ? size_ / ranks_per_host : 1;

@@ -72,6 +72,8 @@ class Starter {
         launcher_status_ = status;
         signal_ranks(SIGKILL);
       }
+      // After the job no peer would notice a rank that is stopped.
+      if (count(&Rank::done) == size_) signal_ranks(SIGCONT);
       if (!deadline_ || Clock::now() < *deadline_) continue;
       if (ending_) break;
       end_job({kRunFailed, fmt::format("only {} of {} ranks came up within the timeout{}",

@@ -97,6 +97,12 @@ int play(const std::string& scene, const std::vector<std::string>& words) {
 
 int main(int argc, char** argv) {
   const std::vector<std::string> words(argv + 4, argv + argc);
-  return run_job(argc, argv, {.ranks = std::atoi(argv[2]), .timeout_seconds = std::atof(argv[3])},
-                 [&] { return play(argv[1], words); });
+  bool freezes_afterwards = false;
+  const int status = run_job(
+      argc, argv, {.ranks = std::atoi(argv[2]), .timeout_seconds = std::atof(argv[3])}, [&] {
+        freezes_afterwards = argv[1] == std::string_view("freeze-afterwards");
+        return freezes_afterwards ? 0 : play(argv[1], words);
+      });
+  if (freezes_afterwards) raise(SIGSTOP);
+  return status;
 }

@@ -113,6 +113,10 @@ TEST_CASE("a mishap on one rank ends the job with its cause, and leaves no proce
   CHECK(none_is_left(process));
 }
 
+TEST_CASE("a rank that is stopped after the job does not hold it up") {
+  CHECK(Process(job("freeze-afterwards", 2)).wait() == 0);
+}
+
 TEST_CASE("under mpirun too, the first cause is printed once") {
   const auto [scene, timeout, status, cause] =
       GENERATE(table<std::string, std::string, int, std::string>({
