@@ -27,10 +27,12 @@ SAMPLES = {
     "text.txt": "the quick brown fox\n" * 40,
     "ids.bin": "\1\0\2\0" * 20,
     "rows.csv": 'prompt;completion\r\n"a;b";"c ""d"""\r\ne;f\r\n',
-    "rows.json": '[{"conversations": [{"from": "human", "value": "a"}, {"from": "gpt", "value": "b"}]}]',
+    "rows.json": '[{"conversations": [{"from": "human", "value": "a"},'
+    ' {"from": "gpt", "value": "b"}]}]',
     "log.csv": "My run\nstep,train/loss,lr\n1,2.5,1e-3\n2,2.25,1e-3\n",
     "log.txt": "iter 0: loss 4.2, time 1ms\niter 1: loss 4.1, time 1ms\n",
-    "chat.jinja": "{% macro t(m) %}<{{ m.role | upper }}>{{ m['content'][:99] | trim }}{% endmacro %}"
+    "chat.jinja": "{% macro t(m) %}<{{ m.role | upper }}>"
+    "{{ m['content'][:99] | trim }}{% endmacro %}"
     "{% set n = namespace(i=0) %}{%- for m in messages if m.role != 'x' -%}{% set n.i = n.i + 1 %}"
     "{{ t(m) ~ '.' * 2 }}{% endfor %}{% if add_generation_prompt %}<ASSISTANT>{% endif %}",
 }
@@ -65,7 +67,8 @@ TARGETS = [
     *(
         Target(
             file,
-            f"plan model.from={Path(file).parent} data.train=ids.bin steps=1 model.context=2 data.validation=0",
+            f"plan model.from={Path(file).parent} data.train=ids.bin steps=1 "
+            "model.context=2 data.validation=0",
         )
         for file in [
             "families/qwen3/model.safetensors",
