@@ -2,39 +2,15 @@
 #include "apps/command/data_options.hpp"
 #include "apps/text/saved_model.hpp"
 #include "data/chat/chat_writer.hpp"
-#include "data/tokenizers/bpe.hpp"
 #include "lockstep/apps/language_modeling.hpp"
 #include "lockstep/models/generate.hpp"
 #include "models/formats/token_tables.hpp"
+#include "models/generation/text_stream.hpp"
 
 namespace lockstep::command {
 namespace {
 
 using Use = Option::Use;
-
-/// Prints tokens as they come, but holds back those that end in the middle of a character.
-class TokenPrinter {
- public:
-  TokenPrinter(const Tokenizer& tokenizer, bool continues)
-      : tokenizer_(tokenizer), continues_(continues) {}
-
-  void add(Token token) {
-    pending_.push_back(token);
-    if (!tokenizer_.decode(pending_).ends_with("\uFFFD")) flush();
-  }
-
-  void flush() {
-    print_result(continues_ ? decode_continuation(tokenizer_, pending_)
-                            : tokenizer_.decode(pending_));
-    continues_ = true;
-    pending_.clear();
-  }
-
- private:
-  const Tokenizer& tokenizer_;
-  bool continues_;  // a text, whose first space some tokenizers drop
-  std::vector<Token> pending_;
-};
 
 /// What the model continues when there is no prompt.
 std::vector<Token> start_of_line(const Tokenizer& tokenizer) {
@@ -70,7 +46,7 @@ int handle_sample(const Arguments& arguments) {
   std::vector<Token> end_tokens = stop_tokens_of(*model);
   for (const Token token : apps::end_tokens_of(*tokenizer, reading)) end_tokens.push_back(token);
   if (!is_chat) print_result(text);
-  TokenPrinter printer(*tokenizer, !is_chat && !text.empty());
+  generation::TextStream stream(*tokenizer, {}, !is_chat && !text.empty());
   generate(*model, prompt,
            {.max_new_tokens = arguments.integer("--tokens"),
             .temperature = arguments.number("--temperature"),
@@ -78,10 +54,10 @@ int handle_sample(const Arguments& arguments) {
             .seed = static_cast<uint64_t>(arguments.integer("--seed")),
             .vocab_size = tokenizer->vocab_size(),
             .end_token = tokenizer->end_token(),
-            .on_token = [&](Token token) { printer.add(token); },
+            .on_token = [&](Token token) { stream.add(token); print_result(std::string(stream.take())); },
             .more_end_tokens = end_tokens});
-  printer.flush();
-  print_result("\n");
+  stream.close();
+  print_result(std::string(stream.take()) + "\n");
   return 0;
 }
 

@@ -155,8 +155,13 @@ std::vector<Prompt> PromptEncoder::read(const std::string& path, int64_t most_to
       const std::string place = fmt::format("{}:{}", path, ++number);
       if (line.ends_with('\r')) line.pop_back();
       if (line.find_first_not_of(" \t") == std::string::npos) continue;
-      if (line.starts_with("{\"") && line.ends_with('}'))
+      if (line.starts_with("{\"") && line.ends_with('}')) {
+        if (ending_of(path).empty()) {  // such as /dev/stdin
+          add(encode({line, place}), place);
+          continue;
+        }
         remarks.insert("warning: lines that look like JSON are taken as text. Name a file of rows .jsonl.");
+      }
       Prompt prompt;
       try {
         prompt = encode_text(line);

@@ -27,7 +27,8 @@ void check_prompts(const LanguageModel& model, const Prompts& prompts, bool slid
     };
     if (prompts[i].empty())
       fail<InputError>("{} is empty. Give at least one token to continue.", name());
-    if (!slides && std::ssize(prompts[i]) > model.context()) {
+    if (slides) continue;  // generate() takes whatever the model does
+    if (std::ssize(prompts[i]) > model.context()) {
       fail<InputError>("{} has {} tokens, but the model takes at most {}. Shorten it.", name(),
                        prompts[i].size(), model.context());
     }

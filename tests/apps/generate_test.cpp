@@ -36,6 +36,7 @@ TEST_CASE("generate prints a line for each row, whatever the file's kind and the
   CHECK(rows[0]["tokens"] == 6);
   CHECK(rows[0]["completion"] != rows[1]["completion"]);
   CHECK(generated("a.txt", "A long one\n") == std::vector{rows[1]});
+  CHECK(generated("piped", "{\"prompt\": \"The\"}\nA long one") == rows);
   CHECK(generated("a.csv", "id,prompt\n1,The\n2,A long one\n", "--batch 1") == rows);
   CHECK(generated("b.csv", "question\nThe\nA long one\n", "--columns prompt=question") == rows);
   CHECK(generated("a.txt", "The", "--precision bf16")[0]["log_probabilities"] != rows[0]["log_probabilities"]);
