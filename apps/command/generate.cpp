@@ -29,15 +29,22 @@ std::vector<Option> with_sampling_options(std::vector<Option> options) {
       options.end(),
       {{"--system", Use::optional, "The system prompt"},
        {"--temperature", Use::optional,
-        "Divides the logits; 0 is greedy (default, here and below: by generation_config.json)", number},
+        "Divides the logits; 0 is greedy (default, here and below: by generation_config.json)",
+        number},
        {"--top-k", Use::optional, "Draw among so many of the likeliest tokens; 0 for all",
         ValueType::integer(0)},
-       {"--top-p", Use::optional, "Draw among the likeliest tokens that add up to this; 1 for all", number},
-       {"--min-p", Use::optional, "Leave out tokens below this share of the likeliest's probability", number},
-       {"--repetition-penalty", Use::optional, "Above 1, tokens that have occurred get less likely", number},
+       {"--top-p", Use::optional, "Draw among the likeliest tokens that add up to this; 1 for all",
+        number},
+       {"--min-p", Use::optional,
+        "Leave out tokens below this share of the likeliest's probability", number},
+       {"--repetition-penalty", Use::optional, "Above 1, tokens that have occurred get less likely",
+        number},
        {"--stop", Use::repeated, "Texts that end a completion"},
        {"--seed", Use::optional, "The same seed gives the same text", ValueType::integer(0), "0"},
-       {"--precision", Use::optional, "Of the weights", ValueType::one_of({"fp32", "bf16", "fp16"}), "fp32"},
+       {"--precision", Use::optional, "Of the weights", ValueType::one_of({"fp32", "bf16", "fp16"}),
+        "fp32"},
+       {"--threads", Use::optional, "On the CPU (default: one for each core)",
+        ValueType::integer(1, 1024)},
        {"--device", Use::optional, "auto takes a GPU if one is usable",
         ValueType::one_of({"auto", "cpu", "cuda"}), "auto"}});
   return with_data_options(std::move(options));
@@ -45,6 +52,7 @@ std::vector<Option> with_sampling_options(std::vector<Option> options) {
 
 /// Its weights are not read yet.
 TextModel open_model(const Arguments& arguments) {
+  if (arguments.has("--threads")) set_num_threads(static_cast<int>(arguments.integer("--threads")));
   Config config;
   config.set("device", arguments.text("--device"));
   set_default_device(apps::read_layout(config).device);
@@ -111,7 +119,8 @@ int handle_generate(const Arguments& arguments) {
   options.log_probabilities = arguments.has("--log-probabilities");
   if (arguments.has("--ignore-end")) options.end_tokens.clear();
   if (options.group > 1 && options.temperature == 0)
-    print_message("warning: at temperature 0 a group's completions are equal. Give --temperature.\n");
+    print_message(
+        "warning: at temperature 0 a group's completions are equal. Give --temperature.\n");
 
   PromptEncoder encoder(*loaded.tokenizer, format);
   encoder.asks_texts = arguments.has("--chat");
@@ -145,8 +154,9 @@ void answer_in_chat(ChatSession& chat, const std::string& message) {
   const Completion answer = chat.reply(message);
   print_result("\n");
   if (answer.finish == Completion::Finish::length) {
-    print_message("note: the answer was cut off after {} tokens, by --tokens or the model's context.\n",
-                  answer.tokens.size());
+    print_message(
+        "note: the answer was cut off after {} tokens, by --tokens or the model's context.\n",
+        answer.tokens.size());
   }
 }
 
@@ -192,12 +202,14 @@ const RegisterCommand generate_command({
     "generate",
     "Complete each prompt of a file, and print lines of JSON",
     with_sampling_options(
-        {{"--prompts", Use::required, "Rows with a prompt or messages, or text with a prompt a line"},
+        {{"--prompts", Use::required,
+          "Rows with a prompt or messages, or text with a prompt a line"},
          {"--chat", Use::flag, "Answer each text as a user's message"},
-         {"--tokens", Use::optional, "The most tokens in a completion (default: the model's, or 100)",
-          ValueType::integer(0)},
+         {"--tokens", Use::optional,
+          "The most tokens in a completion (default: the model's, or 100)", ValueType::integer(0)},
          {"--group", Use::optional, "Completions for each prompt", ValueType::integer(1), "1"},
-         {"--batch", Use::optional, "The most completions under way at once", ValueType::integer(1), "32"},
+         {"--batch", Use::optional, "The most completions under way at once", ValueType::integer(1),
+          "32"},
          {"--log-probabilities", Use::flag, "Also print each token and its log-probability"},
          {"--ignore-end", Use::flag, "Go on past end tokens"}}),
     handle_generate,

@@ -9,7 +9,16 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from harness import ROOT, BenchmarkError, build, execute, peer_python, positive, print_table, progress
+from harness import (
+    ROOT,
+    BenchmarkError,
+    build,
+    execute,
+    peer_python,
+    positive,
+    print_table,
+    progress,
+)
 
 STORY = (
     "The old harbour town woke slowly that morning, and the fishermen were already mending their "
@@ -23,9 +32,13 @@ SIDES = ["Lockstep", "transformers", "llama.cpp"]
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")
     parser.add_argument("--tokens", type=positive, default=64, help="new ones for each prompt")
-    parser.add_argument("--precisions", nargs="+", choices=["bf16", "fp32"], default=["bf16", "fp32"])
     parser.add_argument(
-        "--llama", default="llama-batched-bench", help="that program of llama.cpp (conda-forge has it)"
+        "--precisions", nargs="+", choices=["bf16", "fp32"], default=["bf16", "fp32"]
+    )
+    parser.add_argument(
+        "--llama",
+        default="llama-batched-bench",
+        help="that program of llama.cpp (conda-forge has it)",
     )
 
 
@@ -38,9 +51,17 @@ def write_prompts(path: Path, count: int) -> None:
 
 def time_lockstep(arguments: argparse.Namespace, prompts: Path, precision: str) -> float:
     command = [
-        *["env", f"LOCKSTEP_THREADS={arguments.threads}", str(arguments.build / "bin" / "lockstep")],
-        *["generate", arguments.model, "--prompts", str(prompts), "--precision", precision],
-        *["--tokens", str(arguments.tokens), "--temperature", "0", "--ignore-end", "--device", "cpu"],
+        *[str(arguments.build / "bin" / "lockstep"), "generate", arguments.model],
+        *["--threads", str(arguments.threads), "--prompts", str(prompts), "--precision", precision],
+        *[
+            "--tokens",
+            str(arguments.tokens),
+            "--temperature",
+            "0",
+            "--ignore-end",
+            "--device",
+            "cpu",
+        ],
     ]
     finished = subprocess.run(command, capture_output=True, text=True, check=False)
     seconds = re.search(r"tokens in ([\d.]+) s", finished.stderr)
@@ -69,7 +90,15 @@ def compare(
     script = ROOT / "bench" / "peer" / "generate.py"
     peer = json.loads(
         execute(
-            [python, script, arguments.model, prompts, precision, arguments.tokens, arguments.rounds],
+            [
+                python,
+                script,
+                arguments.model,
+                prompts,
+                precision,
+                arguments.tokens,
+                arguments.rounds,
+            ],
             {"OMP_NUM_THREADS": arguments.threads},
         ).output
     )

@@ -14,8 +14,9 @@ const Workspace& trained() {
   static const Workspace space;
   if (!exists(space.path() / "run")) {
     space.expect("train base.yaml steps=1 data.tokenizer=bytes model.context=96 --out run");
-    space.write("chat.jinja", "{% for m in messages %}{{ m.role }}:{{ m.content }}{{ eos_token }}{% endfor %}"
-                              "{% if add_generation_prompt %}assistant:{% endif %}");
+    space.write("chat.jinja",
+                "{% for m in messages %}{{ m.role }}:{{ m.content }}{{ eos_token }}{% endfor %}"
+                "{% if add_generation_prompt %}assistant:{% endif %}");
   }
   return space;
 }
@@ -23,23 +24,29 @@ const Workspace& trained() {
 std::vector<Json> generated(const std::string& file, const std::string& content,
                             const std::string& options = "") {
   trained().write(file, content);
-  std::istringstream lines(trained().expect("generate run --tokens 6 --temperature 1 --log-probabilities "
-                                            "--chat-format chat.jinja --prompts " + file + " " + options).out);
+  std::istringstream lines(
+      trained()
+          .expect("generate run --tokens 6 --temperature 1 --log-probabilities "
+                  "--chat-format chat.jinja --prompts " +
+                  file + " " + options)
+          .out);
   std::vector<Json> rows;
   for (std::string line; std::getline(lines, line);) rows.push_back(Json::parse(line));
   return rows;
 }
 
 TEST_CASE("generate prints a line for each row, whatever the file's kind and the other rows") {
-  const auto rows = generated("a.jsonl", "\uFEFF{\"prompt\": \"The\"}\r\n\r\n{\"text\": \"A long one\"}\r\n");
+  const auto rows =
+      generated("a.jsonl", "\uFEFF{\"prompt\": \"The\"}\r\n\r\n{\"text\": \"A long one\"}\r\n");
   REQUIRE(rows.size() == 2);
   CHECK(rows[0]["tokens"] == 6);
   CHECK(rows[0]["completion"] != rows[1]["completion"]);
   CHECK(generated("a.txt", "A long one\n") == std::vector{rows[1]});
   CHECK(generated("piped", "{\"prompt\": \"The\"}\nA long one") == rows);
-  CHECK(generated("a.csv", "id,prompt\n1,The\n2,A long one\n", "--batch 1") == rows);
+  CHECK(generated("a.csv", "id,prompt\n1,The\n2,A long one\n", "--batch 1 --threads 3") == rows);
   CHECK(generated("b.csv", "question\nThe\nA long one\n", "--columns prompt=question") == rows);
-  CHECK(generated("a.txt", "The", "--precision bf16")[0]["log_probabilities"] != rows[0]["log_probabilities"]);
+  CHECK(generated("a.txt", "The", "--precision bf16")[0]["log_probabilities"] !=
+        rows[0]["log_probabilities"]);
   const auto groups = generated("a.txt", "The\nA long one", "--group 2");
   REQUIRE(groups.size() == 4);
   CHECK(groups[2]["row"] == 1);
@@ -51,7 +58,8 @@ TEST_CASE("a system prompt reaches the model from the option, a column or the me
 {"prompt": "Hi", "system": "Be kind"}
 {"instruction": "Hi", "output": "Hello"}
 {"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]}
-{"prompt": "Hi", "system": "Be rude"})", "--system Be-kind --top-k 1");
+{"prompt": "Hi", "system": "Be rude"})",
+                              "--system Be-kind --top-k 1");
   const auto scores = [&](int row) { return rows.at(row)["log_probabilities"]; };
   CHECK(scores(0) == scores(2));
   CHECK(scores(0) == scores(3));
@@ -63,7 +71,8 @@ TEST_CASE("chat answers each line as generate would, and forgets on request") {
   const std::string answer = generated("a.txt", "Hi", "--system Be-kind")[0]["completion"];
   trained().write("typed", "Hi\r\n\n/clear\n/exit\nnever read\n");
   Process chat({"env", "-C", trained().path(), "sh", "-c",
-                "\"$0\" chat run --tokens 6 --temperature 1 --chat-format chat.jinja --system Be-kind <typed",
+                "\"$0\" chat run --tokens 6 --temperature 1 --chat-format chat.jinja --system "
+                "Be-kind <typed",
                 binary_dir() / "bin/lockstep"});
   CHECK(chat.wait() == 0);
   CHECK(chat.out() == answer + "\n");
@@ -77,7 +86,8 @@ TEST_CASE("a bad row or option is named before anything is generated") {
     return outcome.err;
   };
   const std::string good = "{\"prompt\": \"a\"}\n";
-  CHECK_THAT(error(good + R"({"question": "a"})"), mentions("bad.jsonl:2") && mentions("--columns"));
+  CHECK_THAT(error(good + R"({"question": "a"})"),
+             mentions("bad.jsonl:2") && mentions("--columns"));
   CHECK_THAT(error(good + R"({"prompt": ""})"), mentions("bad.jsonl:2") && mentions("empty"));
   CHECK_THAT(error(good + R"({"prompt": 5})"), mentions("must be a string"));
   CHECK_THAT(error(Json{{"prompt", std::string(97, 'a')}}.dump()), mentions("at most 96"));

@@ -79,12 +79,19 @@ int64_t offset_of(const View& view, int64_t head, int64_t token) {
   return head * view.strides[1] + token * view.strides[2];
 }
 
+/// A cache has left the CPU's caches since the last token, as all the weights have passed through.
+void prefetch_bytes(const void* first, int64_t begin, int64_t end) {
+  for (; begin < end; begin += 64)
+    __builtin_prefetch(static_cast<const std::byte*>(first) + begin, 0, 2);
+}
+
 /// The heads that share one head of keys and values.
 void attend_group(const CachedAttention& k, const CachedAttention::Text& text, int64_t kv_head) {
   const int64_t width = k.query.shape[3];
   const int64_t padded = (width + kKeys - 1) / kKeys * kKeys;
   const int64_t group = k.query.shape[1] / k.key.shape[1];
   const DType dtype = text.cache.dtype;
+  const int64_t key_bytes = width * element_size(dtype);
   const auto cached = [&](int64_t half, int64_t key) {
     return element_address(text.cache,
                            half * text.cache.strides[0] + offset_of(text.cache, kv_head, key));
@@ -92,8 +99,7 @@ void attend_group(const CachedAttention& k, const CachedAttention::Text& text, i
   for (const int half : {0, 1}) {
     const View& fresh = half == 0 ? k.key : k.value;
     std::memcpy(cached(half, text.length),
-                element_address(fresh, offset_of(fresh, kv_head, text.token)),
-                width * element_size(dtype));
+                element_address(fresh, offset_of(fresh, kv_head, text.token)), key_bytes);
   }
 
   const int64_t floats = (2 * kKeys + 1 + 2 * group) * padded + kKeys + 2 * group;
@@ -121,10 +127,15 @@ void attend_group(const CachedAttention& k, const CachedAttention::Text& text, i
     const int64_t lanes = (count + 4 * kLanes - 1) / (4 * kLanes) * (4 * kLanes);
     std::fill(rows + count * width, rows + lanes * width + padded, 0.0F);
     to_floats(cached(0, first), dtype, rows, count * width);
-    for (int64_t key = 0; key < lanes; key += kLanes)
+    for (int64_t key = 0; key < lanes; key += kLanes) {
+      prefetch_bytes(cached(1, first), key * key_bytes, std::min(key + kLanes, count) * key_bytes);
       transpose_lanes(rows + key * width, width, width, transposed + key, kKeys);
+    }
+    const int64_t next_bytes = std::min(text.length + 1 - first - count, kKeys) * key_bytes;
     to_floats(cached(1, first), dtype, rows, count * width);
     for (int64_t h = 0; h < group; ++h) {
+      prefetch_bytes(cached(0, first + count), next_bytes * h / group,
+                     next_bytes * (h + 1) / group);
       std::fill_n(scores, kKeys, 0.0F);
       add_rows(queries + h * padded, transposed, kKeys, width, count, 1, scores);
       RunningSoftmax softmax{state[2 * h], state[2 * h + 1]};

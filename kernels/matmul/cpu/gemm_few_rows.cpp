@@ -199,6 +199,8 @@ void sum_block(const Gemm& g, const Buffers& buffers) {
       const bool adds_bias = start == 0 && g.bias;
       const bool adds_earlier = start > 0 || g.addend;
       for (int64_t row = 0; row < g.m; ++row) {
+        // The output's lines were last used by another core.
+        if (start == 0) __builtin_prefetch(g.out.from(row, column).data, 1);
         for (int64_t i = 0; i < kPanel; i += kLanes) {
           float* total = buffers.sums + row * kBlock + column + i;
           Floats sum = load(buffers.run_sums + row * kPanel + i);
@@ -265,8 +267,8 @@ bool cpu::has_few_rows(const Gemm& g) {
   constexpr int64_t kMostRows = 40;
   constexpr int64_t kMostElements = 1 << 19;  // of `a`, which is copied into scratch memory
   const auto has_dense_rows = [](const Matrix& matrix) { return matrix.column_stride == 1; };
-  return g.m > 0 && g.m <= kMostRows && g.n >= 8 && g.k > 0 && g.k % 8 == 0 && g.m * g.k <= kMostElements &&
-         g.b.row_stride == 1 && g.b.column_stride % 2 == 0 &&
+  return g.m > 0 && g.m <= kMostRows && g.n >= 8 && g.k > 0 && g.k % 8 == 0 &&
+         g.m * g.k <= kMostElements && g.b.row_stride == 1 && g.b.column_stride % 2 == 0 &&
          (g.b.dtype == DType::float32 ||
           (g.b.dtype == DType::bfloat16 && reinterpret_cast<uintptr_t>(g.b.data) % 4 == 0)) &&
          std::ranges::all_of(std::array{g.a, g.out, g.bias, g.addend}, has_dense_rows) &&
@@ -275,7 +277,9 @@ bool cpu::has_few_rows(const Gemm& g) {
 
 void cpu::multiply_few_rows(const Gemm& g, int threads) {
   constexpr int64_t kGrain = 32;  // every instruction set's panels divide so many columns
-  const auto cut = [&](int part) { return std::min(g.n, ceil_div(g.n, kGrain) * part / threads * kGrain); };
+  const auto cut = [&](int part) {
+    return std::min(g.n, ceil_div(g.n, kGrain) * part / threads * kGrain);
+  };
   parallel_parts(threads, [&](int part) {
     const int64_t end = cut(part + 1);
     int64_t done = cut(part);
