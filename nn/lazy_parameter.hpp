@@ -16,4 +16,9 @@ bool is_unused(const Tensor& parameter);
 /// has been used. The result ignores its random key.
 Init present_values(const Tensor& parameter);
 
+/// Gives the parameter another storage. No Engine may hold it.
+void replace_values(const Tensor& parameter, Array values);
+/// Makes it a plain fp32 parameter that has not been used yet. `values` gets no random key.
+void make_unused(const Tensor& parameter, const Init& values);
+
 }  // namespace lockstep

@@ -6,9 +6,11 @@
 #include <numbers>
 
 #include "autograd/tape/arrays.hpp"
+#include "autograd/tape/tensor_impl.hpp"
 #include "kernels/copy/copy.hpp"
 #include "lockstep/autograd/grad.hpp"
 #include "nn/lazy_parameter.hpp"
+#include "nn/quantized_parameter.hpp"
 #include "runtime/context.hpp"
 #include "runtime/portable_math.hpp"
 #include "runtime/scoped_value.hpp"
@@ -123,6 +125,7 @@ Tensor make_parameter(const Shape& shape, const Init& init) {
 
 void initialize(const Tensor& parameter, const Init& init) {
   const uint64_t key = Context::current().random.next_key();
+  if (quantized_of(parameter) != nullptr) make_unused(parameter, init);
   if (LazyValues* lazy = unused_values(parameter)) {
     lazy->init = init;
     lazy->key = key;
@@ -136,7 +139,26 @@ void initialize(const Tensor& parameter, const Init& init) {
 
 bool is_unused(const Tensor& parameter) { return unused_values(parameter) != nullptr; }
 
+void replace_values(const Tensor& parameter, Array values) {
+  TensorImpl& impl = impl_of(parameter);
+  if (impl.sink != nullptr) {
+    fail("an engine holds '{}'; quantize or dequantize before making the engine, or after its end",
+         impl.array.storage->name);
+  }
+  ++impl.array.storage->version;  // for the graphs and the views made so far
+  ++impl.rewrites;
+  impl.array = std::move(values);
+}
+
+void make_unused(const Tensor& parameter, const Init& values) {
+  const Device device = parameter.device();
+  auto lazy = std::make_shared<LazyValues>(values, 0, parameter.numel(), device);
+  replace_values(parameter, Array::over(std::make_shared<Storage>(std::move(lazy), device),
+                                        parameter.shape(), DType::float32));
+}
+
 Init present_values(const Tensor& parameter) {
+  if (quantized_of(parameter) != nullptr) return rounded_values(parameter);
   if (const LazyValues* lazy = unused_values(parameter)) {
     return Init(
         [init = lazy->init, key = lazy->key](float* values, int64_t first, int64_t count,

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "autograd/ops/quantized.hpp"
 #include "dist/wire.hpp"
 #include "lockstep/zero/environment.hpp"
 #include "runtime/fail.hpp"
@@ -33,6 +34,8 @@ std::vector<Fact> facts_of(const ModuleBase& module, const Recipe& recipe, const
   for (const auto& [name, tensor] : module.named_parameters()) {
     model = mix(model, std::hash<std::string>()(name + to_string(tensor.shape())));
     model = mix(model, tensor.requires_grad());
+    if (const QuantizedMatrix* matrix = quantized_of(tensor))
+      model = mix(model, matrix->blocks.numel());
   }
   const ComputeEnvironment environment = environment_of(layout.device);
   const bool is_cpu = layout.device == Device::cpu;

@@ -51,12 +51,14 @@ std::vector<std::string> notes(const EngineState& engine) {
   if (layout.stage > 0 && ranks == 1 && layout.offload_params == Offload::none) {
     notes.push_back(fmt::format("stage {} saves nothing on one rank", layout.stage));
   }
-  const bool to_host = layout.offload_optimizer == Offload::cpu ||
-                       layout.offload_params == Offload::cpu ||
-                       layout.offload_gradients == Offload::cpu;
+  const bool to_host =
+      layout.offload_optimizer == Offload::cpu || layout.offload_params == Offload::cpu ||
+      layout.offload_gradients == Offload::cpu || layout.offload_activations == Offload::cpu;
   if (to_host && layout.device == Device::cpu) {
     notes.emplace_back("offload to the cpu saves nothing when the device is the cpu; disk would");
   }
+  if (layout.offload_activations != Offload::none && engine.recomputed_modules == 0)
+    notes.emplace_back("offload_activations moves only what recompute keeps; set recompute too");
   if (ranks == 1 && (recipe.presum > 1 || recipe.reduce_dtype != DType::float32)) {
     notes.emplace_back(
         "presum and reduce_dtype cut no traffic on one rank, but still set the bits");

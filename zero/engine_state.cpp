@@ -5,6 +5,7 @@
 #include "zero/comm/collectives.hpp"
 #include "zero/step/coordinator.hpp"
 #include "zero/step/settings.hpp"
+#include "zero/storage/activation_store.hpp"
 
 namespace lockstep::zero {
 namespace {
@@ -44,8 +45,8 @@ EngineState::EngineState(ModuleBase& module, Optimizer rules, const Recipe& reci
       optimizer(std::move(rules), model),
       scaler(this->recipe.loss_scale),
       accumulation(model, scaler, publish_first_weights(model)),
-      stepper(this->recipe, Context::current().random.next_key(), accumulation, optimizer, scaler) {
-}
+      stepper(this->recipe, Context::current().random.next_key(), accumulation, optimizer, scaler),
+      activation_store(offload_activations_to(model.places().activations())) {}
 
 dist::World& EngineState::world() const { return accumulation.coordinator().world(); }
 

@@ -22,6 +22,7 @@ struct EngineState {
   LossScaler scaler;
   Accumulation accumulation;
   Stepper stepper;
+  std::shared_ptr<const void> activation_store;
 };
 
 std::string weights_hash(const ShardedModel& model, dist::World& world);

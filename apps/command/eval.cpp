@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "apps/command/data_options.hpp"
+#include "apps/command/quantize_option.hpp"
 #include "apps/settings/settings.hpp"
 #include "apps/text/encoding_setup.hpp"
 #include "data/samples/samples.hpp"
@@ -82,6 +83,7 @@ int evaluate(const Arguments& arguments) {
   set_default_device(apps::read_layout(config).device);
   const TextModel loaded = load_text_model(arguments.text("MODEL"), arguments.text("--step"));
   LanguageModel& model = *loaded.model;
+  quantize_as_asked(arguments, model);
   const int64_t context =
       arguments.has("--context") ? arguments.integer("--context") : loaded.context;
   if (context > model.context()) {
@@ -124,6 +126,7 @@ const RegisterCommand eval_command({
                         ValueType::one_of({"auto", "cpu", "cuda"}), "auto"},
                        {"--ranks", Use::optional, "Start so many ranks on this host",
                         ValueType::integer(1, kMaxRanks)},
+                       quantize_option(),
                        {"--json", Use::flag, "Print JSON"}}),
     handle_eval,
 });

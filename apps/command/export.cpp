@@ -24,7 +24,10 @@ void note_size(const std::string& run) {
 }
 
 int handle_export(const Arguments& arguments) {
-  ExportOptions options{.adapter = arguments.has("--adapter"), .step = arguments.text("--step")};
+  ExportOptions options{.adapter = arguments.has("--adapter"),
+                        .step = arguments.text("--step"),
+                        .q8_0 = arguments.text("--dtype") == "q8_0",
+                        .original_base = arguments.text("--base") == "original"};
   for (const DType dtype : {DType::bfloat16, DType::float16}) {
     if (arguments.text("--dtype") == to_string(dtype)) options.dtype = dtype;
   }
@@ -36,12 +39,14 @@ int handle_export(const Arguments& arguments) {
 
 const RegisterCommand export_command({
     "export",
-    "Write a run's model as a Hugging Face folder",
+    "Write a run's model as a Hugging Face folder or a GGUF file",
     {{"RUN", Use::required, "A run folder"},
-     {"DIR", Use::required, "A new or empty folder"},
-     {"--adapter", Use::flag, "Write a LoRA run's adapter for PEFT, instead of merging it"},
-     {"--dtype", Use::optional, "The type of the stored weights (default: fp32)",
-      ValueType::one_of({"fp32", "bf16", "fp16"})},
+     {"DIR", Use::required, "A new or empty folder, or a new FILE.gguf"},
+     {"--adapter", Use::flag, "Write a LoRA run's adapter alone, instead of merging it"},
+     {"--dtype", Use::optional, "The type of the stored weights; q8_0 only in GGUF (default: fp32)",
+      ValueType::one_of({"fp32", "bf16", "fp16", "q8_0"})},
+     {"--base", Use::optional, "Of a run with model.quantize: the base to merge into",
+      ValueType::one_of({"quantized", "original"}), "quantized"},
      step_option()},
     handle_export,
 });

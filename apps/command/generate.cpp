@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "apps/command/data_options.hpp"
+#include "apps/command/quantize_option.hpp"
 #include "apps/settings/settings.hpp"
 #include "apps/text/saved_model.hpp"
 #include "data/jinja/printing.hpp"
@@ -45,6 +46,7 @@ std::vector<Option> with_sampling_options(std::vector<Option> options) {
         "fp32"},
        {"--threads", Use::optional, "On the CPU (default: one for each core)",
         ValueType::integer(1, 1024)},
+       quantize_option(),
        {"--device", Use::optional, "auto takes a GPU if one is usable",
         ValueType::one_of({"auto", "cpu", "cuda"}), "auto"}});
   return with_data_options(std::move(options));
@@ -63,6 +65,7 @@ TextModel open_model(const Arguments& arguments) {
 void read_weights(LanguageModel& model, const Arguments& arguments) {
   const std::string precision = arguments.text("--precision");
   model.requires_grad_(false);
+  quantize_as_asked(arguments, model);
   const Engine engine(model, SGD(SGDOptions{}),
                       {.precision = precision == "bf16"   ? DType::bfloat16
                                     : precision == "fp16" ? DType::float16

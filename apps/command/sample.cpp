@@ -1,5 +1,6 @@
 #include "apps/command/command.hpp"
 #include "apps/command/data_options.hpp"
+#include "apps/command/quantize_option.hpp"
 #include "apps/text/saved_model.hpp"
 #include "data/chat/chat_writer.hpp"
 #include "lockstep/apps/language_modeling.hpp"
@@ -38,6 +39,7 @@ std::vector<Token> chat_prompt(const Tokenizer& tokenizer, const std::string& te
 int handle_sample(const Arguments& arguments) {
   const auto [model, tokenizer, context] =
       load_text_model(arguments.text("MODEL"), arguments.text("--step"));
+  quantize_as_asked(arguments, *model);
   const std::string text = arguments.text("--prompt");
   const CorpusOptions reading = corpus_options(arguments);
   const bool is_chat = arguments.has("--chat");
@@ -73,6 +75,7 @@ const RegisterCommand sample_command({
           "1"},
          {"--top-k", Use::optional, "Draw among so many of the likeliest tokens; 0 for all",
           ValueType::integer(0), "0"},
+         quantize_option(),
          {"--seed", Use::optional, "The same seed gives the same text", ValueType::integer(0),
           "0"}}),
     handle_sample,

@@ -50,6 +50,8 @@ const RegisterKeys layout_keys{
      "Where parameters wait until an op needs them. It needs stage 3."},
     {"zero.offload_gradients", KeyKind::layout, offload_places, "none",
      "Where the sums of gradients wait."},
+    {"zero.offload_activations", KeyKind::layout, offload_places, "none",
+     "Where the inputs of recomputed modules wait for backward."},
     {"zero.offload_dir", KeyKind::layout, ValueType::path(), "",
      "The folder for what is offloaded to disk; by default the working directory."},
 };
@@ -126,7 +128,8 @@ Layout read_layout(Config& config) {
           .shard_group = config.is("zero.shard_group", "host")
                              ? Layout::kHost
                              : count_or_zero(config, "zero.shard_group"),
-          .presum_ranks = count_or_zero(config, "zero.presum_ranks")};
+          .presum_ranks = count_or_zero(config, "zero.presum_ranks"),
+          .offload_activations = read_offload(config, "zero.offload_activations")};
 }
 
 bool read_static_graph(const Config& config, bool of_task) {

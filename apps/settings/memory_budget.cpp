@@ -43,7 +43,8 @@ std::optional<MemoryBudget> read_budget(const Config& config) {
                       .offload_optimizer = !config.is_set("zero.offload_optimizer"),
                       .offload_params = !config.is_set("zero.offload_params"),
                       .offload_gradients = !config.is_set("zero.offload_gradients"),
-                      .recompute = !config.is_set("recompute")};
+                      .recompute = !config.is_set("recompute"),
+                      .offload_activations = !config.is_set("zero.offload_activations")};
 }
 
 void resolve_layout(Config& config, const Layout& chosen, const MemoryBudget& budget) {
@@ -51,6 +52,7 @@ void resolve_layout(Config& config, const Layout& chosen, const MemoryBudget& bu
   config.resolve("zero.offload_optimizer", spell(chosen.offload_optimizer));
   config.resolve("zero.offload_params", spell(chosen.offload_params));
   config.resolve("zero.offload_gradients", spell(chosen.offload_gradients));
+  config.resolve("zero.offload_activations", spell(chosen.offload_activations));
   if (budget.recompute && chosen.recompute.blocks != 0) {
     const bool all = chosen.recompute.blocks == Recompute::kAllBlocks;
     config.resolve("recompute", all ? "blocks" : std::to_string(chosen.recompute.blocks));

@@ -4,6 +4,7 @@
 
 #include "lockstep/dist/job.hpp"
 #include "models/formats/adapter_folder.hpp"
+#include "models/formats/bitsandbytes.hpp"
 #include "models/formats/token_tables.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/messages.hpp"
@@ -16,6 +17,9 @@ constexpr int64_t kMaxRank = 1'000'000;
 const RegisterKeys adaptation_keys{
     {"model.freeze", KeyKind::recipe, ValueType::text("a pattern").list(), "none",
      "The modules and parameters that are not trained; none for none."},
+    {"model.quantize", KeyKind::recipe, quantization_type(), "none",
+     "How the frozen linear layers are kept, also in a reference or a teacher. With a folder in "
+     "nf4 and something frozen, the default is nf4."},
     {"model.lora.rank", KeyKind::recipe, ValueType::integer(0, kMaxRank), "0",
      "Above 0, the model is frozen and LoRA adapters of this rank are trained."},
     {"model.lora.alpha", KeyKind::recipe, ValueType::one_of({"auto"}) | ValueType::number(0),
@@ -112,7 +116,8 @@ Adaptation read_adaptation(const Config& config) {
                         .continues = config.is("model.lora.continue", "true"),
                         .targets_key = {config, "model.lora.targets"},
                         .train_key = {config, "model.lora.train"},
-                        .freeze_key = {config, "model.freeze"}};
+                        .freeze_key = {config, "model.freeze"},
+                        .quantization = quantization_named(config.text("model.quantize"))};
   if (!config.is("model.freeze", "none")) adaptation.frozen = config.items("model.freeze");
   return adaptation;
 }
@@ -128,11 +133,25 @@ void Adaptation::apply_to(LanguageModel& model) const {
     train_key.during([&] { freeze(model, options.train); }, "");  // which checks the patterns
     targets_key.during([&] { apply_lora(model, options); }, "");
   }
-  if (frozen.empty()) return;
-  freeze_key.during([&] { freeze(model, frozen); }, "");
-  if (std::ranges::none_of(model.parameters(), &Tensor::requires_grad)) {
-    freeze_key.reject("that leaves nothing to train. Freeze less.");
+  if (!frozen.empty()) {
+    freeze_key.during([&] { freeze(model, frozen); }, "");
+    if (std::ranges::none_of(model.parameters(), &Tensor::requires_grad)) {
+      freeze_key.reject("that leaves nothing to train. Freeze less.");
+    }
   }
+  quantize_like_source(model, quantization);
+}
+
+ValueType quantization_type() { return ValueType::one_of({"none", "int8", "nf4"}); }
+
+Quantization quantization_named(const std::string& name) {
+  return name == "nf4"    ? Quantization::nf4
+         : name == "int8" ? Quantization::int8
+                          : Quantization::none;
+}
+
+void quantize_frozen(const Config& config, LanguageModel& model) {
+  quantize_like_source(model, quantization_named(config.text("model.quantize")));
 }
 
 }  // namespace lockstep::apps

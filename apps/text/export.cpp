@@ -6,9 +6,11 @@
 #include "data/tokenizers/editing.hpp"
 #include "lockstep/apps/language_modeling.hpp"
 #include "lockstep/models/hub.hpp"
+#include "lockstep/nn/quantize.hpp"
 #include "models/file_names.hpp"
 #include "models/formats/adapter_folder.hpp"
 #include "models/formats/token_tables.hpp"
+#include "models/gguf/save.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/messages.hpp"
 
@@ -42,13 +44,17 @@ AdapterOnBase adapter_of(const apps::SavedModel& saved) {
   return {contents, earlier.base};
 }
 
-void export_adapter(const apps::SavedModel& saved, const std::string& folder,
-                    const SaveOptions& saving, const std::vector<Token>& stops_of_base) {
+AdapterOnBase adapter_to_export(const apps::SavedModel& saved) {
   if (!saved.run || !saved.run->has_adapters) {
     fail<InputError>("{} is no run with model.lora, so it has no adapter. Export the whole model.",
                      saved.folder);
   }
-  const AdapterOnBase adapter = adapter_of(saved);
+  return adapter_of(saved);
+}
+
+void export_adapter(const apps::SavedModel& saved, const std::string& folder,
+                    const SaveOptions& saving, const std::vector<Token>& stops_of_base) {
+  const AdapterOnBase adapter = adapter_to_export(saved);
   write_adapter_folder(*saved.model, adapter.contents, folder, adapter.base, saving);
   if (const std::vector<Token> stops = stop_tokens_of(*saved.model); stops != stops_of_base) {
     print_message(
@@ -69,12 +75,59 @@ void warn_of_other_ids(const Tokenizer& tokenizer, const LanguageModel& model,
       shape_of(model).type);
 }
 
+/// A run with model.quantize has two bases, and the export says which it takes.
+void choose_base(const apps::SavedModel& saved, const ExportOptions& options) {
+  const Quantization format = quantization_of(*saved.model);
+  if (format == Quantization::none) return;
+  if (options.adapter) {
+    print_message(
+        "note: the adapter was trained on its base in {}; on any other form of that base it "
+        "computes slightly otherwise\n",
+        to_string(format));
+  } else if (!options.original_base) {
+    print_message(
+        "note: the export holds the base as {} has rounded it, and so computes what the run did; "
+        "--base original takes the base as it came\n",
+        to_string(format));
+  } else if (restore_unquantized(*saved.model)) {
+    print_message(
+        "note: the export holds the original base, and the run was trained on that base in {}\n",
+        to_string(format));
+  } else {
+    fail<InputError>("{} holds only the quantized weights of its base. Leave --base out.",
+                     saved.folder);
+  }
+}
+
+void export_gguf(const apps::SavedModel& saved, const Tokenizer& tokenizer, const std::string& file,
+                 const ExportOptions& options, const std::vector<Token>& stops_of_base) {
+  const GgufType type = options.q8_0                       ? GgufType::q8_0
+                        : options.dtype == DType::float16  ? GgufType::fp16
+                        : options.dtype == DType::bfloat16 ? GgufType::bf16
+                                                           : GgufType::fp32;
+  if (const auto folder = std::filesystem::path(file).parent_path(); !folder.empty())
+    make_folders(folder);
+  if (!options.adapter) return save_gguf(*saved.model, tokenizer, file, type);
+  const AdapterOnBase adapter = adapter_to_export(saved);
+  save_gguf_adapter(*saved.model, adapter.contents, file, type);
+  print_message(
+      "note: llama.cpp takes the adapter with --lora, beside a GGUF file of {}, whose chat "
+      "template{} it uses\n",
+      adapter.base, stop_tokens_of(*saved.model) == stops_of_base ? "" : " and stop tokens");
+}
+
 }  // namespace
 
 void export_model(const std::string& model, const std::string& folder,
                   const ExportOptions& options) {
   namespace fs = std::filesystem;
   std::error_code error;
+  const bool is_gguf = folder.ends_with(".gguf");
+  if (options.q8_0 && !is_gguf)
+    fail<InputError>("only GGUF has the type q8_0. End the name in .gguf, or choose another type.");
+  if (is_gguf && fs::exists(folder, error))
+    fail<InputError>("'{}' is taken, and an export never overwrites anything. Give a new name.",
+                     folder);
   if (folder.empty() ||
       (fs::exists(folder, error) && !(fs::is_directory(folder) && fs::is_empty(folder)))) {
     fail<InputError>(
@@ -86,6 +139,8 @@ void export_model(const std::string& model, const std::string& folder,
       with_class_named(apps::tokenizer_as_trained(saved.folder, saved.model->vocab()));
   const std::vector<Token> stops_of_base = stop_tokens_of(*saved.model);
   add_stop_tokens(*saved.model, apps::end_tokens_of(*tokenizer, {}));
+  choose_base(saved, options);
+  if (is_gguf) return export_gguf(saved, *tokenizer, folder, options, stops_of_base);
   const SaveOptions saving{.dtype = options.dtype, .tokenizer = tokenizer.get()};
   const bool existed = fs::exists(folder, error);
   try {

@@ -8,6 +8,7 @@
 #include "data/chat/chat_writer.hpp"
 #include "lockstep/autograd/metric.hpp"
 #include "lockstep/models/tokenizer_folder.hpp"
+#include "lockstep/nn/quantize.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/io/file.hpp"
 
@@ -83,7 +84,9 @@ Task language_modeling_task(Config& config) {
   const apps::Adaptation adaptation = apps::read_adaptation(config);
   const std::string base_hash = base && adaptation.trains_part() ? content_hash(*base->model) : "";
   adaptation.apply_to(*model);
+  apps::require_quantized(config, *model);
   apps::weigh_balancing_loss(config, *model);
+  apps::cut_feed_forward(config, *model);
   const auto save = [tokenizer = data.tokenizer,
                      source = base ? model->source_config : ""](const std::string& folder) {
     if (apps::holds_run(folder)) require_same_tokens(folder, *tokenizer);
@@ -118,7 +121,7 @@ TextModel load_text_model(const std::string& model) { return load_text_model(mod
 
 TextModel load_text_model(const std::string& model, const std::string& step) {
   const apps::SavedModel saved = apps::read_saved_model(model, step);
-  apps::make_plain(*saved.model);
+  if (quantization_of(*saved.model) == Quantization::none) apps::make_plain(*saved.model);
   return {.model = saved.model,
           .tokenizer = apps::tokenizer_as_trained(saved.folder, saved.model->vocab()),
           .context = saved.run ? saved.run->context : saved.model->context()};

@@ -7,8 +7,11 @@
 #include "apps/train/run_folder.hpp"
 #include "apps/train/saved_steps.hpp"
 #include "lockstep/models/hub.hpp"
+#include "lockstep/nn/quantize.hpp"
 #include "models/formats/adapter_folder.hpp"
+#include "models/formats/bitsandbytes.hpp"
 #include "models/formats/token_tables.hpp"
+#include "models/layers/feed_forward.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep::apps {
@@ -61,6 +64,9 @@ const RegisterKeys model_keys{
      "Whether the output layer is the embedding; auto is the family's habit. gpt2 has no choice."},
     {"model.dropout", KeyKind::recipe, ValueType::number(0, 1), "0",
      "The probability of dropping an attention weight in training, and in gpt2 an activation too."},
+    {"model.ff_piece", KeyKind::recipe, ValueType::integer(0, kMaxTokens), "0",
+     "Above 0, feed-forward layers take so many tokens of each sample at a time, which saves "
+     "memory in long contexts."},
     {"model.balancing_loss", KeyKind::recipe, ValueType::one_of({"auto"}) | ValueType::number(0, 1),
      "auto",
      "In a mixture of experts, the weight of the loss that evens out their use. auto is the "
@@ -149,6 +155,10 @@ std::optional<SavedModel> read_base_model(Config& config) {
       return read_saved_model(from, config.text("model.step"), config.number("model.dropout"));
     });
     if (!resolve_continuing(config, *base->model)) make_plain(*base->model);
+    const bool has_frozen =
+        config.integer("model.lora.rank") > 0 || !config.is("model.freeze", "none");
+    if (has_frozen && !base->run && came_in_nf4(*base->model) && !config.is_set("model.quantize"))
+      config.resolve("model.quantize", "nf4");
     take_shape(config, *base->model);
     const int64_t longest = base->model->context();
     if (!config.is_set("model.context")) {
@@ -212,6 +222,20 @@ void weigh_balancing_loss(const Config& config, LanguageModel& model) {
   Blame(config, key).during([&] { set_balancing_weight(model, config.number(key)); });
 }
 
+void cut_feed_forward(const Config& config, LanguageModel& model) {
+  const int64_t tokens = config.integer("model.ff_piece");
+  if (tokens == 0 || layers::compute_in_pieces(model, tokens) > 0) return;
+  config.reject("model.ff_piece",
+                "neither gpt2 nor a mixture of experts can be computed in pieces. Remove the key.");
+}
+
+void require_quantized(const Config& config, const ModuleBase& model) {
+  if (config.is("model.quantize", "none") || quantization_of(model) != Quantization::none) return;
+  config.reject("model.quantize",
+                "only frozen linear layers are quantized, and there are none. Set model.lora.rank, "
+                "such as to 8.");
+}
+
 std::string describe_model(const Config& config, const LanguageModel& model) {
   int64_t all = 0;
   int64_t trained = 0;
@@ -220,12 +244,15 @@ std::string describe_model(const Config& config, const LanguageModel& model) {
     trained += parameter.requires_grad() ? parameter.numel() : 0;
   }
   const std::optional<double> balancing = balancing_weight(model);
-  return fmt::format("model: {}{} with {} parameters{}, context {}, vocabulary {}{}\n",
-                     config.text("model.type"),
-                     config.is("model.from", "none") ? "" : " from " + config.text("model.from"),
-                     all, trained == all ? "" : fmt::format(" of which {} are trained", trained),
-                     config.integer("model.context"), model.vocab(),
-                     balancing ? fmt::format(", balancing loss × {}", *balancing) : "");
+  const Quantization format = quantization_of(model);
+  return fmt::format(
+      "model: {}{} with {} parameters{}{}, context {}, vocabulary {}{}\n",
+      config.text("model.type"),
+      config.is("model.from", "none") ? "" : " from " + config.text("model.from"), all,
+      trained == all ? "" : fmt::format(" of which {} are trained", trained),
+      format == Quantization::none ? "" : fmt::format(", frozen layers in {}", to_string(format)),
+      config.integer("model.context"), model.vocab(),
+      balancing ? fmt::format(", balancing loss × {}", *balancing) : "");
 }
 
 }  // namespace lockstep::apps

@@ -22,6 +22,10 @@ std::shared_ptr<LanguageModel> grown_to_vocabulary(const Config& config,
 std::shared_ptr<LanguageModel> make_new_model(Config& config, std::optional<double> dropout = {});
 
 void weigh_balancing_loss(const Config& config, LanguageModel& model);
+/// Applies `model.ff_piece`.
+void cut_feed_forward(const Config& config, LanguageModel& model);
+/// Refuses a `model.quantize` that has found nothing to quantize in the model.
+void require_quantized(const Config& config, const ModuleBase& model);
 
 std::string describe_model(const Config& config, const LanguageModel& model);
 

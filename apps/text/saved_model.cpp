@@ -72,6 +72,7 @@ SavedModel read_saved_model(const std::string& model, const std::string& step, d
 }
 
 void make_plain(LanguageModel& model) {
+  dequantize(model);
   merge_lora(model);
   model.requires_grad_();
 }

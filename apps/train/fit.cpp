@@ -23,7 +23,7 @@ std::string shortfall(const char* what, double bytes) {
 }
 
 double least_state_bytes(const Workload& workload, const OptimizerSettings& optimizer,
-                         const Layout& layout) {
+                         const Layout& layout, bool may_be_quantized) {
   const auto share = [&](Offload place, bool is_sharded) {
     return place == Offload::disk ? 0.0 : is_sharded ? 1.0 / workload.ranks : 1.0;
   };
@@ -31,20 +31,28 @@ double least_state_bytes(const Workload& workload, const OptimizerSettings& opti
       static_cast<double>(optimizer.matrix_rule ? 1 : optimizer.rule->state_names().size());
   const double of_weight = static_cast<double>(element_size(workload.recipe.precision)) *
                            share(layout.offload_params, layout.stage == 3);
-  const double of_training = 4 * (share(layout.offload_gradients, true) +
-                                  states * share(layout.offload_optimizer, layout.stage > 0));
+  constexpr double kStateBytes[] = {4, 2, 1};
+  const double of_training = 4 * share(layout.offload_gradients, true) +
+                             kStateBytes[static_cast<int>(workload.recipe.optimizer_state)] *
+                                 states * share(layout.offload_optimizer, layout.stage > 0);
   double bytes = 0;
   for (const Tensor& parameter : workload.model.parameters()) {
+    // No quantized weight takes less than half a byte.
+    const double shrinking =
+        may_be_quantized && !parameter.requires_grad()
+            ? 0.5 / static_cast<double>(element_size(workload.recipe.precision))
+            : 1;
     bytes += static_cast<double>(parameter.numel()) *
-             (of_weight + (parameter.requires_grad() ? of_training : 0));
+             (of_weight * shrinking + (parameter.requires_grad() ? of_training : 0));
   }
   return bytes;
 }
 
 [[noreturn]] void refuse_model(const Config& config, double bytes) {
-  const std::string problem = shortfall("training this model takes", bytes) +
-                              " Use a smaller one, LoRA, or a memory_budget, which offloads to "
-                              "disk; `plan` shows what each takes.";
+  const std::string problem =
+      shortfall("training this model takes", bytes) +
+      " Use a smaller one, LoRA with model.quantize, or a memory_budget, which offloads to "
+      "disk; `plan` shows what each takes.";
   if (!config.is_default("model.from")) config.reject("model.from", problem);
   for (const char* key : {"model.width", "model.layers", "model.vocab"}) {
     if (config.is_set(key))
@@ -81,7 +89,8 @@ void refuse_impossible_batch(const Config& config, const Task& task, const Recip
 void refuse_what_cannot_fit(const Config& config, const Task& task, const Workload& workload,
                             const OptimizerSettings& optimizer, const Layout& layout) {
   if (layout.device != Device::cpu) return;
-  const double state = least_state_bytes(workload, optimizer, layout);
+  const double state =
+      least_state_bytes(workload, optimizer, layout, !config.is("model.quantize", "none"));
   if (state > memory_of_rank()) refuse_model(config, state);
   // A block holds at least 8 such activations at once, and hardly more than 40.
   const double activation = static_cast<double>(task.activation_elements) *

@@ -27,6 +27,7 @@ std::vector<std::string> overrides_for(const Leg& leg, bool saves) {
           fmt::format("zero.offload_optimizer={}", spell(leg.layout.offload_optimizer)),
           fmt::format("zero.offload_params={}", spell(leg.layout.offload_params)),
           fmt::format("zero.offload_gradients={}", spell(leg.layout.offload_gradients)),
+          fmt::format("zero.offload_activations={}", spell(leg.layout.offload_activations)),
           "recompute=" + spell_recompute(leg.layout.recompute),
           "memory_budget=none",
           "zero.shard_group=all",

@@ -2,6 +2,7 @@
 
 #include "autograd/ops/experts.hpp"
 #include "autograd/ops/product.hpp"
+#include "autograd/ops/quantized.hpp"
 #include "lockstep/autograd/ops/linear.hpp"
 #include "lockstep/autograd/ops/shape.hpp"
 
@@ -30,6 +31,12 @@ void multiply_groups(const Tensor& out, const Tensor& x, const std::vector<int64
   kernels::GroupedMatmul kernel;
   for (int group = 0; group < sizes.size(); ++group) {
     if (sizes[group] == 0) continue;
+    if (const Tensor& each = weight(group); expands_in_tiles(each)) {
+      multiply_by_tiles(
+          {.a = inputs[group], .out = outputs[group], .addend = adds ? outputs[group] : View()},
+          transposes ? each.t() : each);
+      continue;
+    }
     const View matrix = acquire(weight(group).contiguous());
     kernel.products.push_back({.a = inputs[group],
                                .b = transposes ? kernels::transposed(matrix) : matrix,

@@ -28,13 +28,17 @@ constexpr float kFloat16Boost = 0x1p15F;
 /// Each chunk reads the whole weight and its gradient, so chunks are as large as they can be while
 /// their logits take no more memory than that gradient does, or than a cache holds. Tensor cores
 /// multiply so few 16-bit rows in less time than that reading takes, and so get more.
-int64_t rows_per_chunk(int64_t rows, const Tensor& weight) {
+/// Without that gradient, a chunk needs only enough rows to pay for reading the weight.
+int64_t rows_per_chunk(int64_t rows, const Tensor& weight, bool has_gradient) {
   constexpr int64_t kCachedLogits = int64_t{1} << 20;
   constexpr int64_t kEnoughRows = 4096;
   const int64_t for_tensor_cores =
       weight.dtype() == DType::float32 ? 0 : std::min((rows + 7) / 8, kEnoughRows);
-  const int64_t most = std::max(
-      {weight.size(1), kCachedLogits / (weight.size(0) + 1), for_tensor_cores, int64_t{1}});
+  constexpr int64_t kRowsWithoutGradient = 256;
+  const int64_t for_speed =
+      has_gradient ? std::max(weight.size(1), for_tensor_cores)
+                   : std::max(std::min(weight.size(1), kRowsWithoutGradient), for_tensor_cores / 4);
+  const int64_t most = std::max({for_speed, kCachedLogits / (weight.size(0) + 1), int64_t{1}});
   const int64_t chunks = std::max<int64_t>((rows + most - 1) / most, 1);
   return (rows + chunks - 1) / chunks;
 }
@@ -62,7 +66,7 @@ struct OutputLayer {
   void run() const {
     const Device device = weight.device();
     const int64_t rows = hidden.size(0);
-    const int64_t chunk = rows_per_chunk(rows, weight);
+    const int64_t chunk = rows_per_chunk(rows, weight, grad_weight.defined());
     const Tensor logits = empty_aligned(chunk, weight.size(0), DType::float32, device);
     Tensor grads;
     if (grad_hidden.defined() || grad_weight.defined()) {

@@ -1,5 +1,6 @@
 #include "autograd/ops/product.hpp"
 
+#include "autograd/ops/quantized.hpp"
 #include "autograd/tape/arrays.hpp"
 #include "lockstep/autograd/ops/linear.hpp"
 
@@ -25,15 +26,16 @@ View with_dense_rows_or_columns(const Tensor& x, DType dtype) {
 void multiply_into(const Tensor& out, const Tensor& a, const Tensor& b,
                    const ProductExtras& extras) {
   const DType dtype = promote(a.dtype(), b.dtype());
-  kernels::launch(out.device(),
-                  kernels::Matmul{.a = with_dense_rows_or_columns(a, dtype),
-                                  .b = with_dense_rows_or_columns(b, dtype),
-                                  .out = acquire(out),
-                                  .bias = with_dense_rows(extras.bias, out.dtype()),
-                                  .addend = with_dense_rows(extras.addend, out.dtype()),
-                                  .epilogue = extras.epilogue,
-                                  .aux = acquire(extras.aux),
-                                  .row_sums = acquire(extras.row_sums)});
+  const bool in_tiles = b.dtype() == dtype && expands_in_tiles(b);
+  const kernels::Matmul product{.a = with_dense_rows_or_columns(a, dtype),
+                                .b = in_tiles ? View() : with_dense_rows_or_columns(b, dtype),
+                                .out = acquire(out),
+                                .bias = with_dense_rows(extras.bias, out.dtype()),
+                                .addend = with_dense_rows(extras.addend, out.dtype()),
+                                .epilogue = extras.epilogue,
+                                .aux = acquire(extras.aux),
+                                .row_sums = acquire(extras.row_sums)};
+  in_tiles ? multiply_by_tiles(product, b) : kernels::launch(out.device(), product);
 }
 
 Tensor as_rows(const Tensor& x) {

@@ -26,6 +26,8 @@ Region::Region(const std::vector<Tensor>& inputs, Function function)
   for (const Tensor& input : inputs) {
     if (input.defined()) argument_storages_.push_back(array_of(input).storage->serial);
   }
+
+  if (outer_ == nullptr && tape().replay == nullptr) offloaded_.take_from(inputs_);
   tape().region = this;
 }
 
@@ -67,7 +69,10 @@ std::shared_ptr<Slot> Region::log_save(const Tensor& tensor) {
   std::shared_ptr<Slot> slot;
   if (tensor.defined()) {
     const Storage& storage = *array_of(tensor).storage;
-    if (storage.serial >= outermost_first_storage_ && storage.provider() == nullptr) {
+    const Region* outermost = this;
+    while (outermost->outer_ != nullptr) outermost = outermost->outer_;
+    if ((storage.serial >= outermost_first_storage_ && storage.provider() == nullptr) ||
+        outermost->offloaded_.has(storage)) {
       slot = std::make_shared<Slot>(Slot{shared_from_this(), tensor.shape()});
       // What the op itself made may be a workspace, with parts that are never set.
       if (!ops_.empty() && storage.serial < first_storage_of_op_) {
@@ -81,7 +86,8 @@ std::shared_ptr<Slot> Region::log_save(const Tensor& tensor) {
 
 void Region::refill() {
   std::vector<Tensor> inputs;
-  for (Saved& saved : inputs_) {
+  for (const Saved& input : inputs_) {
+    Saved saved = offloaded_.brought_back(inputs.size(), input);
     const Array& array = restore_array(saved, user_);
     inputs.push_back(array ? wrap(array) : Tensor());
     if (!saved.edge.node) continue;

@@ -5,6 +5,7 @@
 
 #include <unordered_map>
 
+#include "autograd/recompute/offloaded_inputs.hpp"
 #include "autograd/tape/recompute_hooks.hpp"
 #include "lockstep/autograd/checkpoint.hpp"
 #include "runtime/random_state.hpp"
@@ -48,6 +49,7 @@ class detail::Region final : public RegionHooks, public std::enable_shared_from_
 
   Function function_;
   std::vector<Saved> inputs_;
+  OffloadedInputs offloaded_;
   Node user_;  // names the region in errors
   RandomState random_;
   Region* outer_;  // during the first run

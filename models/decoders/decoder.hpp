@@ -14,6 +14,7 @@ class Decoder : public LanguageModel {
 
   const ConfigFile& description() const { return description_; }
   const DecoderStack& stack() const { return stack_; }
+  const DecoderOptions& options() const { return options_; }
   bool has_experts() const;
   double balancing_weight() const { return options_.balancing_weight; }
   void set_balancing_weight(double weight) { options_.balancing_weight = weight; }

@@ -44,7 +44,9 @@ constexpr const char* kWithoutEffect[] = {"_*",
 
 void refuse_other_computations(const ConfigFile& config) {
   if (config.has("quantization_config")) {
-    config.reject("quantization_config", "quantized weights are not read. Use the original model.");
+    config.reject("quantization_config",
+                  "of quantized weights, only those of bitsandbytes are read. Use the original "
+                  "model, with model.quantize.");
   }
   config.require("is_causal", {true});
   config.require("use_bidirectional_attention", {false});

@@ -8,6 +8,7 @@
 #include "lockstep/models/hub.hpp"
 #include "models/file_names.hpp"
 #include "models/formats/adapter_folder.hpp"
+#include "models/formats/bitsandbytes.hpp"
 #include "models/formats/stored_weights.hpp"
 #include "models/note.hpp"
 #include "nn/lazy_parameter.hpp"
@@ -54,6 +55,7 @@ void write_configs(ConfigFile config, const std::string& folder, const SaveOptio
   if (config.has(kGeneration))
     replace_file(folder + "/" + kGenerationFile, config.section(kGeneration).dump());
   config.erase(kGeneration);
+  config.erase(kBesideNf4);
   if (config.has(kTakenFrom)) {
     note(fmt::format(
         "{} holds the text model alone, as {}, without the other parts of the {} model.", folder,
@@ -97,7 +99,9 @@ std::shared_ptr<LanguageModel> read_whole_model(const std::string& name_or_folde
         "{} is no run folder and no Hugging Face model: it has neither run.json nor {}.", folder,
         kConfigFile);
   }
-  ConfigFile config = text_config_of(ConfigFile::read(folder + "/" + kConfigFile));
+  ConfigFile whole = ConfigFile::read(folder + "/" + kConfigFile);
+  const bool is_nf4 = take_quantization_config(whole);
+  ConfigFile config = text_config_of(whole);
   if (const std::string file = folder + "/" + kGenerationFile; is_file(file))
     config.set_section(kGeneration, ConfigFile::read(file));
   const Family& family = family_of(config);
@@ -110,8 +114,14 @@ std::shared_ptr<LanguageModel> read_whole_model(const std::string& name_or_folde
   const std::vector<NamedTensor> parameters = model->named_parameters();
   const bool is_tied =
       std::ranges::count(parameters, family.head + ".weight", &NamedTensor::name) == 0;
+  std::vector<std::string> plain_linears;
   for (const auto& [name, parameter] : parameters) {
     const std::string key = stored.has(name) ? name : family.stored_name(name);
+    if (is_stored_quantized(stored, key)) {
+      initialize(parameter, take_quantized(stored, key, parameter.shape()));
+      continue;
+    }
+    if (linears.contains(name)) plain_linears.push_back(name);
     const bool is_embedding = parameter.is_same(parameters.front().tensor);
     const bool is_transposed = family.stores_linears_transposed && linears.contains(name);
     initialize(parameter, is_tied && is_embedding
@@ -119,6 +129,10 @@ std::shared_ptr<LanguageModel> read_whole_model(const std::string& name_or_folde
                               : stored.take(key, parameter.shape(), is_transposed));
   }
   stored.require_all_taken(family.constants);
+  if (is_nf4) {
+    config.set(kBesideNf4, plain_linears);
+    model->source_config = config.dump();
+  }
   return model;
 }
 
@@ -132,7 +146,9 @@ std::shared_ptr<LanguageModel> load_pretrained(const std::string& model, double 
 }
 
 std::shared_ptr<LanguageModel> model_from_config(const std::string& file, double dropout) {
-  return make_with_source(text_config_of(ConfigFile::read(file)), dropout);
+  ConfigFile config = ConfigFile::read(file);
+  take_quantization_config(config);
+  return make_with_source(text_config_of(config), dropout);
 }
 
 void save_pretrained(LanguageModel& model, const std::string& folder, const SaveOptions& options) {

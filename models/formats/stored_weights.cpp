@@ -74,13 +74,34 @@ std::vector<std::string> StoredWeights::names() const {
   return all;
 }
 
-Init StoredWeights::take(const std::string& name, const Shape& shape, bool is_transposed) {
+StoredWeights::Stored StoredWeights::extract(const std::string& name) {
   if (!has(name)) {
     fail<InputError>(
         "{} lacks the tensor {}, which its config calls for. Check that its files belong together.",
         folder_, name);
   }
-  const Stored stored = tensors_.extract(name).mapped();
+  return tensors_.extract(name).mapped();
+}
+
+std::function<std::vector<uint8_t>(int64_t, int64_t)> StoredWeights::take_bytes(
+    const std::string& name, int64_t bytes) {
+  const Stored stored = extract(name);
+  constexpr int64_t kMostPadding = 3;  // to a whole element of the stored type
+  if (stored.entry->bytes < bytes || stored.entry->bytes > bytes + kMostPadding) {
+    fail<InputError>(
+        "{}: {} has {} bytes, but the config calls for {}. Check that the files belong together.",
+        stored.reader->file().path(), name, stored.entry->bytes, bytes);
+  }
+  return [stored, version = stored.reader->file().version()](int64_t first, int64_t count) {
+    std::vector<uint8_t> result(count);
+    stored.reader->file().read(stored.entry->offset + first, result.data(), count);
+    stored.reader->file().require_unchanged(version);
+    return result;
+  };
+}
+
+Init StoredWeights::take(const std::string& name, const Shape& shape, bool is_transposed) {
+  const Stored stored = extract(name);
   const std::shared_ptr<const Reader>& reader = stored.reader;
   const Entry& entry = *stored.entry;
   const std::string& path = reader->file().path();

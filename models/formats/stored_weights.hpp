@@ -24,6 +24,10 @@ class StoredWeights {
   /// A tensor that must have `shape`, or is stored as the transpose of that. The result reads it
   /// by ranges, and keeps its file open.
   Init take(const std::string& name, const Shape& shape, bool is_transposed = false);
+  /// A tensor of any type and shape, of which the first `bytes` are needed. The result reads
+  /// ranges.
+  std::function<std::vector<uint8_t>(int64_t first, int64_t count)> take_bytes(
+      const std::string& name, int64_t bytes);
 
   /// The names that start with `from` start with `to` instead.
   void rename(const std::string& from, const std::string& to);
@@ -37,6 +41,8 @@ class StoredWeights {
     std::shared_ptr<const safetensors::Reader> reader;
     const safetensors::Entry* entry;
   };
+
+  Stored extract(const std::string& name);
 
   std::string folder_;
   std::map<std::string, Stored> tensors_;

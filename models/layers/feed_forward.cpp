@@ -36,7 +36,19 @@ FeedForward::FeedForward(int64_t width, const FeedForwardOptions& options)
 }
 
 Tensor FeedForward::forward(const Tensor& x, const Tensor& residual) {
-  return (*down)(hidden(x), residual);
+  const auto whole = [this](const Tensor& input, const Tensor& addend) {
+    return (*down)(hidden(input), addend);
+  };
+  if (piece_tokens == 0 || x.size(1) <= piece_tokens) return whole(x, residual);
+  std::vector<Tensor> results;
+  for (int64_t first = 0; first < x.size(1); first += piece_tokens) {
+    const auto piece_of = [&](const Tensor& all) {
+      return all.defined() ? all.slice(1, first, first + piece_tokens) : all;
+    };
+    const Tensor input = piece_of(x);
+    results.push_back(checkpoint(whole, input, piece_of(residual)));
+  }
+  return cat(results, 1);
 }
 
 Tensor FeedForward::hidden(const Tensor& x) {
@@ -47,6 +59,17 @@ Tensor FeedForward::hidden(const Tensor& x) {
   }
   const Tensor opening = (*gate)(x);  // the order of calls is that of the sums in backward
   return gated(activation_, opening, (*up)(x));
+}
+
+int64_t compute_in_pieces(ModuleBase& model, int64_t tokens) {
+  int64_t count = 0;
+  for (const auto& [name, module] : model.named_modules()) {
+    auto* layer = dynamic_cast<FeedForward*>(module);
+    if (layer == nullptr || name.find(".experts.") != std::string::npos) continue;
+    layer->piece_tokens = tokens;
+    ++count;
+  }
+  return count;
 }
 
 }  // namespace lockstep::layers

@@ -36,6 +36,9 @@ class FeedForward : public Module<FeedForward> {
   Linear* gate = nullptr;  // only if it is separate
   Linear* up = nullptr;
   Linear* down = nullptr;
+  /// Above 0, samples go through in pieces of so many tokens, each of which is recomputed. The
+  /// weights' gradients are then summed piece by piece, which changes their last bits.
+  int64_t piece_tokens = 0;
 
  private:
   Tensor hidden(const Tensor& x);
@@ -43,5 +46,8 @@ class FeedForward : public Module<FeedForward> {
   FeedForwardOptions::Gate gate_type_;
   Activation activation_;
 };
+
+/// Sets `piece_tokens` in the model's dense feed-forward layers, and returns how many they are.
+int64_t compute_in_pieces(ModuleBase& model, int64_t tokens);
 
 }  // namespace lockstep::layers

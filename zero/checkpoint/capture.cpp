@@ -10,8 +10,11 @@ namespace {
 Source from_buffer(std::string name, const Parameter& parameter, const StateBuffer& buffer,
                    int64_t first) {
   const Arena arena = buffer.is_in(Arena::compute) ? Arena::compute : Arena::host;
-  return {std::move(name), buffer.dtype(), parameter.tensor().shape(),
-          parameter.weights().partition, [&buffer, first, arena](Range range) {
+  const Weights& weights = parameter.weights();
+  const Shape shape =
+      weights.expands_to ? Shape{weights.partition.all().count} : parameter.tensor().shape();
+  return {std::move(name), buffer.dtype(), shape, weights.partition,
+          [&buffer, first, arena](Range range) {
             return buffer.borrow({range.begin - first, range.count}, arena);
           }};
 }

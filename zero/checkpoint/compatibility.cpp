@@ -1,6 +1,7 @@
 // Whether a checkpoint fits. Only the manifest is read, so all ranks come to the same answer.
 #include <set>
 
+#include "autograd/ops/quantized.hpp"
 #include "runtime/fail.hpp"
 #include "zero/checkpoint/contents.hpp"
 
@@ -91,7 +92,10 @@ void require_same_model(const TensorReader& reader, const std::string& name,
   std::set omitted(saved.omitted.begin(), saved.omitted.end());
   Comparison comparison(reader, {weights_key(name, ""), buffer_key(name, "")});
   for (const auto& [parameter, tensor] : parameters) {
-    if (omitted.erase(parameter) == 0) {
+    if (omitted.erase(parameter) > 0) continue;
+    if (const QuantizedMatrix* matrix = quantized_of(tensor)) {
+      comparison.expect(weights_key(name, parameter), matrix->blocks.shape, DType::uint8);
+    } else {
       comparison.expect(weights_key(name, parameter), tensor.shape());
     }
   }

@@ -4,6 +4,7 @@
 
 #include "dist/wire.hpp"
 #include "lockstep/dist/job.hpp"
+#include "nn/quantized_parameter.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/messages.hpp"
 #include "zero/checkpoint/folder.hpp"
@@ -89,6 +90,12 @@ std::map<std::string, std::vector<NamedTensor>> by_engine(const Manifest& manife
 void load_lazily(const Tensor& parameter, const std::shared_ptr<TensorReader>& reader,
                  const std::string& key) {
   if (!reader->manifest().tensors.contains(key)) return;  // omitted
+  if (quantized_of(parameter) != nullptr) {
+    return initialize_blocks(parameter,
+                             [reader, key](uint8_t* bytes, int64_t first, int64_t count) {
+                               reader->read(key, {first, count}, bytes);
+                             });
+  }
   initialize(parameter, Init([reader, key](float* values, int64_t first, int64_t count, uint64_t) {
                reader->read_floats(key, {first, count}, values);
              }));

@@ -16,12 +16,12 @@ void restore_weights(TensorReader& reader, const std::string& key, const Weights
   const Arena arena = arena_for(exact);
   for_each_piece(weights.updated.count, kTransferElements, [&](Range piece) {
     const int64_t begin = weights.updated.begin + piece.begin;
-    const Array values = exact.dtype() == DType::float32
+    const Array values = exact.dtype() == DType::float32 || weights.expands_to
                              ? exact.borrow_blank({begin - first, piece.count}, arena)
                              : allocate(piece.count, DType::float32, weights.device,
                                         {Category::parameters, "loading", weights.name}, arena);
     reader.read(key, begin, values);
-    weights.write(begin, values, arena);
+    weights.expands_to ? exact.write(begin - first, values) : weights.write(begin, values, arena);
   });
 }
 

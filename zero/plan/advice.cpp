@@ -6,11 +6,17 @@ namespace lockstep::zero {
 namespace {
 
 std::string advise_on_activations(const Layout& layout) {
-  const bool recomputes_all = layout.recompute.blocks == Recompute::kAllBlocks;
+  std::string remedy = "Set recompute to blocks";
+  if (layout.recompute.blocks == Recompute::kAllBlocks) {
+    remedy = layout.offload_activations == Offload::none
+                 ? fmt::format("Set zero.offload_activations to {}",
+                               layout.device == Device::cuda ? "cpu" : "disk")
+                 : "In a language model, set model.ff_piece";
+  }
   return fmt::format(
-      "No ZeRO stage or offload will help with them. {} a smaller micro-batch (batch.micro), "
-      "which keeps the mathematics.",
-      recomputes_all ? "Use" : "Set recompute to blocks, or use");
+      "No ZeRO stage will help with them. {}, or use a smaller micro-batch (batch.micro), which "
+      "keeps the mathematics.",
+      remedy);
 }
 
 std::string advise_on_state(const MemoryUse& use, const Layout& layout, int ranks) {

@@ -1,6 +1,7 @@
 #include "zero/plan/ladder.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "zero/step/settings.hpp"
 
@@ -19,7 +20,8 @@ double cost_of(const Layout& layout, const Workload& workload) {
   constexpr double kStageCosts[] = {0.01, 0, 0, 0.05};
   return (workload.ranks > 1 ? kStageCosts[layout.stage] : 0) +
          0.2 * slowness(layout.offload_optimizer) / static_cast<double>(rounds) +
-         0.12 * slowness(layout.offload_params) + 0.25 * slowness(layout.offload_gradients);
+         0.12 * slowness(layout.offload_params) + 0.25 * slowness(layout.offload_gradients) +
+         0.03 * slowness(layout.offload_activations);
 }
 
 template <class T>
@@ -52,6 +54,16 @@ std::vector<Rung> ladder(const Workload& workload, const Layout& layout, const M
           check(rung);
           rungs.push_back({rung, cost_of(rung, workload)});
         }
+      }
+    }
+  }
+  const bool recomputes =
+      free.recompute || layout.recompute.blocks != 0 || !layout.recompute.modules.empty();
+  if (free.offload_activations && recomputes) {
+    for (Rung each : std::exchange(rungs, {})) {
+      for (Offload activations : places) {
+        each.layout.offload_activations = activations;
+        rungs.push_back({each.layout, cost_of(each.layout, workload)});
       }
     }
   }

@@ -6,6 +6,7 @@
 
 #include "autograd/tape/tensor_impl.hpp"
 #include "dist/transports/planning_transport.hpp"
+#include "nn/quantized_parameter.hpp"
 #include "runtime/memory/allocator.hpp"
 #include "runtime/profiling/spans.hpp"
 #include "zero/plan/network.hpp"
@@ -23,7 +24,9 @@ class StandIns {
       recomputes_.emplace_back(module, module->recomputes());
     }
     for (const auto& [name, parameter] : model.named_parameters()) {
-      replace(parameter, array_of(make_parameter(parameter.shape(), Init::constant(0))));
+      replace(parameter, quantized_of(parameter) != nullptr
+                             ? quantized_like(parameter)
+                             : array_of(make_parameter(parameter.shape(), Init::constant(0))));
     }
     for (const auto& [name, buffer] : model.named_buffers()) {
       const Array flat =

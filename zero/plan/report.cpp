@@ -61,6 +61,10 @@ std::vector<Layout> other_layouts(const Workload& workload, const Layout& chosen
   layout.stage = 3;
   layout.offload_params = layout.offload_gradients = place;
   layouts.push_back(layout);
+  if (layout.recompute.blocks != 0) {
+    layout.offload_activations = place;
+    layouts.push_back(layout);
+  }
   std::erase_if(layouts,
                 [&](const Layout& other) { return to_string(other) == to_string(chosen); });
   return layouts;
@@ -79,7 +83,8 @@ std::string to_string(const Layout& layout) {
     std::string moved;
     for (const auto& [what, offload] : {std::pair{"optimizer", layout.offload_optimizer},
                                         {"parameters", layout.offload_params},
-                                        {"gradients", layout.offload_gradients}}) {
+                                        {"gradients", layout.offload_gradients},
+                                        {"activations", layout.offload_activations}}) {
       if (offload == place) moved += (moved.empty() ? "" : " + ") + std::string(what);
     }
     if (moved.empty()) continue;

@@ -1,5 +1,6 @@
 #include "zero/sharding/parameter.hpp"
 
+#include "autograd/ops/quantized.hpp"
 #include "autograd/tape/tensor_impl.hpp"
 
 namespace lockstep::zero {
@@ -16,7 +17,11 @@ Parameter::Parameter(std::string name, Tensor tensor, std::shared_ptr<Unit> unit
   TensorImpl& impl = impl_of(tensor_);
   ++impl.array.storage->version;  // graphs made so far would feed the wrong place
   ++impl.rewrites;                // and views made so far would never see an update
-  impl.array = Array::over(storage_for(unit_, index), impl.array.shape, weights().working.dtype());
+  auto storage = storage_for(unit_, index);
+  impl.array = weights().expands_to
+                   ? quantized_array(quantized_of(tensor_)->format, std::move(storage),
+                                     impl.array.shape, *weights().expands_to)
+                   : Array::over(std::move(storage), impl.array.shape, weights().working.dtype());
   impl.grad = {};
 }
 

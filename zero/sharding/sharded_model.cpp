@@ -8,6 +8,7 @@
 #include "lockstep/dist/job.hpp"
 #include "nn/lazy_parameter.hpp"
 #include "nn/module_access.hpp"
+#include "nn/quantized_parameter.hpp"
 
 namespace lockstep::zero {
 namespace {
@@ -65,6 +66,12 @@ std::vector<Member> choose_members(const ModuleBase& model, Optimizer& optimizer
       groups[0].parameters.push_back(tensor);
     }
     if (group == Parameter::kNoGroup && tensor.requires_grad()) continue;
+    if (tensor.requires_grad() && quantized_of(tensor) != nullptr) {
+      fail<InputError>(
+          "the parameter '{}' is quantized, so it cannot be trained; freeze it, or dequantize() "
+          "the model",
+          name);
+    }
     members.push_back({name, tensor, group, units.at(tensor.impl().get())});
   }
   if (!group_of.empty()) {
@@ -118,9 +125,11 @@ ShardedModel::ShardedModel(ModuleBase& module, Optimizer& optimizer, const Recip
   for (const Member& member : members) {
     std::shared_ptr<Unit>& unit = units[member.unit];
     if (!unit) in_order.push_back(unit = std::make_shared<Unit>());
-    const bool whole = member.group != Parameter::kNoGroup &&
+    const QuantizedMatrix* quantized = quantized_of(member.tensor);
+    const bool whole = quantized == nullptr && member.group != Parameter::kNoGroup &&
                        optimizer.param_groups()[member.group].rule->needs_whole_parameters();
-    const int64_t elements = member.tensor.numel();
+    const int64_t elements =
+        quantized != nullptr ? quantized->blocks.numel() : member.tensor.numel();
     const Partition partition =
         whole ? partitioner.keep_whole(elements) : partitioner.split(elements);
     indices.push_back(static_cast<int>(unit->weights.size()));
@@ -157,6 +166,19 @@ Weights ShardedModel::make_weights(const std::string& name, const Tensor& tensor
                   .updated = layout_.stage == 0 ? partition.all() : shard,
                   .held = partition.slice(rank_ % shard_group_, shard_group_)};
   const Label label{Category::parameters, "a parameter", weights.name};
+  if (quantized_of(tensor) != nullptr) {
+    weights.expands_to = precision;
+    weights.working = StateBuffer(places_.weights(), weights.held.count, DType::uint8, label);
+    for_each_distinct_piece(
+        layout_.device, weights.updated.count, StateBuffer::kPiece, [&](Range piece) {
+          const int64_t begin = weights.updated.begin + piece.begin;
+          const Array bytes =
+              weights.working.borrow_blank({begin - weights.held.begin, piece.count});
+          read_first_blocks(tensor, begin, bytes);
+          weights.working.write(begin - weights.held.begin, bytes);
+        });
+    return weights;
+  }
   weights.working = StateBuffer(places_.weights(), weights.held.count, precision, label);
   if (precision != DType::float32 && tensor.requires_grad()) {
     weights.master = StateBuffer(places_.optimizer(), weights.updated.count, DType::float32,

@@ -101,6 +101,7 @@ void Weights::write(int64_t begin, const Array& values, Arena arena) const {
 }
 
 void Weights::require_master(const Place& place) {
+  if (expands_to) fail("the parameter '{}' is quantized, so it cannot be trained; freeze it", name);
   if (master || working.dtype() == DType::float32) return;
   const StateBuffer fresh(place, updated.count, DType::float32, master_label(name));
   for_each_piece(updated.count, StateBuffer::kPiece, [&](Range piece) {

@@ -25,6 +25,8 @@ struct Weights {
   StateBuffer master;
   /// All of `working` on the device, while its unit is in use.
   Array gathered;
+  /// Of a quantized parameter: the type of its values. Its elements here are its blocks' bytes.
+  std::optional<DType> expands_to;
 
   /// The fp32 values of `range`, which lies in `updated`. They may be the weights themselves.
   Array read(Range range, Arena arena = Arena::compute) const;
