@@ -10,6 +10,7 @@
 #include "runtime/fail.hpp"
 #include "runtime/messages.hpp"
 #include "runtime/philox.hpp"
+#include "zero/storage/optimizer_state.hpp"
 
 namespace lockstep::zero {
 namespace {
@@ -44,7 +45,8 @@ std::vector<Fact> facts_of(const ModuleBase& module, const Recipe& recipe, const
       {"seed, or in the random numbers drawn so far", fmt::format("{:x}", random_key)},
       {"batch sizes",
        fmt::format("{}, {}, {}", recipe.global_batch, recipe.micro_batch, recipe.presum)},
-      {"precision", fmt::format("{}, {}", recipe.precision, recipe.reduce_dtype)},
+      {"precision", fmt::format("{}, {}, {}", recipe.precision, recipe.reduce_dtype,
+                                name_of(recipe.optimizer_state))},
       {"clipping", fmt::format("{}", recipe.clip)},
       {"stage and device", fmt::format("{}, {}", layout.stage, layout.device)},
       {"shard_group, presum_ranks or static_graph",

@@ -23,7 +23,7 @@ StateBytes state_bytes(const EngineState& engine) {
     bytes.gradients += parameter->shard().count * kFloat;
     if (weights.master) bytes.optimizer += weights.updated.count * kFloat;
     for (const auto& state : engine.optimizer.state_layout(*parameter)) {
-      bytes.optimizer += state.updated.count * kFloat;
+      bytes.optimizer += optimizer_state_bytes(state.type, state.updated.count);
     }
   }
   return bytes;

@@ -42,7 +42,7 @@ EngineState::EngineState(ModuleBase& module, Optimizer rules, const Recipe& reci
     : recipe(resolve(recipe)),
       recomputed_modules(apply_recompute(module, checked(layout).recompute)),
       model(shard(module, rules, this->recipe, layout)),
-      optimizer(std::move(rules), model),
+      optimizer(std::move(rules), model, recipe.optimizer_state),
       scaler(this->recipe.loss_scale),
       accumulation(model, scaler, publish_first_weights(model)),
       stepper(this->recipe, Context::current().random.next_key(), accumulation, optimizer, scaler),

@@ -31,6 +31,8 @@ const RegisterKeys recipe_keys{
      "Consecutive micro-batches whose gradients a rank sums before it sends them."},
     {"optimizer.clip", KeyKind::recipe, ValueType::number(0), "0",
      "The largest gradient norm; 0 turns clipping off."},
+    {"optimizer.state", KeyKind::recipe, ValueType::one_of({"fp32", "bf16", "int8"}), "fp32",
+     "The type in which the optimizer's state is kept between updates."},
     {"precision", KeyKind::recipe, ValueType::one_of({"fp32", "bf16", "fp16"}), "fp32",
      "The type of the weights that ops read. Master weights and gradient sums are always fp32."},
     {"reduce_dtype", KeyKind::recipe, ValueType::one_of({"fp32", "bf16", "fp16"}), "fp32",
@@ -51,6 +53,11 @@ DType read_dtype(const Config& config, const std::string& key) {
     if (config.is(key, to_string(dtype))) return dtype;
   }
   return DType::float32;
+}
+
+StateType read_state_type(const Config& config) {
+  if (config.is("optimizer.state", "fp32")) return StateType::fp32;
+  return config.is("optimizer.state", "bf16") ? StateType::bf16 : StateType::int8;
 }
 
 std::optional<LossScale> read_loss_scale(const Config& config) {
@@ -105,7 +112,8 @@ Recipe read_recipe(Config& config) {
                 .precision = read_dtype(config, "precision"),
                 .reduce_dtype = read_dtype(config, "reduce_dtype"),
                 .loss_scale = read_loss_scale(config),
-                .schedule_counts_skipped = !has_deepspeed_schedule(config)};
+                .schedule_counts_skipped = !has_deepspeed_schedule(config),
+                .optimizer_state = read_state_type(config)};
   if (recipe.global_batch % recipe.micro_batch != 0) {
     config.reject("batch.micro",
                   fmt::format("must divide the global batch: {}. Use a divisor, such as {}.",

@@ -38,11 +38,13 @@ void capture_parameter(const std::string& name, const Parameter& parameter,
                         ? from_buffer(key, parameter, weights.master, weights.updated.begin)
                         : from_buffer(key, parameter, weights.working, weights.held.begin));
   if (optimizer.updates_of(parameter) == 0) return;
-  for (size_t i = 0; const auto& state : optimizer.state_layout(parameter)) {
-    sources.push_back(from_buffer(optimizer_key(name, parameter.name(), state.name), parameter,
-                                  optimizer.state_of(parameter).at(i++), state.updated.begin));
-    sources.back().shape = state.shape;
-    sources.back().partition = state.partition;
+  for (size_t i = 0; const auto& layout : optimizer.state_layout(parameter)) {
+    const OptimizerState& state = optimizer.state_of(parameter).at(i++);
+    sources.push_back({optimizer_key(name, parameter.name(), layout.name), state.exact_dtype(),
+                       layout.shape, layout.partition,
+                       [&state, first = layout.updated.begin](Range range) {
+                         return state.borrow_exact({range.begin - first, range.count});
+                       }});
   }
 }
 

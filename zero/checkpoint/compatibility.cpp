@@ -82,6 +82,8 @@ Settings settings_of(const Recipe& recipe) {
     }
   }
   if (!recipe.schedule_counts_skipped) settings["schedule_counts_skipped"] = "false";
+  if (recipe.optimizer_state != StateType::fp32)
+    settings["optimizer_state"] = name_of(recipe.optimizer_state);
   return settings;
 }
 

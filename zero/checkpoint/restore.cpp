@@ -32,12 +32,12 @@ void restore_optimizer_state(TensorReader& reader, const std::string& name, Para
   if (updates == 0) return;
   const auto states = optimizer.state_layout(parameter);
   for (size_t i = 0; i < states.size(); ++i) {
-    const StateBuffer& buffer = optimizer.state_of(parameter)[i];
+    const OptimizerState& buffer = optimizer.state_of(parameter)[i];
     const std::string key = optimizer_key(name, parameter.name(), states[i].name);
     for_each_piece(buffer.count(), kTransferElements, [&](Range piece) {
-      const Array values = buffer.borrow_blank(piece, arena_for(buffer));
+      const Array values = buffer.borrow_blank(piece, buffer.arena());
       reader.read(key, states[i].updated.begin + piece.begin, values);
-      buffer.write(piece.begin, values);
+      buffer.write(piece.begin, values, buffer.arena());
     });
   }
 }

@@ -1,12 +1,14 @@
 #include "zero/step/sharded_optimizer.hpp"
 
+#include <xxhash.h>
+
 #include "autograd/tape/arrays.hpp"
-#include "kernels/copy/copy.hpp"
 #include "lockstep/autograd/grad.hpp"
 #include "lockstep/dist/job.hpp"
 #include "lockstep/nn/optimizers/weight_average.hpp"
 #include "nn/optimizers/state_shapes.hpp"
 #include "runtime/context.hpp"
+#include "runtime/philox.hpp"
 #include "runtime/profiling/spans.hpp"
 #include "runtime/scoped_value.hpp"
 #include "zero/comm/collectives.hpp"
@@ -14,8 +16,9 @@
 
 namespace lockstep::zero {
 
-ShardedOptimizer::ShardedOptimizer(Optimizer optimizer, const ShardedModel& model)
-    : optimizer_(std::move(optimizer)), model_(model) {
+ShardedOptimizer::ShardedOptimizer(Optimizer optimizer, const ShardedModel& model,
+                                   StateType state_type)
+    : optimizer_(std::move(optimizer)), model_(model), state_type_(state_type) {
   for (const Parameter* parameter : model.parameters()) states_[parameter];
 }
 
@@ -30,8 +33,12 @@ std::vector<ShardedOptimizer::StateLayout> ShardedOptimizer::state_layout(
   for (const std::string& name : rule.state_names()) {
     const Shape shape = shape_of_state(rule, layouts.size(), parameter.tensor().shape());
     const Partition partition = parameter.weights().partition.resized(shape.numel());
+    // State of another shape, such as sums of rows, is small anyway.
+    const bool is_exact =
+        rule.needs_exact_state(layouts.size()) || shape != parameter.tensor().shape();
     layouts.push_back({name, shape, partition,
-                       model_.layout().stage == 0 ? partition.all() : partition.of(rank())});
+                       model_.layout().stage == 0 ? partition.all() : partition.of(rank()),
+                       is_exact ? StateType::fp32 : state_type_});
   }
   return layouts;
 }
@@ -40,18 +47,12 @@ void ShardedOptimizer::require_state(Parameter& parameter) {
   const Place place = model_.places().optimizer();
   Weights& weights = parameter.weights();
   weights.require_master(place);
-  std::vector<StateBuffer>& buffers = states_.at(&parameter).buffers;
+  std::vector<OptimizerState>& buffers = states_.at(&parameter).buffers;
   const std::vector<StateLayout> wanted = state_layout(parameter);
   while (buffers.size() < wanted.size()) {
-    const StateBuffer buffer(place, wanted[buffers.size()].updated.count, DType::float32,
-                             {Category::optimizer, "the optimizer", weights.name});
-    const auto clear = [&](Range piece) {
-      const Array values = buffer.borrow_blank(piece, state_arena());
-      kernels::launch(values.device(), kernels::Fill{acquire(values), 0});
-      buffer.write(piece.begin, values);
-    };
-    buffer.in_pieces(clear, state_arena());
-    buffers.push_back(buffer);
+    const StateLayout& layout = wanted[buffers.size()];
+    buffers.emplace_back(place, layout.updated, layout.type,
+                         Label{Category::optimizer, "the optimizer", weights.name}, state_arena());
   }
 }
 
@@ -101,13 +102,15 @@ void ShardedOptimizer::update(const Parameter& parameter, Array whole_gradient,
     }
     return wrap(std::move(piece));
   };
+  const uint64_t rounding_key =
+      mix(XXH3_64bits(parameter.name().data(), parameter.name().size()), state.updates);
   const int64_t most = is_whole ? weights.updated.count : StateBuffer::kPiece;
   for_each_distinct_piece(weights.device, weights.updated.count, most, [&](Range piece) {
     const int64_t begin = weights.updated.begin + piece.begin;
     Update part = update;
     part.weights = as_tensor(weights.read({begin, piece.count}, arena));
     part.unscaled_gradient = as_tensor(summed.borrow(piece, arena));
-    for (const StateBuffer& buffer : state.buffers) {
+    for (const OptimizerState& buffer : state.buffers) {
       Array values = buffer.borrow(is_whole ? Range{0, buffer.count()} : piece, arena);
       if (is_whole) {
         values.shape = group.rule->state_shape(part.state.size(), parameter.tensor().shape());
@@ -118,7 +121,8 @@ void ShardedOptimizer::update(const Parameter& parameter, Array whole_gradient,
     group.rule->apply(part);
     weights.write(begin, array_of(part.weights).flat(), arena);
     for (size_t i = 0; i < part.state.size(); ++i) {
-      state.buffers[i].write(piece.begin, array_of(part.state[i]).flat());
+      state.buffers[i].write(piece.begin, array_of(part.state[i]).flat(), arena,
+                             mix(rounding_key, i));
     }
   });
 }
@@ -138,9 +142,9 @@ ParamState ShardedOptimizer::whole_state(const Parameter& parameter) const {
   ParamState state{updates_of(parameter)};
   if (state.step == 0) return state;
   for (size_t i = 0; const StateLayout& layout : state_layout(parameter)) {
-    const Array whole =
-        gather_whole([&](int rank) { return layout.partition.of(rank); }, state_of(parameter)[i++],
-                     layout.updated.begin, parameter.weights().device);
+    const Array whole = gather_whole([&](int rank) { return layout.partition.of(rank); },
+                                     state_of(parameter)[i++].in_fp32(), layout.updated.begin,
+                                     parameter.weights().device);
     state.tensors[layout.name] = wrap(Array::over(whole.storage, layout.shape, whole.dtype));
   }
   return state;
@@ -157,7 +161,7 @@ void ShardedOptimizer::set_state(Parameter& parameter, const ParamState& state) 
                               .to(DType::float32)
                               .contiguous();
     state_of(parameter)[i++].write(
-        0, array_of(values).flat(layout.updated.begin, layout.updated.count));
+        0, array_of(values).flat(layout.updated.begin, layout.updated.count), Arena::compute);
   }
 }
 
@@ -172,7 +176,7 @@ void ShardedOptimizer::swap_averages() {
   is_half_updated_ = true;
   for (const Parameter* parameter : averaged) {
     const Weights& weights = parameter->weights();
-    const StateBuffer& average = state_of(*parameter).back();
+    const StateBuffer average = state_of(*parameter).back().in_fp32();
     for_each_piece(weights.updated.count, StateBuffer::kPiece, [&](Range piece) {
       const int64_t begin = weights.updated.begin + piece.begin;
       const Array values = allocate(piece.count, DType::float32, weights.device,

@@ -3,13 +3,14 @@
 #include <unordered_map>
 
 #include "zero/sharding/sharded_model.hpp"
+#include "zero/storage/optimizer_state.hpp"
 
 namespace lockstep::zero {
 
 /// An optimizer with this rank's part of its state.
 class ShardedOptimizer {
  public:
-  ShardedOptimizer(Optimizer optimizer, const ShardedModel& model);
+  ShardedOptimizer(Optimizer optimizer, const ShardedModel& model, StateType state_type);
 
   std::vector<ParamGroup>& groups() { return optimizer_.param_groups(); }
   const std::vector<ParamGroup>& groups() const { return optimizer_.param_groups(); }
@@ -29,6 +30,7 @@ class ShardedOptimizer {
     Shape shape;
     Partition partition;
     Range updated;  // as Weights::updated, and the same unless the shape is not the parameter's
+    StateType type;
   };
   std::vector<StateLayout> state_layout(const Parameter& parameter) const;
 
@@ -42,7 +44,7 @@ class ShardedOptimizer {
   int64_t updates_of(const Parameter& parameter) const { return states_.at(&parameter).updates; }
   /// One for each of the rule's state names, once the parameter has been updated. Each covers
   /// StateLayout::updated.
-  const std::vector<StateBuffer>& state_of(const Parameter& parameter) const {
+  const std::vector<OptimizerState>& state_of(const Parameter& parameter) const {
     return states_.at(&parameter).buffers;
   }
 
@@ -53,7 +55,7 @@ class ShardedOptimizer {
 
  private:
   struct State {
-    std::vector<StateBuffer> buffers;
+    std::vector<OptimizerState> buffers;
     int64_t updates = 0;
   };
 
@@ -67,6 +69,7 @@ class ShardedOptimizer {
 
   Optimizer optimizer_;
   const ShardedModel& model_;
+  StateType state_type_;
   std::unordered_map<const Parameter*, State> states_;
   /// From the first change of an update to its last, and so for good if it throws in between.
   bool is_half_updated_ = false;
