@@ -12,8 +12,11 @@
 #include "lockstep/nn/modules/activation.hpp"
 #include "lockstep/nn/modules/batch_norm.hpp"
 #include "lockstep/nn/modules/linear.hpp"
+#include "lockstep/nn/optimizers/adafactor.hpp"
 #include "lockstep/nn/optimizers/adam.hpp"
+#include "lockstep/nn/optimizers/lamb.hpp"
 #include "lockstep/nn/optimizers/sgd.hpp"
+#include "lockstep/nn/optimizers/weight_average.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/layouts.hpp"
 #include "tests/support/paths.hpp"
@@ -69,7 +72,8 @@ Job random_job(uint32_t seed, int ranks) {
     y.mean().backward({.retain_graph = true});
     square(y).mean().backward();
   };
-  return {model, {*model, SGD({.momentum = 0.9}), recipe, two_losses, {}, ranks}};
+  const Optimizer optimizers[] = {SGD({.momentum = 0.9}), with_weight_average(Adafactor()), Lamb()};
+  return {model, {*model, optimizers[choices() % 3], recipe, two_losses, {}, ranks}};
 }
 
 double largest_of_ranks(int64_t mine) {

@@ -5,6 +5,8 @@
 #include "lockstep/autograd/ops/create.hpp"
 #include "lockstep/autograd/running_average.hpp"
 #include "lockstep/dist/job.hpp"
+#include "lockstep/nn/functional_call.hpp"
+#include "lockstep/nn/modules/batch_norm.hpp"
 #include "lockstep/nn/modules/linear.hpp"
 #include "lockstep/nn/optimizers/sgd.hpp"
 #include "lockstep/nn/state_dict.hpp"
@@ -82,6 +84,18 @@ TEST_CASE("a buffer that changes inside the loop is the same on all ranks, or an
     }
   }));
   CHECK_THAT(errors[0] + errors[1], mentions("'seen'") && mentions("update_running_average"));
+}
+
+TEST_CASE("statistics meant for a substituted buffer do not reach the module's own") {
+  BatchNorm1d model(1);
+  Engine engine(model, SGD());
+  const auto loop = [&] {
+    for (const MicroBatch micro : engine.micro_batches()) {
+      functional_call(model, {{"running_mean", zeros({1})}}, ones({micro.size + 1, 1}));
+    }
+  };
+  CHECK_THROWS_WITH(loop(), mentions("belong to no engine"));
+  check_close(model.running_mean, {0.0F});
 }
 
 TEST_CASE("running out of memory names a growing graph, although no step was taken") {

@@ -224,7 +224,7 @@ void BatchLoop::defer_running_average(const Tensor& buffer, const Tensor& value,
   for (const Accumulation* engine : engine_.coordinator().engines()) {
     const std::vector<NamedTensor>& buffers = engine->model().buffers();
     for (int32_t index = 0; index < buffers.size(); ++index) {
-      if (!buffers[index].tensor.is_same(buffer)) continue;
+      if (!buffers[index].tensor.is_same(buffer) || buffers_.is_substituted(buffer)) continue;
       records_.back().running_averages.push_back(
           {engine->engine_id(), index, momentum, keep(value)});
       return;

@@ -1,5 +1,6 @@
 #include "zero/step/buffer_watch.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "autograd/tape/arrays.hpp"
@@ -11,16 +12,23 @@ namespace lockstep::zero {
 BufferWatch::BufferWatch(const std::vector<Accumulation*>& engines) {
   for (const Accumulation* engine : engines) {
     for (const NamedTensor& buffer : engine->model().buffers()) {
-      versions_.emplace_back(buffer, array_of(buffer.tensor).storage->version);
+      const Storage& storage = *array_of(buffer.tensor).storage;
+      watched_.push_back({buffer, storage.serial, storage.version});
     }
   }
 }
 
 std::string BufferWatch::changed() const {
-  for (const auto& [buffer, version] : versions_) {
+  for (const auto& [buffer, storage, version] : watched_) {
     if (array_of(buffer.tensor).storage->version != version) return buffer.name;
   }
   return "";
+}
+
+bool BufferWatch::is_substituted(const Tensor& buffer) const {
+  return std::ranges::any_of(watched_, [&](const Watched& each) {
+    return each.buffer.tensor.is_same(buffer) && each.storage != array_of(buffer).storage->serial;
+  });
 }
 
 void report_changed_buffer(const std::string& name, int ranks) {

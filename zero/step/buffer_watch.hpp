@@ -12,9 +12,17 @@ class BufferWatch {
 
   /// The name of one that has changed since; empty for none.
   std::string changed() const;
+  /// Whether functional_call() has put another tensor in this one's place.
+  bool is_substituted(const Tensor& buffer) const;
 
  private:
-  std::vector<std::pair<NamedTensor, uint64_t>> versions_;
+  struct Watched {
+    NamedTensor buffer;
+    uint64_t storage;  // its serial
+    uint64_t version;
+  };
+
+  std::vector<Watched> watched_;
 };
 
 /// Throws on several ranks. One rank alone has the right values, and is warned once.
