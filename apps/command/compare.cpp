@@ -50,9 +50,13 @@ void refuse_to_overwrite_a_run(const Arguments& arguments, const std::string& op
                      run);
   }
   const std::string path = arguments.text(option);
-  if (FileVersion::of(path).bytes > 0 &&
-      !std::filesystem::equivalent(path, "/dev/stdout", is_absent) &&
-      std::ifstream(path).get() != '<') {
+  if (FileVersion::of(path).bytes == 0 ||
+      std::filesystem::equivalent(path, "/dev/stdout", is_absent))
+    return;
+  const std::string_view ours = option == "--html" ? "<!doctype html>" : "<svg xmlns=";
+  std::string start(ours.size(), '\0');
+  std::ifstream(path).read(start.data(), std::ssize(start));
+  if (start != ours) {
     fail<InputError>("{} would overwrite {}, which is no page or picture. Name another file.",
                      option, path);
   }

@@ -30,8 +30,12 @@ _lockstep() {{
   if [[ ${{COMPREPLY[*]}} == *= && -z ${{ZSH_VERSION:-}} ]]; then compopt -o nospace 2>/dev/null; fi
   return 0
 }}
-if [[ -n ${{ZSH_VERSION:-}} ]]; then autoload -U +X bashcompinit && bashcompinit; fi
-complete -o default -F _lockstep lockstep
+if [[ -n ${{ZSH_VERSION:-}} ]]; then
+  autoload -U +X bashcompinit && bashcompinit
+  complete -o default -o nospace -F _lockstep lockstep
+else
+  complete -o default -F _lockstep lockstep
+fi
 )script";
 
 std::string choices_case(const std::string& pattern, const std::vector<std::string>& words) {

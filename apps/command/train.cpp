@@ -2,6 +2,7 @@
 
 #include "apps/command/config_options.hpp"
 #include "apps/train/run_folder.hpp"
+#include "dist/launch/restarts.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/messages.hpp"
 
@@ -23,6 +24,13 @@ std::string describe(const TrainSummary& summary) {
                      summary.weights_hash);
 }
 
+GivenConfig config_to_train(const Arguments& arguments) {
+  // A job that starts again by itself keeps its config, even if the user's file has changed.
+  if (const auto folder = dist::folder_of_earlier_start(); folder && apps::holds_run(*folder))
+    return {Config(*folder + "/config.yaml", {})};
+  return read_given_config(arguments, arguments.has("--resume") ? arguments.text("--out") : "");
+}
+
 int handle_train(const Arguments& arguments) {
   if (const std::string folder = arguments.text("CONFIG");
       !folder.empty() && apps::holds_run(folder)) {
@@ -33,8 +41,7 @@ int handle_train(const Arguments& arguments) {
   if (arguments.has("--out") && arguments.text("--out").empty()) {
     fail<InputError>("--out is empty. Name a folder, or leave the option out.");
   }
-  const GivenConfig given =
-      read_given_config(arguments, arguments.has("--resume") ? arguments.text("--out") : "");
+  const GivenConfig given = config_to_train(arguments);
   const Config& config = given.config;
   const TrainOptions options{.out = arguments.text("--out"),
                              .name = given.name,
@@ -43,6 +50,12 @@ int handle_train(const Arguments& arguments) {
                              .stop_after = arguments.integer("--stop-after"),
                              .profile = arguments.has("--profile")};
   const JobOptions job = job_options(config, static_cast<int>(arguments.integer("--ranks")));
+  std::error_code is_absent;
+  if ((job.ranks > 1 || job.restarts > 0) &&
+      std::filesystem::is_other(arguments.text("CONFIG"), is_absent)) {
+    fail<InputError>("{} is a pipe or a device, but each rank reads the config. Save it to a file.",
+                     arguments.text("CONFIG"));
+  }
   return run_job(arguments.argc, arguments.argv, job, [&] {
     if (rank() == 0) print_message("{}", given.note);
     catch_stop_signals();

@@ -54,12 +54,18 @@ double least_state_bytes(const Workload& workload, const OptimizerSettings& opti
       " Use a smaller one, LoRA with model.quantize, or a memory_budget, which offloads to "
       "disk; `plan` shows what each takes.";
   if (!config.is_default("model.from")) config.reject("model.from", problem);
-  for (const char* key : {"model.width", "model.layers", "model.vocab"}) {
-    if (config.is_set(key))
-      config.reject(key,
-                    fmt::format("with {} layers and {} tokens, {}", config.text("model.layers"),
-                                config.text("model.vocab"), problem));
+  std::string first;
+  std::string others;
+  for (const char* key :
+       {"model.width", "model.layers", "model.vocab", "model.ff_width", "model.lora.rank"}) {
+    if (!config.is_set(key)) continue;
+    if (first.empty()) {
+      first = key;
+    } else {
+      others += fmt::format("with {}={}, ", key, config.text(key));
+    }
   }
+  if (!first.empty()) config.reject(first, others + problem);
   throw InputError(problem);
 }
 

@@ -246,9 +246,8 @@ RunFolder RunFolder::open(const TrainOptions& options, const Config& config, con
     fail<InputError>("--accept-changes has no meaning without --resume. Add that, or drop it.");
   }
   const fs::path folder = make_folder(options);
-  dist::leave_note_for_restart(folder);
   RunFolder run(folder, task.data_hash);
-  run.is_restarted_ = dist::note_from_earlier_start().has_value();
+  run.is_restarted_ = dist::folder_of_earlier_start().has_value();
   // run.json is written last, so a run that was killed before that has not begun.
   run.is_resumed_ = fs::exists(run.path_ / kRunFile) || run.metrics_.size() > 0 ||
                     fs::exists(run.path_ / "checkpoints");
@@ -260,6 +259,7 @@ RunFolder RunFolder::open(const TrainOptions& options, const Config& config, con
   if (options.resume) {
     print_message("{} holds no run yet, so this one starts afresh\n", run.path_.string());
   }
+  dist::hold_folder_for_restart(run.present_path());
   run.start(config, task);
   return run;
 }
@@ -335,6 +335,7 @@ void RunFolder::continue_after(int64_t step, int64_t last_step, const Config& co
   metrics_.truncate(kept.bytes);
   record_new_keys(path_, config, task);
   replace_file(path_ / "config.yaml", config.to_yaml());
+  dist::hold_folder_for_restart(present_path());
 }
 
 void RunFolder::append(const StepRecord& record) {

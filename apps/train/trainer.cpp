@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "apps/settings/settings.hpp"
@@ -222,7 +223,6 @@ class Trainer {
     if (std::exchange(folder_, now) == now) return;
     progress.say(
         fmt::format("note: the run's folder has moved to {}, and the run goes on there", now));
-    dist::leave_note_for_restart(now);
   }
 
   StepRecord take_step() {
@@ -301,9 +301,14 @@ class Trainer {
 TrainSummary run_training(Config config, const TaskFactory& make_task,
                           const TrainOptions& options) {
   TrainOptions now = options;
-  if (const std::optional<std::string> folder = dist::note_from_earlier_start()) {
+  if (const std::optional<std::string> folder = dist::folder_of_earlier_start()) {
     now.out = *folder;
     now.resume = true;
+    now.accept_changes = false;                  // those that the user meant are recorded by now
+    if (config.is_number("zero.shard_group")) {  // there may be fewer ranks
+      const int64_t group = std::gcd(config.integer("zero.shard_group"), world_size());
+      config.set("zero.shard_group", std::to_string(group), "the restart");
+    }
   }
   config = apps::with_choices_of_start(std::move(config), now);
   return apps::Trainer(apps::with_deepspeed(std::move(config), now), make_task, now).run();

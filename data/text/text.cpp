@@ -13,14 +13,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A run, the token cache, or where this process writes.
+/// A run, an export, the token cache, or where this process writes.
 bool is_own_output(const fs::directory_entry& entry) {
   std::error_code is_absent;
   const fs::path& path = entry.path();
   if (path.filename().string().starts_with("lockstep-entry-")) return true;
-  if (entry.is_directory())
-    return fs::exists(path / "metrics.jsonl", is_absent) &&
-           fs::exists(path / "config.yaml", is_absent);
+  if (entry.is_directory()) {
+    const auto has = [&](const char* name) { return fs::exists(path / name, is_absent); };
+    return (has("metrics.jsonl") && has("config.yaml")) || has("model.safetensors") ||
+           has("model.safetensors.index.json") || has("adapter_model.safetensors");
+  }
   return fs::equivalent(path, "/dev/stdout", is_absent) ||
          fs::equivalent(path, "/dev/stderr", is_absent);
 }

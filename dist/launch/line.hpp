@@ -17,10 +17,10 @@ constexpr const char* kStarterVariable = "LOCKSTEP_STARTER";
 
 /// What a rank tells its starter.
 struct Report {
-  enum class Kind : uint8_t { joined, step, note, done, failed };
+  enum class Kind : uint8_t { joined, step, folder, done, failed };
   Kind kind;
   int rank;
-  Failure outcome;  // when done, only a status; a step or a note is its message
+  Failure outcome;  // when done, only a status; a step or a folder is its message
 };
 
 /// The starter's end.

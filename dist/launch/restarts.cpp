@@ -1,6 +1,7 @@
 #include "dist/launch/restarts.hpp"
 
 #include <cstdlib>
+#include <filesystem>
 
 #include "dist/launch/line.hpp"
 #include "dist/launch/starter.hpp"
@@ -30,7 +31,10 @@ int start_ranks(int argc, char** argv, const JobOptions& options) {
   next.ranks = std::max(options.ranks, 1);
   Attempt earlier;
   for (int restart = 1;; ++restart) {
-    Attempt attempt = attempt_job(argc, argv, next, earlier.note);
+    std::optional<std::string> folder;
+    if (earlier.folder) folder = with_present_names(earlier.folder->path());
+    Attempt attempt = attempt_job(argc, argv, next, folder);
+    if (!attempt.folder) attempt.folder = earlier.folder;
     if (!attempt.outcome.message.empty()) print(attempt.outcome);
     if (!attempt.can_be_retried || restart > options.restarts) return attempt.outcome.status;
     if (repeats(attempt, earlier)) {
@@ -38,11 +42,14 @@ int start_ranks(int argc, char** argv, const JobOptions& options) {
                     attempt.step > 0 ? fmt::format("at step {}", attempt.step) : "with that error");
       return attempt.outcome.status;
     }
+    if (attempt.folder && std::filesystem::hard_link_count(attempt.folder->path()) == 0) {
+      print_message("note: the job is not started again, since its folder was removed\n");
+      return attempt.outcome.status;
+    }
     // A restart that cannot take one step may lack a device, or the memory for so many processes.
     if (restart > 1 && attempt.step == 0 && next.ranks > 1) --next.ranks;
     print_message("note: restart {} of {}, on {} rank{}\n", restart, options.restarts, next.ranks,
                   next.ranks == 1 ? "" : "s");
-    if (!attempt.note) attempt.note = earlier.note;
     earlier = std::move(attempt);
   }
 }
@@ -52,15 +59,15 @@ void report_step(int64_t step) {
     line->tell(Report::Kind::step, {0, std::to_string(step)});
 }
 
-void leave_note_for_restart(const std::string& note) {
+void hold_folder_for_restart(const std::string& path) {
   if (const StarterLine* line = StarterLine::of_process())
-    line->tell(Report::Kind::note, {0, note});
+    line->tell(Report::Kind::folder, {0, path});
 }
 
-std::optional<std::string> note_from_earlier_start() {
-  const char* note = std::getenv(kRestartVariable);
-  if (note == nullptr || StarterLine::of_process() == nullptr) return std::nullopt;
-  return note;
+std::optional<std::string> folder_of_earlier_start() {
+  const char* folder = std::getenv(kRestartVariable);
+  if (folder == nullptr) return std::nullopt;
+  return folder;
 }
 
 }  // namespace lockstep::dist

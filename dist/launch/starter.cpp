@@ -38,7 +38,8 @@ std::string manner_of_death(int launcher_status) {
 
 class Starter {
  public:
-  Starter(int argc, char** argv, const JobOptions& options, const std::optional<std::string>& note)
+  Starter(int argc, char** argv, const JobOptions& options,
+          const std::optional<std::string>& folder)
       : size_(options.ranks),
         events_(checked(epoll_create1(EPOLL_CLOEXEC), "watch the ranks")),
         log_(checked(memfd_create("launcher", MFD_CLOEXEC), "keep the launcher's output")) {
@@ -47,7 +48,7 @@ class Starter {
     prctl(PR_SET_CHILD_SUBREAPER, 1);  // so that ranks that outlive the launcher are reaped here
     std::vector<std::string> variables{
         fmt::format("{}={}", kStarterVariable, switchboard_.address())};
-    if (note) variables.push_back(fmt::format("{}={}", kRestartVariable, *note));
+    if (folder) variables.push_back(fmt::format("{}={}", kRestartVariable, *folder));
     launcher_ = start_launcher(argc, argv, size_, variables, log_.get());
     set_deadline(std::max(options.timeout_seconds, kLeastStartSeconds));
   }
@@ -148,7 +149,8 @@ class Starter {
       return;
     }
     if (report->kind == Report::Kind::step) attempt_.step = std::stoll(report->outcome.message);
-    if (report->kind == Report::Kind::note) attempt_.note = report->outcome.message;
+    if (report->kind == Report::Kind::folder)
+      attempt_.folder = std::make_shared<HeldFolder>(report->outcome.message);
     if (report->kind != Report::Kind::joined) return;
     rank.joined = true;
     if (!ending_ && count(&Rank::joined) == size_) deadline_.reset();
@@ -220,8 +222,8 @@ class Starter {
 }  // namespace
 
 Attempt attempt_job(int argc, char** argv, const JobOptions& options,
-                    const std::optional<std::string>& note) {
-  return Starter(argc, argv, options, note).run();
+                    const std::optional<std::string>& folder) {
+  return Starter(argc, argv, options, folder).run();
 }
 
 }  // namespace lockstep::dist

@@ -4,8 +4,8 @@
 
 namespace lockstep::dist {
 
-/// Starts the ranks on this host and watches them until none is left. They get `note`, if any.
+/// Starts the ranks on this host and watches them until none is left. They get `folder`, if any.
 Attempt attempt_job(int argc, char** argv, const JobOptions& options,
-                    const std::optional<std::string>& note);
+                    const std::optional<std::string>& folder);
 
 }  // namespace lockstep::dist

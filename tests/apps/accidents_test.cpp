@@ -192,6 +192,32 @@ TEST_CASE("a job whose ranks die or stall starts again by itself, and loses noth
   check_like_unbroken(space, "run");
 }
 
+TEST_CASE("a restart keeps the job's own folder and config") {
+  SKIP_UNLESS(dist::built_with_mpi(), "this build has no MPI");
+  const Workspace space;
+  Process process(endless_run(space, "restarts=1 checkpoint.every=4 --ranks 2"));
+  await_steps(space, "run", 6);
+  const pid_t victim = descendants(process.id()).back();
+  kill(victim, SIGSTOP);
+  fs::rename(space.path() / "run", space.path() / "moved");
+  train(space, "--out run --stop-after 2");
+  const std::string other = space.read("run/metrics.jsonl");
+  space.write("base.yaml", "no config: [");
+  kill(victim, SIGKILL);
+  REQUIRE(eventually([&] { return process.err().find("resuming after") != std::string::npos; }));
+  await_steps(space, "moved", 4);
+  process.signal(SIGTERM);
+  CHECK(process.wait() == 0);
+  CHECK(space.read("run/metrics.jsonl") == other);
+}
+
+TEST_CASE("a config in a pipe is refused where ranks would read it again") {
+  const Workspace space;
+  const Outcome outcome = shell(space, "$L train <(cat base.yaml) --ranks 2");
+  CHECK(outcome.status == 2);
+  CHECK_THAT(outcome.err, mentions("is a pipe"));
+}
+
 TEST_CASE("bad input is not tried again, nor a failure that repeats") {
   SKIP_UNLESS(dist::built_with_mpi(), "this build has no MPI");
   const Workspace space;
