@@ -58,11 +58,10 @@ struct AxisResize {
   Taps widened_taps(double centre) const {
     const double stretch = std::max(step, 1.0);
     const double reach = (is_cubic() ? 2 : 1) * stretch;
-    const int64_t end = std::min(static_cast<int64_t>(centre + reach + 0.5), inputs);
+    const int64_t end = std::min<int64_t>(std::llround(centre + reach), inputs);
     Taps result;
     double total = 0;
-    for (auto at = std::max<int64_t>(static_cast<int64_t>(centre - reach + 0.5), 0); at < end;
-         ++at) {
+    for (auto at = std::max<int64_t>(std::llround(centre - reach), 0); at < end; ++at) {
       result.emplace_back(at, filter((static_cast<double>(at) + 0.5 - centre) / stretch));
       total += result.back().second;
     }

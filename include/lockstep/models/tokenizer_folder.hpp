@@ -8,8 +8,8 @@ namespace lockstep {
 /// Whether a run folder or a Hugging Face folder holds a tokenizer.
 bool has_tokenizer(const std::string& folder);
 
-/// From Hugging Face's files it reads BPE as `transformers` does, and refuses anything else by
-/// name.
+/// From Hugging Face's files it reads BPE and WordPiece as `transformers` does, and refuses
+/// anything else by name.
 std::shared_ptr<Tokenizer> load_tokenizer(const std::string& folder);
 
 /// The same, but where the folder has no tokenizer of a supported kind, it gives an absent one of
