@@ -1,6 +1,7 @@
 // Each example learns, and ends with the same bits alone at stage 0 and on three ranks at stage 3.
 #include <nlohmann/json.hpp>
 
+#include "lockstep/data/image.hpp"
 #include "tests/dist/launching.hpp"
 #include "tests/support/catch.hpp"
 
@@ -85,6 +86,33 @@ TEST_CASE("architecture_search reads files in CIFAR-10's format") {
 
   folder.write("test_batch.bin", records);
   CHECK(figure(last_line(command), "accuracy") > 0.9);
+}
+
+TEST_CASE("bert starts with the loss of `transformers`, and learns") {
+  const std::filesystem::path bert = source_dir() / "tests/fixtures/bert";  // a tiny one
+  const Json expected = Json::parse(read_whole_file(bert / "expected.json"));
+  std::string lines = "\xEF\xBB\xBF";
+  for (int i = 0; i < 10; ++i)
+    lines += "1\t" + expected["uncased"][0]["text"].get<std::string>() + "\r\n\r\n";
+  const ScratchDir folder;
+  const Command flags{"--model", bert, "--data", folder.write("texts.tsv", lines)};
+  const double first = figure(last_line(example("bert") + flags + Command{"--steps", "0"}), "loss");
+  CHECK(first == Approx(figure(expected, "loss_of_first_text")).epsilon(1e-5));
+  CHECK(figure(last_line(example("bert") + flags), "loss") < first * 0.99);
+  run_alike("bert", {"--model", bert, "--steps", "3"});  // with padding
+}
+
+TEST_CASE("diffusion learns from a folder of images, and draws") {
+  const ScratchDir folder;
+  const std::filesystem::path data = folder.path() / "data", out = folder.path() / "drawn.png";
+  std::filesystem::create_directory(data);
+  for (const char* name : {"rgb.png", "l.jpg"})
+    std::filesystem::copy(source_dir() / "tests/fixtures/pictures" / name, data);
+  const Json result = run_alike(
+      "diffusion", {"--width", "8", "--batch", "4", "--steps", "40", "--data", data, "--out", out});
+  CHECK(figure(result, "averaged_loss") < 0.8);  // a guess of zeros gives 1
+  CHECK(figure(result, "averaged_loss") != figure(result, "loss"));
+  CHECK(read_image(out).shape() == Shape{3, 32, 8 * 32});
 }
 
 TEST_CASE("an example refuses a bad option") {
