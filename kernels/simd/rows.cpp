@@ -32,14 +32,24 @@ void widen(const void* from, DType dtype, float* to, int64_t count) {
 void narrow(const float* from, void* to, DType dtype, int64_t count) {
   int64_t i = 0;
   if (dtype == DType::bfloat16) {
-    for (; i + kLanes <= count; i += kLanes) {
-      const Floats x = load(from + i);
+#if HWY_TARGET != HWY_SCALAR
+    constexpr hn::ScalableTag<uint16_t> kShorts;
+    const auto rounded = [&](int64_t first) LOCKSTEP_INLINE {
+      const Floats x = load(from + first);
       const Words bits = hn::BitCast(kWords, hn::IfThenElse(hn::IsNaN(x), splat(NAN), x));
       const Words odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(kWords, 1));
-      const Words rounded = hn::ShiftRight<16>(bits + odd + hn::Set(kWords, 0x7fff));
-      hn::StoreU(hn::DemoteTo(kHalfWords, hn::BitCast(kInts, rounded)), kHalfWords,
+      return hn::BitCast(kShorts, bits + odd + hn::Set(kWords, 0x7fff));
+    };
+    for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+      hn::StoreU(hn::ConcatOdd(kShorts, rounded(i + kLanes), rounded(i)), kShorts,
                  static_cast<uint16_t*>(to) + i);
     }
+    if (i + kLanes <= count) {
+      const auto twice = hn::ConcatOdd(kShorts, rounded(i), rounded(i));
+      hn::StoreU(hn::LowerHalf(kHalfWords, twice), kHalfWords, static_cast<uint16_t*>(to) + i);
+      i += kLanes;
+    }
+#endif
     for (; i < count; ++i) static_cast<BFloat16*>(to)[i] = BFloat16(from[i]);
   } else {
     for (; kNativeFloat16 && i + kLanes <= count; i += kLanes) {

@@ -30,13 +30,14 @@ struct ModelOfVdpbf16ps {
   using Pairs = uint32_t __attribute__((vector_size(64)));
   using Halves = uint16_t __attribute__((vector_size(32)));
 
-  static void add_products(Sums& sums, const Pairs& a, const Pairs& b) {
+  static Sums add_products(Sums sums, Pairs a, Pairs b) {
     for (int lane = 0; lane < 16; ++lane) {
       for (const int shift : {0, 16}) {  // the high halves first
         sums[lane] = flushing_fma(std::bit_cast<float>(a[lane] << shift & 0xffff0000U),
                                   std::bit_cast<float>(b[lane] << shift & 0xffff0000U), sums[lane]);
       }
     }
+    return sums;
   }
 };
 
@@ -63,16 +64,22 @@ struct Stored {
   std::vector<float> values;  // in row-major order
 };
 
-/// Calls `check` with each instruction set, and with the model of VDPBF16PS.
-void for_each_way(const std::function<void()>& check) {
-  testing::for_each_vector_target(check);
+using Multiply = void (*)(const cpu::Gemm&);
+
+/// Calls `check` with each instruction set, and with the model of VDPBF16PS. Products of few rows
+/// have a kernel of their own, which gemm_serial() passes by.
+void for_each_way(const std::function<void(Multiply)>& check) {
+  testing::for_each_vector_target([&] {
+    check(cpu::gemm);
+    check(cpu::gemm_serial);
+  });
   static constexpr cpu::PairKernels kModel = cpu::PairKernelsOf<ModelOfVdpbf16ps>::kernels();
   struct Forced {
     Forced() { cpu::force_pair_kernels(&kModel); }
     ~Forced() { cpu::force_pair_kernels(nullptr); }
   } forced;
   INFO("with the model of VDPBF16PS");
-  check();
+  check(cpu::gemm_serial);
 }
 
 void check_definition(int64_t m, int64_t n, int64_t k, DType dtype, std::mt19937& random) {
@@ -90,6 +97,7 @@ void check_definition(int64_t m, int64_t n, int64_t k, DType dtype, std::mt19937
   const Stored bias(1, n, out_type, false, draw(2 * exponent));
   const Stored addend(m, n, out_type, false, draw(2 * exponent));
   const bool adds = coin();
+  const bool sums_rows = coin();
   const auto fma = [&](float x, float y, float sum) {
     return dtype == DType::bfloat16 ? flushing_fma(x, y, sum) : std::fma(x, y, sum);
   };
@@ -108,18 +116,18 @@ void check_definition(int64_t m, int64_t n, int64_t k, DType dtype, std::mt19937
   });
   CAPTURE(m, n, k, exponent, adds, a.matrix.row_stride, b.matrix.row_stride);
   std::vector<float> first_row_sums;
-  for_each_way([&] {
+  for_each_way([&](Multiply multiply) {
     const Stored out(m, n, out_type, false, [] { return 1; });
     std::vector<float> row_sums(m);
-    cpu::gemm({.m = m,
-               .n = n,
-               .k = k,
-               .a = a.matrix,
-               .b = b.matrix,
-               .out = out.matrix,
-               .bias = adds ? bias.matrix : cpu::Matrix(),
-               .addend = adds ? addend.matrix : cpu::Matrix(),
-               .row_sums = adds ? row_sums.data() : nullptr});
+    multiply({.m = m,
+              .n = n,
+              .k = k,
+              .a = a.matrix,
+              .b = b.matrix,
+              .out = out.matrix,
+              .bias = adds ? bias.matrix : cpu::Matrix(),
+              .addend = adds ? addend.matrix : cpu::Matrix(),
+              .row_sums = sums_rows ? row_sums.data() : nullptr});
     REQUIRE((out.bytes == expected.bytes));
     if (first_row_sums.empty()) first_row_sums = row_sums;
     REQUIRE((row_sums == first_row_sums));
@@ -141,25 +149,26 @@ TEST_CASE("a product is runs of FMAs in the order of k, which flush in bf16") {
   }
 }
 
-float dot(DType dtype, const std::vector<float>& left, const std::vector<float>& right) {
+float dot(Multiply multiply, DType dtype, const std::vector<float>& left,
+          const std::vector<float>& right) {
   const int64_t k = std::ssize(left);
   const Stored a(1, k, dtype, false, [next = left.begin()]() mutable { return *next++; });
   const Stored b(k, 1, dtype, false, [next = right.begin()]() mutable { return *next++; });
   float result = 1;
-  cpu::gemm({1, 1, k, a.matrix, b.matrix, cpu::row_major(&result, 1)});
+  multiply({1, 1, k, a.matrix, b.matrix, cpu::row_major(&result, 1)});
   return result;
 }
 
 TEST_CASE("products round once, and flush after rounding") {
-  for_each_way([] {
+  for_each_way([](Multiply multiply) {
     // 2^-24 × (1 - 2^-46) + (1 + 2^-23), which a double would round to midway between two floats.
-    CHECK(dot(DType::float32, {1 + 0x1p-23F, 0x1p-24F + 0x1p-47F}, {1, 1 - 0x1p-23F}) ==
+    CHECK(dot(multiply, DType::float32, {1 + 0x1p-23F, 0x1p-24F + 0x1p-47F}, {1, 1 - 0x1p-23F}) ==
           1 + 0x1p-23F);
-    CHECK(dot(DType::bfloat16, {0x1p-63F, 0x1p-80F}, {0x1p-63F, -0x1p-80F}) == FLT_MIN);
-    CHECK(dot(DType::bfloat16, {0x1p-63F, 0x1p-75F}, {0x1p-63F, -0x1p-75F}) == 0);
-    CHECK(dot(DType::bfloat16, {0x1p-130F}, {0x1p100F}) == 0);
-    CHECK(std::signbit(dot(DType::bfloat16, {0x1p-70F}, {-0x1p-70F})));
-    CHECK(dot(DType::float32, {0x1p-70F}, {0x1p-70F}) == 0x1p-140F);
+    CHECK(dot(multiply, DType::bfloat16, {0x1p-63F, 0x1p-80F}, {0x1p-63F, -0x1p-80F}) == FLT_MIN);
+    CHECK(dot(multiply, DType::bfloat16, {0x1p-63F, 0x1p-75F}, {0x1p-63F, -0x1p-75F}) == 0);
+    CHECK(dot(multiply, DType::bfloat16, {0x1p-130F}, {0x1p100F}) == 0);
+    CHECK(std::signbit(dot(multiply, DType::bfloat16, {0x1p-70F}, {-0x1p-70F})));
+    CHECK(dot(multiply, DType::float32, {0x1p-70F}, {0x1p-70F}) == 0x1p-140F);
   });
 }
 

@@ -11,7 +11,7 @@
 
 namespace lockstep::kernels::cpu {
 
-/// Instruction::add_products(Sums& sums, const Pairs& a, const Pairs& b) is VDPBF16PS.
+/// Sums Instruction::add_products(Sums, Pairs, Pairs) is VDPBF16PS.
 template <class Instruction>
 class PairKernelsOf {
  public:
@@ -151,7 +151,7 @@ class PairKernelsOf {
       do {
 #pragma GCC unroll 24
         for (int i = 0; i < kSums; ++i) {
-          Instruction::add_products(sums[i],
+          sums[i] = Instruction::add_products(sums[i],
                                     Pairs{} + load<uint32_t>(a + i / kVectors * a_row_stride),
                                     load<Pairs>(b + i % kVectors * kLanes));
         }

@@ -24,8 +24,9 @@ struct Vdpbf16ps {
   using Halves = uint16_t __attribute__((vector_size(32)));
 
   /// With the intrinsic, GCC would move the sums between registers.
-  static void add_products(Sums& sums, const Pairs& a, const Pairs& b) {
+  static Sums add_products(Sums sums, Pairs a, Pairs b) {
     asm("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    return sums;
   }
 };
 

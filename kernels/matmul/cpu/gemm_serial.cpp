@@ -29,6 +29,7 @@ using cpu::PairKernels;
 using cpu::Strip;
 
 constexpr int64_t kMostColumns = 1024;
+constexpr int64_t kTileGap = 8;  // steps
 constexpr int64_t kMostBufferedRows = 1026;
 // Under half of the second-level cache that CPUs with such vectors usually have.
 constexpr int64_t kBlockFloats = (kLanes >= 16 ? 384 : 192) * 1024 / sizeof(float);
@@ -88,19 +89,43 @@ void add_row_sums(const Matrix strip, int64_t rows, int64_t depth, bool first, f
   });
 }
 
-/// Gives each tile of a whole strip with dense columns its own run of memory.
+/// Gives each tile of a whole strip with dense columns its own run of memory. It moves 8 elements
+/// for a tile's 6, which takes fewer instructions, and so leaves a gap after each run.
+template <class Element>
 Strip pack_tiles(const Matrix& strip, int64_t depth, float* buffer) {
   constexpr int64_t kTiles = kStripRows / kTileRows;
-  const float* column = strip.floats();
-  for (int64_t step = 0; step < depth; ++step, column += strip.column_stride) {
-    cpu::prefetch_lines<3>(column + 8 * strip.column_stride, 4);
+  constexpr int64_t kMoved = 8;
+  const int64_t stride = strip.column_stride;
+  const int64_t run = (depth + kTileGap) * kTileRows;
+  const auto* column = static_cast<const Element*>(strip.data);
+  for (int64_t step = 0; step < depth; ++step, column += stride) {
+    cpu::prefetch_lines<3>(column + 8 * stride, sizeof(Element));
+    float* to = buffer + step * kTileRows;
 #pragma GCC unroll 8
-    for (int64_t tile = 0; tile < kTiles; ++tile) {
-      std::memcpy(buffer + (tile * depth + step) * kTileRows, column + tile * kTileRows,
-                  kTileRows * sizeof(float));
+    for (int64_t tile = 0; tile + 1 < kTiles; ++tile) {
+#pragma GCC unroll 2
+      for (int64_t i = 0; i < kMoved; i += kLanes)
+        store(load(column + tile * kTileRows + i), to + tile * run + i);
     }
+    // Nothing may be read past the strip.
+    float last[std::max(kMoved, kLanes)];
+#pragma GCC unroll 2
+    for (int64_t i = 0; i < kMoved; i += kLanes)
+      store(load(column + kStripRows - kMoved + i), last + i);
+    std::memcpy(to + (kTiles - 1) * run, last + kMoved - kTileRows, kTileRows * sizeof(float));
   }
-  return {{buffer, 1, kTileRows}, depth};
+  return {{buffer, 1, kTileRows}, depth + kTileGap};
+}
+
+/// A strip of bf16 with dense rows, which the tiles before have fetched.
+Strip widen_rows(const Matrix& strip, int64_t rows, int64_t depth, float* buffer) {
+  const auto* from = static_cast<const BFloat16*>(strip.data);
+  float* to = buffer;
+  for (int64_t row = 0; row < rows; ++row, from += strip.row_stride, to += depth) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < depth; i += kLanes) store(load(from + i), to + i);
+  }
+  return {{buffer, depth, 1}, depth};
 }
 
 /// The strip stays where it lies if the cache can hold it there.
@@ -109,11 +134,16 @@ Strip prepare_strip(const Gemm& g, int64_t row, int64_t rows, int64_t start, int
   Matrix a = g.a.from(row, start);
   if (a.column_stride == 1 && g.row_sums == nullptr) {
     if (is_float32(a)) return {a, a.row_stride};
+    if (a.dtype == DType::bfloat16 && depth % kLanes == 0)
+      return widen_rows(a, rows, depth, buffer);
     const Panels strip{buffer, rows, round_up(depth, kLanes)};
     pack(a, depth, strip);
     return {{buffer, strip.width, 1}, strip.width};
   }
   const bool packs_tiles = kIsTileNarrow && rows == kStripRows && g.n > 2 * kTileColumns;
+  if (packs_tiles && a.dtype == DType::bfloat16 && a.row_stride == 1 && g.row_sums == nullptr) {
+    return pack_tiles<BFloat16>(a, depth, buffer);
+  }
   constexpr int64_t kConflictingStride = 1024;  // its multiples reach few of the cache's sets
   const bool conflicts = !packs_tiles && a.column_stride % kConflictingStride == 0;
   if (!is_float32(a) || a.row_stride != 1 || conflicts) {
@@ -121,7 +151,7 @@ Strip prepare_strip(const Gemm& g, int64_t row, int64_t rows, int64_t start, int
     a = {buffer, 1, kStripRows};
   }
   if (g.row_sums != nullptr) add_row_sums(a, rows, depth, start == 0, g.row_sums + row);
-  return packs_tiles ? pack_tiles(a, depth, buffer + depth * kStripRows) : Strip{a, 1};
+  return packs_tiles ? pack_tiles<float>(a, depth, buffer + depth * kStripRows) : Strip{a, 1};
 }
 
 /// Packing does not pay for a block that is used once, or is small and dense already.
@@ -274,12 +304,13 @@ void multiply_serially(const Gemm& g) {
   const int64_t rows = buffered ? even_piece(g.m, kMostBufferedRows, kTileRows) : g.m;
 
   constexpr int64_t kBiasFloats = kMostColumns + 16;
-  const int64_t floats = height * columns + 2 * depth * kStripRows + kBiasFloats + kMostColumns +
+  const int64_t a_floats = (2 * depth + kTileGap) * kStripRows;
+  const int64_t floats = height * columns + a_floats + kBiasFloats + kMostColumns +
                          (kTileRows + (buffered ? rows : 0)) * columns;
   buffers.b =
       reinterpret_cast<float*>(thread_scratch(cpu::kGemmScratchSlot, floats * sizeof(float)));
   buffers.a = buffers.b + height * columns;
-  buffers.bias = buffers.a + 2 * depth * kStripRows;
+  buffers.bias = buffers.a + a_floats;
   buffers.row = buffers.bias + kBiasFloats;
   buffers.last_sums = buffers.row + kMostColumns;
   const Matrix spare{buffers.last_sums + kTileRows * columns, columns};
