@@ -2,6 +2,7 @@
 //
 //   bench_matmul [NAME]   the shapes whose name contains NAME
 //   bench_matmul --peak   only the peak, in GFLOP/s
+//   bench_matmul NAME bf16   with operands of that type, and weight gradients in fp32
 //
 // LOCKSTEP_THREADS sets the number of threads.
 #include "kernels/simd/targets.hpp"
@@ -47,6 +48,7 @@ HWY_AFTER_NAMESPACE();
 #include <string_view>
 
 #include "kernels/matmul/cpu/gemm.hpp"
+#include "kernels/simd/rows.hpp"
 #include "runtime/memory/array.hpp"
 #include "runtime/threads/parallel.hpp"
 
@@ -68,7 +70,9 @@ constexpr Layer kLayers[] = {{"tiny qkv", 768, 128, 384},      {"tiny proj", 768
                              {"gpt2 qkv", 1024, 768, 2304},    {"gpt2 up", 1024, 768, 3072},
                              {"gpt2 down", 1024, 3072, 768},   {"qwen3 q", 1024, 1024, 2048},
                              {"qwen3 up", 1024, 1024, 3072},   {"qwen3 head", 1024, 1024, 49152},
-                             {"vocab head", 1024, 768, 50257}, {"odd", 1001, 333, 777},
+                             {"vocab head", 1024, 768, 50257}, {"smol up", 512, 576, 1536},
+                             {"smol down", 512, 1536, 576},    {"smol lora in", 512, 576, 8},
+                             {"smol lora out", 512, 8, 1536},  {"odd", 1001, 333, 777},
                              {"one row", 1, 768, 3072}};
 
 /// The best GFLOP/s of at least two calls, over about `seconds`.
@@ -106,26 +110,27 @@ double measure_peak() {
   return best;
 }
 
-View filled(int64_t rows, int64_t columns) {
-  View view = acquire(Array::empty({rows, columns}, DType::float32, Device::cpu));
+View filled(int64_t rows, int64_t columns, DType dtype) {
+  View view = acquire(Array::empty({rows, columns}, dtype, Device::cpu));
   for (int64_t i = 0; i < view.numel(); ++i) {
-    view.data<float>()[i] = static_cast<float>(i * 7919 % 2003 - 1001) / 1237;
+    const float value = static_cast<float>(i * 7919 % 2003 - 1001) / 1237;
+    write_row(view, i, 1, &value);
   }
   return view;
 }
 
-void report(const Layer& layer, double peak) {
-  const View x = filled(layer.rows, layer.in);
-  const View w = filled(layer.out, layer.in);
-  const View y = filled(layer.rows, layer.out);
-  const View dx = filled(layer.rows, layer.in);
-  const View dw = filled(layer.out, layer.in);
+void report(const Layer& layer, DType dtype, double peak) {
+  const View x = filled(layer.rows, layer.in, dtype);
+  const View w = filled(layer.out, layer.in, dtype);
+  const View y = filled(layer.rows, layer.out, dtype);
+  const View dx = filled(layer.rows, layer.in, dtype);
+  const View dw = filled(layer.out, layer.in, DType::float32);
   using cpu::matrix_of;
   const cpu::Gemm products[] = {
       {layer.rows, layer.out, layer.in, matrix_of(x), matrix_of(w).t(), matrix_of(y)},
       {layer.rows, layer.in, layer.out, matrix_of(y), matrix_of(w), matrix_of(dx)},
       {layer.out, layer.in, layer.rows, matrix_of(y).t(), matrix_of(x), matrix_of(dw)}};
-  fmt::print("{:<11}{:>6}{:>6}{:>6}", layer.name, layer.rows, layer.in, layer.out);
+  fmt::print("{:<14}{:>6}{:>6}{:>6}", layer.name, layer.rows, layer.in, layer.out);
   for (const cpu::Gemm& product : products) {
     const double rate = best_rate(0.03, [&] {
       cpu::gemm(product);
@@ -144,6 +149,8 @@ int main(int argc, char** argv) {
   using namespace lockstep::kernels;
   if (const char* threads = std::getenv("LOCKSTEP_THREADS")) set_num_threads(std::atoi(threads));
   const std::string_view wanted = argc > 1 ? argv[1] : "";
+  const DType dtype =
+      argc > 2 && std::string_view(argv[2]) == "bf16" ? DType::bfloat16 : DType::float32;
   const double peak = measure_peak();
   if (wanted == "--peak") {
     fmt::print("{:.1f}\n", peak);
@@ -151,10 +158,10 @@ int main(int argc, char** argv) {
   }
   fmt::print("FMA peak: {:.0f} GFLOP/s on {} threads with {}\n", peak, num_threads(),
              vector_targets().front());
-  fmt::print("{:<11}{:>6}{:>6}{:>6}{:>13}{:>13}{:>13}\n", "GFLOP/s", "rows", "in", "out", "forward",
+  fmt::print("{:<14}{:>6}{:>6}{:>6}{:>13}{:>13}{:>13}\n", "GFLOP/s", "rows", "in", "out", "forward",
              "dX", "dW");
   for (const Layer& layer : kLayers) {
-    if (layer.name.find(wanted) != std::string_view::npos) report(layer, peak);
+    if (layer.name.find(wanted) != std::string_view::npos) report(layer, dtype, peak);
   }
 }
 #endif

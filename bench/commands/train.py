@@ -96,7 +96,11 @@ def run_lockstep(
 ) -> Result:
     finished = execute(lockstep_command(arguments, shape, folder, layout, ranks))
     lines = (folder / "metrics.jsonl").read_text().splitlines()
-    rates = [json.loads(line)["tokens_per_s"] for line in lines]
+    # A step's own rate counts targets, and prompts are read too.
+    rates = [
+        step["tokens_per_s"] * step["tokens_read"] / step["targets"]
+        for step in map(json.loads, lines)
+    ]
     return Result(steady(rates), finished.peak_resident_mib)
 
 

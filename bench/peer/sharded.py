@@ -51,6 +51,8 @@ def main() -> None:
 
     distributed.init_process_group("gloo")
     work = Workload(arguments.config)
+    if work.config["precision"] != "fp32":
+        raise SystemExit("the sharded peers train only with precision=fp32")
     step = (
         fsdp_step(work)
         if arguments.trainer == "fsdp"

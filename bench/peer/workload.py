@@ -34,8 +34,8 @@ def make_model(shape: dict[str, Any], sizes: dict[str, int]) -> nn.Module:
 class Workload:
     def __init__(self, config_file: Path) -> None:
         self.config = config = yaml.safe_load(config_file.read_text())
-        if (config["precision"], config["optimizer"]["type"]) != ("fp32", "adamw"):
-            raise SystemExit("the peer trains only with precision=fp32 and optimizer.type=adamw")
+        if config["precision"] not in ("fp32", "bf16") or config["optimizer"]["type"] != "adamw":
+            raise SystemExit("the peer trains only in fp32 or bf16, with optimizer.type=adamw")
         torch.manual_seed(config["seed"])
         self.text, characters = read_characters(config["data"]["train"])
         self.sizes = {
@@ -61,7 +61,9 @@ class Workload:
         optimizer = self.make_optimizer()
 
         def step(tokens: Tensor, targets: Tensor) -> None:
-            torch.autograd.backward(loss_of(tokens, targets))
+            with torch.autocast("cpu", torch.bfloat16, self.config["precision"] == "bf16"):
+                loss = loss_of(tokens, targets)
+            torch.autograd.backward(loss)
             torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.clip, foreach=True)
             optimizer.step()
             optimizer.zero_grad()
