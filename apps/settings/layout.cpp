@@ -3,6 +3,7 @@
 #include "apps/settings/settings.hpp"
 #include "lockstep/apps/trainer.hpp"
 #include "lockstep/runtime/device_info.hpp"
+#include "lockstep/zero/environment.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep {
@@ -145,10 +146,14 @@ Layout read_planned_layout(Config& config) {
 }
 
 std::string explain_device(const Config& config) {
-  if (!config.is("device", "auto")) return "";
+  const std::string warning = environment_of(Device::cpu).instruction_set != "scalar"
+                                  ? ""
+                                  : "note: without AVX2 or NEON, fused multiply-adds are emulated. "
+                                    "The bits are the same, but it is very slow.\n";
+  if (!config.is("device", "auto")) return config.is("device", "cpu") ? warning : "";
   const DeviceInfo gpu = device_info(Device::cuda);
   return gpu.problem.empty() ? fmt::format("device: cuda, {}\n", gpu.name)
-                             : fmt::format("device: cpu, since {}\n", gpu.problem);
+                             : fmt::format("device: cpu, since {}\n{}", gpu.problem, warning);
 }
 
 void check_recompute(const Config& config, const Layout& layout, ModuleBase& model) {

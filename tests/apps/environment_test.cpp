@@ -69,7 +69,9 @@ TEST_CASE("a run that changes its instruction set keeps its bits, and records th
   const Workspace space;
   train(space, "--out whole");
   train(space, "--out run --stop-after 2");
-  run_in(space, training({kScalar}, {"--out", "run", "--resume", "--stop-after", "4"}));
+  CHECK_THAT(
+      run_in(space, training({kScalar}, {"--out", "run", "--resume", "--stop-after", "4"})).err,
+      mentions("very slow"));
   CHECK_THAT(train(space, "--out run --resume").err, mentions("instruction set was scalar"));
   CHECK(results_of(space, "run") == results_of(space, "whole"));
   CHECK_THAT(space.run("compare whole run --no-plot").out, mentions("then scalar, then"));
