@@ -12,9 +12,15 @@ namespace {
 Tensor add_rows(const Tensor& ids, const Tensor& values, Tensor table) {
   Op op("embedding_backward", {values});
   op.save(ids);
-  kernels::launch(op.device(), kernels::EmbedGrad{dense_view(ids),
-                                                  dense_view(values, {ids.numel(), table.size(1)}),
-                                                  acquire(table)});
+  // A sum or a mean over a bag of ids gives them all one row, which need not be copied for each.
+  const bool is_bag = ids.dim() > 0 && ids.numel() > 0 && values.dim() == ids.dim() + 1 &&
+                      values.strides()[-2] == 0;
+  const int64_t bag = is_bag ? values.size(-2) : 1;
+  const Tensor rows = is_bag ? values.select(-2, 0) : values;
+  kernels::launch(
+      op.device(),
+      kernels::EmbedGrad{dense_view(ids), dense_view(rows, {ids.numel() / bag, table.size(1)}),
+                         acquire(table), bag});
   return op.finish(std::move(table),
                    [](Backward& b) { b.set_grad(0, embedding(b.saved(0), b.grad())); });
 }

@@ -45,6 +45,12 @@ Tensor sum_to_shape(const Tensor& grad, const Shape& shape) {
   return (axes.empty() ? grad : grad.sum(axes, true)).view(shape);
 }
 
+// A copy in tiles and a dense sum are several times as fast as a sum that reads down columns.
+Tensor untransposed(const Tensor& grad) {
+  return grad.dim() == 2 && grad.strides()[0] == 1 && grad.strides()[1] > 1 ? grad.contiguous()
+                                                                            : grad;
+}
+
 // Recomputed tensors that no rule came for must not outlive the pass.
 struct Refilled {
   std::vector<std::weak_ptr<RegionHooks>> regions;
@@ -244,9 +250,9 @@ void Pass::add_grad(size_t position, int output, const TensorType& type, Tensor 
   if (!sum.defined()) {
     sum = std::move(grad);
   } else if (!create_graph_ && is_exclusive(sum)) {
-    sum.add_(grad);
+    sum.add_(untransposed(grad));
   } else if (!create_graph_ && is_exclusive(grad)) {
-    grad.add_(sum);
+    grad.add_(untransposed(sum));
     sum = std::move(grad);
   } else {
     sum = add(sum, grad);

@@ -14,12 +14,13 @@ struct Embed {
   View output;  // [count, width]
 };
 
-/// table[ids[i]] += values[i], as if for each i in ascending order.
+/// table[ids[i]] += values[i / ids_per_row], as if for each i in ascending order.
 struct EmbedGrad {
   static constexpr const char* kName = "embed_grad";
   View ids;
-  View values;  // [count, width], of any floating-point type
+  View values;  // [count / ids_per_row, width], of any floating-point type
   View table;   // fp32 [rows, width]
+  int64_t ids_per_row = 1;
 };
 
 }  // namespace lockstep::kernels

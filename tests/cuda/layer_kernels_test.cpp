@@ -3,6 +3,7 @@
 
 #include "autograd/tape/arrays.hpp"
 #include "kernels/loss/output_loss.hpp"
+#include "lockstep/autograd/grad.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "lockstep/autograd/ops/batch_norm.hpp"
 #include "lockstep/autograd/ops/embedding.hpp"
@@ -55,6 +56,20 @@ TEST_CASE("alignment changes no bit of a norm or a softmax") {
     CHECK(same_bits(aligned[0], shifted[0]));
     CHECK(same_bits(aligned[1], shifted[1]));
   });
+}
+
+TEST_CASE("a bag of ids shares one row of the gradient, with the bits of a row for each") {
+  const auto check = [] {
+    const Tensor table = random_tensor({7, 150}, 1).requires_grad_();
+    const Tensor ids = (random_tensor({2, 30, 3}, 2, 0, 7)).to(DType::int64);
+    const Tensor shared = random_tensor({2, 30, 1, 150}, 3).expand({2, 30, 3, 150});
+    const auto gradient = [&](const Tensor& seed) {
+      return grad(embedding(ids, table), table, {.grad_outputs = {seed}});
+    };
+    CHECK(same_bits(gradient(shared), gradient(shared.contiguous())));
+  };
+  check();
+  on_cuda(check);
 }
 
 TEST_CASE("embeddings add the rows of repeated ids in the CPU's order") {

@@ -53,7 +53,8 @@ void embed_backward(const EmbedGrad& k) {
   parallel_for(width, count * width < kGrain ? width : kColumnRun, [&](int64_t begin, int64_t end) {
     auto* buffer = reinterpret_cast<float*>(thread_scratch(0, (end - begin) * sizeof(float)));
     for (int64_t row = 0; row < count; ++row) {
-      const float* values = read_row(k.values, row * width + begin, end - begin, buffer);
+      const int64_t first = row / k.ids_per_row * width + begin;
+      const float* values = read_row(k.values, first, end - begin, buffer);
       float* sums = k.table.data<float>() + ids[row] * width + begin;
       for_each_vector(end - begin, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
         store(load(sums + i, lanes) + load(values + i, lanes), sums + i, lanes);

@@ -54,7 +54,8 @@ constexpr int64_t kStrip = kWarp * kPack;
 // and its places are looked up a round ahead.
 template <class F>
 __global__ void __launch_bounds__(kThreads)
-    embed_grad_kernel(Ids ids, const int64_t* order, F values, Floats table, int64_t width) {
+    embed_grad_kernel(Ids ids, const int64_t* order, F values, Floats table, int64_t width,
+                      int64_t ids_per_row) {
   constexpr int kRowsInFlight = std::is_same_v<F, Floats> ? 8 : 16;
   const int64_t strips = divide_up(width, kStrip);
   for_each_row(ids.count * strips, [&](int64_t item) {
@@ -71,7 +72,7 @@ __global__ void __launch_bounds__(kThreads)
     int64_t after_next = place(rank + kWarp);
     int64_t next_id = id_at(next);
     for (int found = kWarp; found == kWarp; rank += kWarp) {
-      const int64_t mine = next;
+      const int64_t mine = ids_per_row == 1 ? next : next / ids_per_row;
       found = __popc(__ballot_sync(kAllLanes, next_id == id));
       next = after_next;
       next_id = id_at(next);
@@ -107,7 +108,7 @@ void embed_grad(const EmbedGrad& k, Stream& stream) {
   launch(Device::cuda, ArgSort{row, order, false});
   with_floats_for({k.values}, [&]<class F> {
     run(embed_grad_kernel<F>, grid_for_rows(count * divide_up(width, kStrip), kStrip), stream,
-        {k.ids, k.table, stream}, order.data<int64_t>(), k.values, k.table, width);
+        {k.ids, k.table, stream}, order.data<int64_t>(), k.values, k.table, width, k.ids_per_row);
   });
 }
 
