@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Checks GGUF exports in the real llama.cpp, against transformers.
 
-It needs torch, transformers and peft, and llama.cpp's programs, which conda-forge has. Without
+It needs torch and transformers, and llama.cpp's programs, which conda-forge has. Without
 MODELs it checks a small random model of each family, whole and as an adapter.
 A MODEL is a Hugging Face name or folder, or a run folder.
 """

@@ -22,7 +22,7 @@ from harness import (
 from commands.train import shared_text, steady
 
 MIB = 2**20
-LORA = ["model.lora.rank=8", "batch.global=1", "recompute=blocks"]
+LORA = ["model.lora.rank=8", "batch.global=1", "recompute=blocks", "data.validation=0"]
 DISK = ["zero.stage=3", "zero.offload_params=disk"]
 # Layers, width, heads, feed-forward width, and whether the embeddings are tied.
 SHAPES = {

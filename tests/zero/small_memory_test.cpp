@@ -2,6 +2,7 @@
 #include "lockstep/autograd/ops/create.hpp"
 #include "lockstep/models/llama.hpp"
 #include "lockstep/nn/fine_tuning.hpp"
+#include "lockstep/nn/modules/linear.hpp"
 #include "lockstep/nn/optimizers/adam.hpp"
 #include "lockstep/nn/optimizers/weight_average.hpp"
 #include "lockstep/nn/quantize.hpp"
@@ -190,6 +191,24 @@ TEST_CASE("int8 state can be read and put back, and an average of weights stays 
   set_optimizer_state(engine, weight, state);
   CHECK(same_bits(optimizer_state(engine, weight).tensors.at("exp_avg"),
                   state.tensors.at("exp_avg")));
+}
+
+TEST_CASE("a unit that starts with a quantized weight is gathered and published whole") {
+  const RankBody train = [](const Layout& layout, Observed& seen) {
+    manual_seed(1);
+    Sequential model;
+    model.add<Linear>(50, 50);
+    apply_lora(model, {.rank = 24});
+    quantize(model, Quantization::nf4);
+    Engine engine(model, AdamW({.lr = 0.01}), {.global_batch = 2, .micro_batch = 1}, layout);
+    for (int step = 0; step < 2; ++step) {
+      for (const MicroBatch micro : engine.micro_batches())
+        model(random_tensor({3, 50}, micro.index)).mean().backward();
+      seen.add(engine.step().loss);
+    }
+    seen.add(engine.weights_hash());
+  };
+  everywhere(train, {2}, false);
 }
 
 TEST_CASE("an engine refuses to train a quantized weight") {

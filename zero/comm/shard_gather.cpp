@@ -17,7 +17,9 @@ ShardGather::ShardGather(dist::World& world, RankGroup group, const std::vector<
     int64_t largest = 0;
     for (int member = 0; member < group.size; ++member)
       largest = std::max(largest, array.shard_of(member).count);
-    largest_shards.push_back(largest * element_size(array.source.dtype()));
+    // A packed buffer has one type, and a unit with quantized weights has two.
+    const bool may_pack = array.source.dtype() == arrays_.back().source.dtype();
+    largest_shards.push_back(may_pack ? largest * element_size(array.source.dtype()) : INT64_MAX);
   }
   const std::vector<bool> is_packed = choose_packed(largest_shards);
   MessageBatch batch(world);
