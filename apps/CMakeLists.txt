@@ -1,7 +1,7 @@
 lockstep_folder(apps USES zero models
-                ROOMS config deepspeed settings train text compare verify doctor command .
+                ROOMS config deepspeed settings train text objectives compare verify doctor command .
                 LINKS yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json CLI11::CLI11
-                      PkgConfig::utf8proc PkgConfig::xxhash
+                      PkgConfig::pcre2 PkgConfig::utf8proc PkgConfig::xxhash
                 EXCLUDE "^main")
 set_property(SOURCE version.cpp PROPERTY COMPILE_DEFINITIONS LOCKSTEP_VERSION="${PROJECT_VERSION}")
 target_link_options(lockstep PRIVATE LINKER:--build-id=sha1)

@@ -147,7 +147,8 @@ int status_of(const Program& program, int argc, char** argv) {
 
 void refuse_unread_keys(const Config& config) {
   for (const Key& key : config_keys()) {
-    const bool is_for_task = key.name.starts_with("model.") || key.name.starts_with("data.");
+    const bool is_for_task = key.name.starts_with("model.") || key.name.starts_with("data.") ||
+                             key.name.starts_with("objective.");
     if (is_for_task && !config.was_read(key.name) && !config.is_default(key.name)) {
       config.reject(key.name, "this program's task does not read it. Remove the key.");
     }

@@ -35,8 +35,10 @@ std::string add_fine_tuning_defaults(Config& config) {
   const int64_t micro = config.is_number("batch.micro") ? config.integer("batch.micro") : 1;
   offer("batch.global", std::to_string((8 + micro - 1) / micro * micro));
   offer("batch.micro", config.integer("batch.global") % 2 == 0 ? "2" : "1");
-  offer("optimizer.lr",
-        config.is("model.lora.rank", "0") && config.is_set("model.lora.rank") ? "2e-5" : "3e-4");
+  const bool trains_all = config.is("model.lora.rank", "0") && config.is_set("model.lora.rank");
+  if (config.is("objective.type", "dpo") || config.is("objective.type", "grpo"))
+    offer("optimizer.lr", trains_all ? "1e-6" : "2e-5");
+  offer("optimizer.lr", trains_all ? "2e-5" : "3e-4");
   offer("optimizer.clip", "1");
   offer("schedule.type", "cosine");
   offer("schedule.convention", "transformers");

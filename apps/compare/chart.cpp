@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "runtime/portable_math.hpp"
 
@@ -85,6 +86,32 @@ bool fit(Chart& chart, const Extent& steps, bool is_logarithmic, int resolution)
   return true;
 }
 
+/// A chart for each metric that steps have, and for its validation.
+void add_metric_charts(const Study& study, const Extent& training_steps, int resolution,
+                       std::vector<Chart>& charts) {
+  std::set<std::string> names;
+  for (const Curve& curve : study.curves) {
+    for (const auto& [name, values] : curve.metrics) {
+      if (!name.starts_with(kOfValidation)) names.insert(name);
+    }
+  }
+  for (const std::string& name : names) {
+    for (const std::string& key : {name, std::string(kOfValidation) + name}) {
+      Chart chart{printable(key) + " by step"};
+      Extent steps = training_steps;
+      for (size_t run = 0; run < study.curves.size(); ++run) {
+        Chart::Line& line = chart.lines.emplace_back(Chart::Line{run});
+        if (!study.curves[run].metrics.contains(key)) continue;
+        for (const auto& [step, value] : study.curves[run].metrics.at(key)) {
+          steps.include(static_cast<double>(step));
+          line.places.push_back({static_cast<double>(step), value});
+        }
+      }
+      if (fit(chart, steps, false, resolution)) charts.push_back(std::move(chart));
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<Chart> make_charts(const Study& study, int resolution) {
@@ -106,6 +133,7 @@ std::vector<Chart> make_charts(const Study& study, int resolution) {
   std::vector<Chart> charts;
   if (fit(losses, steps, false, resolution)) charts.push_back(std::move(losses));
   if (fit(gaps, steps, true, resolution)) charts.push_back(std::move(gaps));
+  add_metric_charts(study, steps, resolution, charts);
   return charts;
 }
 

@@ -26,8 +26,9 @@ struct Chart {
   std::vector<Tick> y_ticks;
 };
 
-/// The losses, and their gaps to the first run if there are any. A line keeps only its lowest and
-/// highest place in each of `resolution` columns, so a spike shows however long the run.
+/// The losses, their gaps to the first run if there are any, and the named metrics. A line keeps
+/// only its lowest and highest place in each of `resolution` columns, so a spike shows however long
+/// the run.
 std::vector<Chart> make_charts(const Study& study, int resolution);
 
 }  // namespace lockstep::apps

@@ -35,11 +35,15 @@ struct Curve {
 
   // Only Lockstep's own runs have the rest.
   bool is_own = false;
+  /// Steps and values by name, such as accuracy and validation_accuracy.
+  std::map<std::string, std::vector<std::pair<int64_t, double>>> metrics;
   std::string folder;
   std::map<std::string, RecordedSetting> settings;
   std::string weights_hash;  // after the last point; empty until the run has ended
   int64_t peak_tensor_bytes = 0;
 };
+
+inline constexpr std::string_view kOfValidation = "validation_";
 
 Curve read_run(const std::string& folder);
 Curve read_log(const std::string& file, const std::string& loss_column);

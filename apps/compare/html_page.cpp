@@ -72,7 +72,13 @@ std::string run_json(const Curve& curve, const Curve& first) {
     for (const Point& point : curve.points) series.add(point.step, point.*member);
     json += fmt::format(R"(,"{}":{})", name, series.json());
   }
-  return json + "}";
+  std::vector<std::string> metrics;
+  for (const auto& [name, values] : curve.metrics) {
+    Series series;
+    for (const auto& [step, value] : values) series.add(step, value);
+    metrics.push_back(fmt::format("[{},{}]", json_text(name), series.json()));
+  }
+  return json + R"(,"metrics":[)" + join(metrics) + "]}";
 }
 
 /// A row for each setting that is not the same in all runs: its kind, its key, and the values.

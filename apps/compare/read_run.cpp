@@ -9,6 +9,7 @@
 #include "apps/config/yaml.hpp"
 #include "apps/train/logs.hpp"
 #include "apps/train/run_folder.hpp"
+#include "data/text/names.hpp"
 #include "lockstep/data/text.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/io/json.hpp"
@@ -67,8 +68,7 @@ std::map<std::string, std::string> hashes_in(const Json& json) {
   return hashes;
 }
 
-std::optional<Point> parse_point(std::string_view line) {
-  const Json json = Json::parse(line, nullptr, false);
+std::optional<Point> parse_point(const Json& json) {
   const std::optional<double> loss = number_in(json, "loss");
   if (!loss || !json.contains("step") || !json["step"].is_number_unsigned()) return {};
   Point point{.step = json["step"].get<int64_t>(),
@@ -83,16 +83,36 @@ std::optional<Point> parse_point(std::string_view line) {
   return point;
 }
 
+void add_named_metrics(const Json& json, int64_t step, Curve& curve) {
+  constexpr size_t kMostMetrics = 32;
+  constexpr std::string_view kInitial = "initial_";
+  for (const auto& [key, given] : json.get_ref<const Json::object_t&>()) {
+    const bool is_initial = key.starts_with("initial_validation_");
+    const std::string name = key.substr(is_initial ? kInitial.size() : 0);
+    const std::optional<double> value = number_in(json, key.c_str());
+    if (!value || is_among(name, {"step", "loss", "grad_norm", "lr", "tokens_per_s", "targets",
+                                  "tokens_read", "epoch", "validation_loss"}))
+      continue;
+    if (curve.metrics.contains(name) || curve.metrics.size() < kMostMetrics) {
+      curve.metrics[name].emplace_back(is_initial ? 0 : step, *value);
+    } else if (curve.notes.empty()) {
+      curve.notes.push_back(fmt::format("only its first {} metrics are shown", kMostMetrics));
+    }
+  }
+}
+
 void read_metrics(Curve& curve) {
   const std::string file = metrics_file(curve);
   Lines lines(file);
   int64_t offset = 0;
   while (const auto line = lines.next()) {
-    std::optional<Point> point = parse_point(*line);
+    const Json json = Json::parse(*line, nullptr, false);
+    std::optional<Point> point = parse_point(json);
     if (!point || point->step <= (curve.points.empty() ? 0 : curve.points.back().step)) {
       fail<InputError>("{}:{}: this line holds no later step with a loss: {}. Restore the file.",
                        file, curve.points.size() + 1, quote(std::string(*line)));
     }
+    add_named_metrics(json, point->step, curve);
     point->offset = offset;
     offset += std::ssize(*line) + 1;
     curve.points.push_back(*point);

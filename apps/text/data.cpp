@@ -42,12 +42,12 @@ int64_t count_shared_rows(const TextData& data) {
 
 class DataReader {
  public:
-  explicit DataReader(const DataSettings& settings) : settings_(settings) {}
+  explicit DataReader(const DataSettings& settings)
+      : settings_(settings), files_(select_data_files(settings)) {}
 
   TextData read() && {
-    select();
-    std::vector<DataFiles> all = training_files_;
-    all.insert(all.end(), validation_files_.begin(), validation_files_.end());
+    std::vector<DataFiles> all = files_.training;
+    all.insert(all.end(), files_.validation.begin(), files_.validation.end());
     data_.tokenizer = make_tokenizer(settings_, all, data_.warnings);
     encoding_ = settings_.cache.key.during(
         [&] { return make_encoding(settings_.corpus, settings_.cache.paths[0]); });
@@ -57,43 +57,21 @@ class DataReader {
           std::max(settings_.corpus.vocab_size, data_.tokenizer->vocab_size());
     data_.cache_folder = encoding_.cache.folder();
 
-    const std::vector<std::string> names = names_for(settings_.training.paths);
-    for (size_t i = 0; i < training_files_.size(); ++i) {
-      add_source(training_files_[i], is_mixture() ? names[i] : "",
-                 is_mixture() ? settings_.weights[i] : 1);
+    for (size_t i = 0; i < files_.training.size(); ++i) {
+      add_source(files_.training[i], files_.training_names[i],
+                 settings_.weights.empty() ? 1 : settings_.weights[i]);
     }
-    const std::vector<std::string> set_names = names_for(settings_.validation.paths);
-    for (size_t i = 0; i < validation_files_.size(); ++i) {
-      add_validation({set_names[i], 0, encode(validation_files_[i], settings_.validation.key)});
+    for (size_t i = 0; i < files_.validation.size(); ++i) {
+      add_validation(
+          {files_.validation_names[i], 0, encode(files_.validation[i], settings_.validation.key)});
     }
-    for (const auto& [usual, key] : settings_.column_keys) {
-      if (!renamed_.contains(usual))
-        key.reject("no row has that column. Check the name, or remove the key.");
-    }
-    mix();
+    refuse_absent_columns(settings_, renamed_);
+    data_.training = training_samples(settings_, data_.sources);
     describe();
     return std::move(data_);
   }
 
  private:
-  bool is_mixture() const { return !settings_.weights.empty(); }
-
-  void select() {
-    const int version = settings_.corpus.version;
-    std::vector<std::string> held_out;
-    for (const std::string& path : settings_.validation.paths) {
-      const DataFiles& set = validation_files_.emplace_back(settings_.validation.key.during(
-          [&] { return select_files({path}, version, Split::validation); }));
-      held_out.insert(held_out.end(), set.files.begin(), set.files.end());
-    }
-    const auto add = [&](const std::vector<std::string>& paths) {
-      training_files_.push_back(settings_.training.key.during(
-          [&] { return select_files(paths, version, Split::training, held_out); }));
-    };
-    if (!is_mixture()) return add(settings_.training.paths);
-    for (const std::string& path : settings_.training.paths) add({path});
-  }
-
   EncodedCorpus encode(const DataFiles& files, const Blame& key) {
     EncodedCorpus corpus =
         key.during([&] { return encode_files(files, *data_.tokenizer, encoding_); });
@@ -153,20 +131,10 @@ class DataReader {
       key.reject("that gives fewer than the 2 tokens that a loss needs. Hold out more, or set 0.");
     }
     // Files of their own count as they would together.
-    if (!validation_files_.empty())
+    if (!files_.validation.empty())
       set.weight = static_cast<double>(set.corpus.rows.size() > 0 ? set.packed.targets
                                                                   : set.corpus.sequence.size() - 1);
     data_.validation.push_back(std::move(set));
-  }
-
-  void mix() {
-    std::vector<WeightedSamples> used;
-    for (const DataPart& source : data_.sources) {
-      if (source.weight > 0) used.push_back({source.samples, source.weight});
-    }
-    data_.training = used.size() == 1 ? used[0].samples : mixture_of(used, settings_.seed);
-    if (settings_.epoch_multiple > 1)
-      data_.training = in_whole_batches(data_.training, settings_.epoch_multiple);
   }
 
   void describe() {
@@ -198,8 +166,7 @@ class DataReader {
   }
 
   const DataSettings& settings_;
-  std::vector<DataFiles> training_files_;
-  std::vector<DataFiles> validation_files_;
+  const SelectedFiles files_;
   Encoding encoding_;
   std::set<std::string> renamed_;
   TextData data_;
@@ -211,6 +178,48 @@ std::string DataPart::amount() const {
   if (corpus.rows.size() == 0) return fmt::format("{} tokens", corpus.sequence.size());
   return fmt::format("{} rows ({} targets in {} samples; {})", corpus.rows.size(), packed.targets,
                      samples->size(), packed.describe_cuts());
+}
+
+SelectedFiles select_data_files(const DataSettings& settings) {
+  const int version = settings.corpus.version;
+  SelectedFiles files{.validation_names = names_for(settings.validation.paths)};
+  std::vector<std::string> held_out;
+  for (const std::string& path : settings.validation.paths) {
+    const DataFiles& set = files.validation.emplace_back(settings.validation.key.during(
+        [&] { return select_files({path}, version, Split::validation); }));
+    held_out.insert(held_out.end(), set.files.begin(), set.files.end());
+  }
+  const auto add = [&](const std::vector<std::string>& paths) {
+    files.training.push_back(settings.training.key.during(
+        [&] { return select_files(paths, version, Split::training, held_out); }));
+  };
+  if (settings.weights.empty()) {
+    add(settings.training.paths);
+    files.training_names = {""};
+  } else {
+    for (const std::string& path : settings.training.paths) add({path});
+    files.training_names = names_for(settings.training.paths);
+  }
+  return files;
+}
+
+std::shared_ptr<Samples> training_samples(const DataSettings& settings,
+                                          const std::vector<DataPart>& sources) {
+  std::vector<WeightedSamples> used;
+  for (const DataPart& source : sources) {
+    if (source.weight > 0) used.push_back({source.samples, source.weight});
+  }
+  const auto all = used.size() == 1 ? used[0].samples : mixture_of(used, settings.seed);
+  return settings.epoch_multiple > 1 ? in_whole_batches(all, settings.epoch_multiple) : all;
+}
+
+void refuse_absent_columns(const DataSettings& settings, const std::set<std::string>& found) {
+  for (const auto& [usual, key] : settings.column_keys) {
+    if (!found.contains(usual))
+      key.reject(
+          "no row has that column, or the objective does not read it. Check the name, or remove "
+          "the key.");
+  }
 }
 
 TextData read_data(const DataSettings& settings) { return DataReader(settings).read(); }

@@ -36,4 +36,20 @@ struct TextData {
 
 TextData read_data(const DataSettings& settings);
 
+/// Of each source, and of each set to validate on.
+struct SelectedFiles {
+  std::vector<DataFiles> training;
+  std::vector<std::string> training_names;  // empty ones unless there is a mixture
+  std::vector<DataFiles> validation;
+  std::vector<std::string> validation_names;
+};
+SelectedFiles select_data_files(const DataSettings& settings);
+
+/// The sources' mixture, in whole steps if the settings ask for that.
+std::shared_ptr<Samples> training_samples(const DataSettings& settings,
+                                          const std::vector<DataPart>& sources);
+
+/// `found` has the usual names of the renamed columns that some row has.
+void refuse_absent_columns(const DataSettings& settings, const std::set<std::string>& found);
+
 }  // namespace lockstep::apps

@@ -7,7 +7,6 @@
 #include "apps/text/chat_format_type.hpp"
 #include "apps/text/model_settings.hpp"
 #include "data/chat/chat_writer.hpp"
-#include "data/rows/row_forms.hpp"
 #include "lockstep/data/text.hpp"
 #include "lockstep/dist/job.hpp"
 #include "runtime/fail.hpp"
@@ -56,6 +55,10 @@ const RegisterKeys data_keys{
     column_key("system", "a system message"),
     column_key("history", "earlier questions and answers"),
     column_key("tools", "a chat's tools"),
+    column_key("chosen", "the better answer of a pair"),
+    column_key("rejected", "the worse answer of a pair"),
+    column_key("label", "a text's class"),
+    column_key("answer", "what the reward `exact` wants"),
     column_key("role", "who speaks, within a message"),
     column_key("content", "the words, within a message"),
     {"data.whole_epochs", KeyKind::recipe, ValueType::one_of({"auto"}) | ValueType::boolean(),
@@ -146,9 +149,10 @@ CorpusOptions read_corpus_options(const Config& config) {
       .chat_date =
           config.is("data.chat_date", "today") ? todays_date() : config.text("data.chat_date"),
       .version = static_cast<int>(config.integer("data.version"))};
-  for (const std::string usual : kFormColumns) {
-    if (config.has_value("data.columns." + usual))
-      options.columns[usual] = config.text("data.columns." + usual);
+  const std::string section = "data.columns.";
+  for (const Key& key : config_keys()) {
+    if (key.name.starts_with(section) && config.has_value(key.name))
+      options.columns[key.name.substr(section.size())] = config.text(key.name);
   }
   return options;
 }

@@ -9,6 +9,7 @@
 #include "lockstep/nn/quantize.hpp"
 #include "models/file_names.hpp"
 #include "models/formats/adapter_folder.hpp"
+#include "models/formats/classifier_head.hpp"
 #include "models/formats/token_tables.hpp"
 #include "models/gguf/save.hpp"
 #include "runtime/fail.hpp"
@@ -49,6 +50,9 @@ AdapterOnBase adapter_to_export(const apps::SavedModel& saved) {
     fail<InputError>("{} is no run with model.lora, so it has no adapter. Export the whole model.",
                      saved.folder);
   }
+  if (classifier_head_of(*saved.model) != nullptr)
+    fail<InputError>("{} trained a classifier's head beside its adapter. Export the whole model.",
+                     saved.folder);
   return adapter_of(saved);
 }
 
@@ -101,6 +105,10 @@ void choose_base(const apps::SavedModel& saved, const ExportOptions& options) {
 
 void export_gguf(const apps::SavedModel& saved, const Tokenizer& tokenizer, const std::string& file,
                  const ExportOptions& options, const std::vector<Token>& stops_of_base) {
+  if (classifier_head_of(*saved.model) != nullptr)
+    fail<InputError>(
+        "{} trained a classifier, which is not written as GGUF. Export it to a folder.",
+        saved.folder);
   const GgufType type = options.q8_0                       ? GgufType::q8_0
                         : options.dtype == DType::float16  ? GgufType::fp16
                         : options.dtype == DType::bfloat16 ? GgufType::bf16

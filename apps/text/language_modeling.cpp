@@ -1,12 +1,12 @@
 #include "lockstep/apps/language_modeling.hpp"
 
 #include "apps/text/adaptation.hpp"
-#include "apps/text/data.hpp"
 #include "apps/text/model_settings.hpp"
+#include "apps/text/objective_choice.hpp"
+#include "apps/text/row_data.hpp"
 #include "apps/text/tokenizer_choice.hpp"
 #include "apps/train/run_folder.hpp"
 #include "data/chat/chat_writer.hpp"
-#include "lockstep/autograd/metric.hpp"
 #include "lockstep/models/tokenizer_folder.hpp"
 #include "lockstep/nn/quantize.hpp"
 #include "runtime/fail.hpp"
@@ -15,23 +15,27 @@
 namespace lockstep {
 namespace {
 
-Task::Loss next_token_loss(const std::shared_ptr<LanguageModel>& model,
-                           const std::shared_ptr<TokenDataset>& data) {
+Task::Loss loss_on_tokens(const std::shared_ptr<TokenObjective>& objective,
+                          const std::shared_ptr<Samples>& samples, bool validates) {
   return [=](const MicroBatch& micro) {
-    const TokenBatch batch = data->load(micro.first_sample, micro.size);
+    const TokenBatch batch = samples->load(micro.first_sample, micro.size);
     micro.set_weight(batch.weight);
-    return (*model)(batch.inputs, batch.targets, batch.document_starts);
+    return validates ? objective->validation_loss(batch) : objective->loss(batch);
   };
 }
 
-Task::Loss next_token_score(const std::shared_ptr<LanguageModel>& model,
-                            const std::shared_ptr<TokenDataset>& data) {
-  return [=](const MicroBatch& micro) {
-    const TokenBatch batch = data->load(micro.first_sample, micro.size);
-    micro.set_weight(batch.weight);
-    const auto [loss, accuracy] = model->score(batch.inputs, batch.targets, batch.document_starts);
-    record_metric("accuracy", accuracy);
-    return loss;
+Task::Loss loss_on_rows(const std::shared_ptr<RowObjective>& objective,
+                        const std::shared_ptr<const apps::RowData>& rows,
+                        const std::shared_ptr<Samples>& samples, bool validates) {
+  return [=](MicroBatch micro) {
+    std::vector<Example> examples = apps::examples_in(*rows, *samples, micro);
+    micro.set_weight(static_cast<double>(examples.size()));
+    if (examples.empty()) {  // it counts for nothing, but a static graph must still be run
+      examples.push_back(rows->examples->at(0));
+      micro.weight_slot = nullptr;
+    }
+    return validates ? objective->validation_loss(micro, examples)
+                     : objective->loss(micro, examples);
   };
 }
 
@@ -66,9 +70,19 @@ void require_same_tokens(const std::string& folder, const Tokenizer& tokenizer) 
 }  // namespace
 
 Task language_modeling_task(Config& config) {
+  const std::shared_ptr<Objective> objective = apps::make_objective(config);
+  const auto of_rows = std::dynamic_pointer_cast<RowObjective>(objective);
+  const auto of_tokens = std::dynamic_pointer_cast<TokenObjective>(objective);
+  if (!of_rows && !of_tokens) fail("an objective must derive from TokenObjective or RowObjective");
   const std::optional<apps::SavedModel> base = apps::read_base_model(config);
   const apps::DataSettings settings = apps::read_data_settings(config);
-  const apps::TextData data = apps::read_data(settings);
+  const auto rows = std::make_shared<const apps::RowData>(
+      of_rows ? apps::read_row_data(settings, *of_rows) : apps::RowData{apps::read_data(settings)});
+  const apps::TextData& data = rows->data;
+  const auto loss_on = [&](const std::shared_ptr<Samples>& samples, bool validates) {
+    return of_rows ? loss_on_rows(of_rows, rows, samples, validates)
+                   : loss_on_tokens(of_tokens, samples, validates);
+  };
   const Tokenizer& tokenizer = *data.tokenizer;
   if (!is_absent(tokenizer) && reads_clock(tokenizer, settings.corpus)) {
     config.resolve("data.chat_date", settings.corpus.chat_date);
@@ -84,7 +98,6 @@ Task language_modeling_task(Config& config) {
   const apps::Adaptation adaptation = apps::read_adaptation(config);
   const std::string base_hash = base && adaptation.trains_part() ? content_hash(*base->model) : "";
   adaptation.apply_to(*model);
-  apps::require_quantized(config, *model);
   apps::weigh_balancing_loss(config, *model);
   apps::cut_feed_forward(config, *model);
   const auto save = [tokenizer = data.tokenizer,
@@ -94,19 +107,19 @@ Task language_modeling_task(Config& config) {
     if (!source.empty()) replace_file(folder + "/" + apps::kRunModelFile, source);
   };
   Task task{.model = model,
-            .loss = next_token_loss(model, data.training),
+            .loss = loss_on(data.training, false),
             .data_hash = data.training->hash(),
-            .description = apps::describe_model(config, *model) + data.description + notes,
+            .description = data.description + notes,
             .save = save,
             .base_hash = base_hash,
             .epoch_samples = data.training->size(),
-            .count_tokens = token_counter(data.training),
             .static_graph = true,
             .activation_elements = data.training->length(0) * config.integer("model.width")};
+  if (of_tokens) task.count_tokens = token_counter(data.training);
   if (base && base_hash.empty()) task.start_hash = [model] { return content_hash(*model); };
   for (const apps::DataPart& set : data.validation) {
     task.validation_sets.push_back(
-        {set.name, next_token_score(model, set.samples), set.samples->size(), set.weight});
+        {set.name, loss_on(set.samples, true), set.samples->size(), set.weight});
     task.data_hash += "-" + set.samples->hash();
   }
   if (task.validation_sets.size() == 1) {
@@ -114,6 +127,13 @@ Task language_modeling_task(Config& config) {
     task.validation_samples = task.validation_sets[0].samples;
     task.validation_sets.clear();
   }
+  ObjectiveSetup setup{config, model, data.tokenizer, rows->examples, {}, task};
+  if (const auto end = tokenizer.end_token()) setup.end_tokens.push_back(*end);
+  if (answer_end) setup.end_tokens.push_back(*answer_end);
+  objective->set_up(setup);
+  apps::refuse_unread_objective_keys(config);
+  if (task.frozen_models.empty()) apps::require_quantized(config, *model);
+  task.description = apps::describe_model(config, *model) + task.description;
   return task;
 }
 

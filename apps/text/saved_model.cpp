@@ -11,6 +11,7 @@
 #include "lockstep/nn/fine_tuning.hpp"
 #include "models/file_names.hpp"
 #include "models/formats/adapter_folder.hpp"
+#include "models/formats/classifier_head.hpp"
 #include "models/note.hpp"
 #include "runtime/fail.hpp"
 
@@ -61,6 +62,8 @@ SavedModel read(const std::string& model, const std::string& step, double dropou
     saved.model = grown_to_vocabulary(config, saved.model, dropout);
   }
   adaptation.apply_to(*saved.model);
+  if (config.is("objective.type", "classify"))
+    add_classifier_head(*saved.model, config.items("objective.labels"));
   load_run_weights(saved.folder, step, *saved.model);
   return saved;
 }
@@ -72,6 +75,10 @@ SavedModel read_saved_model(const std::string& model, const std::string& step, d
 }
 
 void make_plain(LanguageModel& model) {
+  if (classifier_head_of(model) != nullptr) {
+    note("the run trained a classifier, whose head is left out here. `lockstep predict` uses it.");
+    remove_classifier_head(model);
+  }
   dequantize(model);
   merge_lora(model);
   model.requires_grad_();

@@ -32,7 +32,7 @@ struct SavedModel {
 /// load_run_weights().
 SavedModel read_saved_model(const std::string& model, const std::string& step, double dropout = 0);
 
-/// Merges the adapters, and leaves nothing frozen.
+/// Merges the adapters, takes a classifier's head off, and leaves nothing frozen.
 void make_plain(LanguageModel& model);
 
 /// That of a model's folder, whose template writes chats as the model was trained on them.

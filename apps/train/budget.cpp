@@ -10,6 +10,7 @@ Workload workload_of(const Config& config, const Task& task, const OptimizerSett
   Workload workload{*task.model, optimizer.optimizer_for(*task.model), recipe,
                     [loss = task.loss](const MicroBatch& micro) { loss(micro).backward(); }};
   workload.ranks = ranks;
+  for (const auto& model : task.frozen_models) workload.frozen.push_back(model.get());
   workload.saves = !config.is("checkpoint.every", "none");
   for (const Task::ValidationSet& set : validation_sets_of(task)) {
     if (set.samples < recipe.micro_batch || workload.measure) continue;

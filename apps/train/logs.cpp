@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <chrono>
+#include <fstream>
 
 #include "lockstep/runtime/memory.hpp"
 #include "lockstep/zero/gradients.hpp"
@@ -10,16 +11,16 @@
 namespace lockstep::apps {
 namespace {
 
-/// Drops the rows from `first_step` on, and a row that was cut short.
+/// Drops the rows from `first_step` on, and a row that was cut short. A row's first number is its
+/// step.
 void rewind(const File& log, int64_t first_step) {
-  const std::string text = log.read_all(INT64_MAX);
-  size_t kept = 0;
-  for (size_t end = text.find('\n'); end != std::string::npos; end = text.find('\n', kept)) {
-    if (std::strtoll(&text[kept], nullptr, 10) >= first_step) break;
-    kept = end + 1;
+  std::ifstream rows(log.path(), std::ios::binary);
+  int64_t kept = 0;
+  for (std::string row; std::getline(rows, row) && !rows.eof(); kept += std::ssize(row) + 1) {
+    const size_t number = std::min(row.find_first_of("0123456789"), row.size());
+    if (std::strtoll(&row[number], nullptr, 10) >= first_step) break;
   }
-  log.truncate(static_cast<int64_t>(kept));
-  if (kept == 0) log.append("step,peak_tensor_bytes,resident_bytes\n");
+  log.truncate(kept);
 }
 
 EventFile::Scalars with_validation(EventFile::Scalars scalars, const Validation& validation) {
@@ -42,9 +43,13 @@ GradientRecord inspect_gradients(const LogSettings& settings, Engine& engine) {
   return record;
 }
 
-RunLogs::RunLogs(const std::string& folder, const LogSettings& settings, int64_t first_step)
-    : memory_(File::open_log(folder + "/" + kMemoryLog)) {
+RunLogs::RunLogs(const std::string& folder, const LogSettings& settings, const Task& task,
+                 int64_t first_step)
+    : memory_(File::open_log(folder + "/" + kMemoryLog)), take_completions_(task.take_completions) {
   rewind(memory_, first_step);
+  if (memory_.size() == 0) memory_.append("step,peak_tensor_bytes,resident_bytes\n");
+  if (take_completions_)
+    rewind(completions_.emplace(File::open_log(folder + "/completions.jsonl")), first_step);
   if (settings.tensorboard) events_.emplace(folder + "/tensorboard", first_step);
 }
 
@@ -52,11 +57,12 @@ void RunLogs::append(const StepRecord& record) const {
   const int64_t tensors = memory_stats().at_peak.total;
   const int64_t resident = resident_bytes();
   memory_.append(fmt::format("{},{},{}\n", record.step, tensors, resident));
+  if (completions_) completions_->append(take_completions_());
   if (!events_) return;
   EventFile::Scalars scalars{{"train/loss", record.loss},
                              {"train/grad_norm", record.grad_norm},
                              {"train/lr", record.lr},
-                             {"system/tokens_per_s", record.weight / record.seconds},
+                             {"system/tokens_per_s", record.tokens / record.seconds},
                              {"system/peak_tensor_bytes", static_cast<double>(tensors)},
                              {"system/resident_bytes", static_cast<double>(resident)}};
   if (record.initial_validation)

@@ -52,7 +52,7 @@ ProgressBar::~ProgressBar() {
 
 void ProgressBar::update(const StepRecord& record) {
   const double fade = portable::exp(-record.seconds / kSpeedMemorySeconds);
-  recent_tokens_ = recent_tokens_ * fade + record.weight;
+  recent_tokens_ = recent_tokens_ * fade + record.tokens;
   recent_read_ = recent_read_ * fade + static_cast<double>(record.tokens_read.value_or(0));
   recent_seconds_ = recent_seconds_ * fade + record.seconds;
 
@@ -84,8 +84,13 @@ std::string ProgressBar::status(const StepRecord& record, Clock::time_point now)
   const std::string read = recent_read_ > recent_tokens_
                                ? fmt::format(" of {:.0f} read", recent_read_ / recent_seconds_)
                                : "";
-  return fmt::format("{}/{}  loss {:.4f}  {:.0f} tokens/s{}  {}  {}", record.step, last_step_,
-                     record.loss, recent_tokens_ / recent_seconds_, read, format_bytes(memory),
+  // The loss of a policy gradient says nothing of progress.
+  const auto reward = record.metrics.find("reward");
+  const std::string score = reward != record.metrics.end()
+                                ? fmt::format("reward {:.3f}", reward->second)
+                                : fmt::format("loss {:.4f}", record.loss);
+  return fmt::format("{}/{}  {}  {:.0f} tokens/s{}  {}  {}", record.step, last_step_, score,
+                     recent_tokens_ / recent_seconds_, read, format_bytes(memory),
                      record.step == last_step_ ? "took " + format_duration(elapsed)
                                                : format_duration(left) + " left");
 }

@@ -343,11 +343,9 @@ void RunFolder::append(const StepRecord& record) {
             {"loss", json_number(record.loss)},
             {"grad_norm", json_number(record.grad_norm)},
             {"lr", json_number(record.lr)},
-            {"tokens_per_s", json_number(record.weight / record.seconds)}};
-  if (record.tokens_read) {
-    json["targets"] = std::llround(record.weight);
-    json["tokens_read"] = *record.tokens_read;
-  }
+            {"tokens_per_s", json_number(record.tokens / record.seconds)}};
+  if (record.counts_targets) json["targets"] = std::llround(record.tokens);
+  if (record.tokens_read) json["tokens_read"] = *record.tokens_read;
   if (record.epoch) json["epoch"] = *record.epoch;
   if (record.initial_validation)
     add_validation("initial_validation_", *record.initial_validation, json);

@@ -15,7 +15,9 @@ struct GradientRecord {
 
 /// What a run records and shows of one step.
 struct StepRecord : StepResult {
-  double seconds = 0;  // without validation and saving
+  double seconds = 0;           // without validation and saving
+  double tokens = 0;            // by which speed is counted
+  bool counts_targets = false;  // by the task's word, which a weight alone is not
   std::optional<int64_t> tokens_read;
   std::optional<double> epoch;                   // the passes over the data so far
   std::optional<Validation> initial_validation;  // before step 1

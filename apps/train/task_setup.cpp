@@ -24,6 +24,14 @@ Task make_task_and_steps(Config& config, const TaskFactory& make_task) {
         "run_training: a Task needs a model and a loss, and a validation_loss if it has such "
         "samples");
   }
+  for (const auto& model : task.frozen_models) {
+    if (!model || model == task.model)
+      fail(
+          "run_training: each of a Task's frozen_models must be a model apart from the trained "
+          "one");
+    model->requires_grad_(false);
+    model->eval();
+  }
   resolve_steps(config, steps_in_epoch(config, task));
   return task;
 }

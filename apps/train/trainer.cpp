@@ -18,6 +18,7 @@
 #include "apps/train/task_setup.hpp"
 #include "dist/launch/restarts.hpp"
 #include "lockstep/apps/deepspeed.hpp"
+#include "lockstep/nn/optimizers/sgd.hpp"
 #include "lockstep/runtime/memory.hpp"
 #include "lockstep/runtime/random.hpp"
 #include "runtime/fail.hpp"
@@ -76,6 +77,15 @@ std::string warn_of_idle_ranks(const Recipe& recipe, int shares) {
       shares, world_size(), recipe.presum > 1 ? " or batch.presum," : "");
 }
 
+std::vector<std::unique_ptr<Engine>> place_frozen_models(const Task& task, const Recipe& recipe,
+                                                         Layout layout) {
+  layout.recompute = {};
+  std::vector<std::unique_ptr<Engine>> engines;
+  for (const auto& model : task.frozen_models)
+    engines.push_back(std::make_unique<Engine>(*model, SGD(SGDOptions()), recipe, layout));
+  return engines;
+}
+
 /// One rank's part of a run.
 class Trainer {
  public:
@@ -90,7 +100,8 @@ class Trainer {
         has_validation_(!validation_sets_of(task_).empty()),
         settings_(agreed_settings()),
         budget_choice_(complete_layout()),
-        engine_(*task_.model, settings_.optimizer.optimizer_for(*task_.model), recipe_, layout_) {}
+        engine_(*task_.model, settings_.optimizer.optimizer_for(*task_.model), recipe_, layout_),
+        frozen_engines_(place_frozen_models(task_, recipe_, layout_)) {}
 
   TrainSummary run() {
     open_folder();
@@ -133,6 +144,7 @@ class Trainer {
     if (rank() == 0) files_.emplace(RunFolder::open(options_, config_, task_));
     folder_ = all_gather("open the run folder", files_ ? files_->path().string() : "")[0];
     checkpoints_.emplace(folder_, settings_, recipe_with_data(config_, task_), task_, engine_);
+    if (task_.prepare) task_.prepare(folder_);
     if (!options_.resume) return;
     latest_ = checkpoints_->resume().value_or(StepRecord());
     if (files_) files_->continue_after(latest_.step, last_step(), config_, task_);
@@ -171,7 +183,8 @@ class Trainer {
     std::optional<ProgressBar> progress;
     if (rank() == 0) progress.emplace(engine_.steps_taken(), last_step());
     std::optional<RunLogs> logs;
-    if (rank() == 0) logs.emplace(files_->held_path(), settings_.logs, engine_.steps_taken() + 1);
+    if (rank() == 0)
+      logs.emplace(files_->held_path(), settings_.logs, task_, engine_.steps_taken() + 1);
 
     std::optional<StepProfile> profile;
     if (options_.profile)
@@ -183,18 +196,20 @@ class Trainer {
       latest_.initial_validation = std::exchange(initial, std::nullopt);
       if (const std::string table = profile ? profile->after(step) : ""; !table.empty())
         progress->say(table);
-      tokens_ += latest_.weight;
+      tokens_ += latest_.tokens;
       seconds_ += latest_.seconds;
       tokens_read_ += latest_.tokens_read.value_or(0);
       if (has_validation_ && settings_.eval.is_due(step, settings_.steps)) {
         latest_.best.observe(step, latest_.validation.emplace(validate(engine_, task_)).loss);
       }
+      const bool is_told_to_stop = report_step();
       if (files_) files_->append(latest_);
       if (logs) logs->append(latest_);
       if (progress) progress->update(latest_);
       if (progress) follow_folder(*progress);
       checkpoints_->observe(latest_);
-      const bool stops = largest_of_ranks("look for a stop signal", stop_requested()) > 0;
+      const bool stops =
+          largest_of_ranks("look for a stop signal", stop_requested() || is_told_to_stop) > 0;
       const bool saves = settings_.checkpoints.is_due(step, stops || step == last_step()) ||
                          (settings_.checkpoints.keeps_best && latest_.best.step == step);
       if (saves) {
@@ -209,13 +224,28 @@ class Trainer {
       }
       if (!stops) continue;
       if (progress) {
-        progress->say(fmt::format("stopping after step {} on a signal; {}", step,
+        progress->say(fmt::format("stopping after step {}{}; {}", step,
+                                  stop_requested() || !options_.on_step ? " on a signal" : "",
                                   saves ? "--resume continues from there"
                                         : "nothing is saved, since checkpoint.every is none"));
       }
       break;
     }
     checkpoints_->wait();
+  }
+
+  /// Returns whether the callback asks to stop.
+  bool report_step() {
+    if (!options_.on_step) return false;
+    StepReport report{engine_,           latest_.step, latest_.loss,
+                      latest_.grad_norm, latest_.lr,   latest_.metrics};
+    if (latest_.validation) {
+      report.validation_loss = latest_.validation->loss;
+      report.validation_metrics = latest_.validation->metrics;
+    }
+    options_.on_step(report);
+    latest_.metrics = std::move(report.metrics);
+    return report.stop;
   }
 
   void follow_folder(ProgressBar& progress) {
@@ -234,6 +264,9 @@ class Trainer {
         std::chrono::duration<double>(Clock::now() - start).count() - gradients.seconds;
     record.gradients = std::move(gradients);
     record.metrics = engine_.metrics();
+    const auto tokens = record.metrics.extract(task_.tokens_metric);
+    record.tokens = tokens ? record.weight * tokens.mapped() : record.weight;
+    record.counts_targets = task_.count_tokens || !task_.tokens_metric.empty();
     record.best = latest_.best;
     const int64_t batch = recipe_.global_batch;
     if (task_.count_tokens && rank() == 0)
@@ -257,7 +290,9 @@ class Trainer {
         .peak_rss_bytes = largest_of_ranks("resident peak", peak_resident_bytes()),
         .tokens_read_per_s = seconds_ > 0 ? static_cast<double>(tokens_read_) / seconds_ : 0,
         .best_step = latest_.best.step,
-        .best_validation_loss = latest_.best.step > 0 ? latest_.best.loss : 0};
+        .best_validation_loss = latest_.best.step > 0 ? latest_.best.loss : 0,
+        .metrics = latest_.metrics};
+    if (latest_.validation) summary.validation_metrics = latest_.validation->metrics;
     if (files_) files_->write_summary(summary);
     return summary;
   }
@@ -285,6 +320,7 @@ class Trainer {
   const RunSettings settings_;
   const std::string budget_choice_;
   Engine engine_;
+  const std::vector<std::unique_ptr<Engine>> frozen_engines_;
 
   std::string folder_;
   std::optional<RunFolder> files_;  // on rank 0

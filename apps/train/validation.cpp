@@ -18,7 +18,9 @@ Validation validate(Engine& engine, const Task& task) {
     const double loss = engine.evaluate(set.samples, set.loss);
     const double share = set.weight / weights;
     validation.loss += share * loss;
-    for (const auto& [name, value] : engine.metrics()) validation.metrics[name] += share * value;
+    for (const auto& [name, value] : engine.metrics()) {
+      if (name != task.tokens_metric) validation.metrics[name] += share * value;
+    }
     if (sets.size() > 1) validation.losses.emplace_back(set.name, loss);
   }
   return validation;
@@ -28,6 +30,10 @@ std::string describe(const Validation& validation) {
   std::string text = fmt::format("validation loss {:.4f}", validation.loss);
   if (validation.metrics.contains("accuracy"))
     text += fmt::format(", accuracy {:.1f}%", 100 * validation.metrics.at("accuracy"));
+  for (const char* name : {"kl", "reward"}) {
+    if (validation.metrics.contains(name))
+      text += fmt::format(", {} {:.4f}", name, validation.metrics.at(name));
+  }
   for (const auto& [name, loss] : validation.losses) text += fmt::format("; {} {:.4f}", name, loss);
   return text;
 }

@@ -24,26 +24,6 @@ int64_t bytes_in(const std::string& file) {
   return is_a_pipe ? 0 : static_cast<int64_t>(bytes);
 }
 
-/// All that the tokens depend on. Empty if that cannot be known.
-std::string key_of(const Paths& files, const Tokenizer& tokenizer, const Encoding& encoding) {
-  if (encoding.cache.folder().empty()) return "";
-  const CorpusOptions& options = encoding.corpus;
-  const bool has_clock = !is_absent(tokenizer) && reads_clock(tokenizer, options);
-  std::string key = fmt::format(
-      "{} {:?} {} {} {:?} {:?} {}", hash_of_text(identity_of(tokenizer)),
-      options.chat_format.starts_with('/') ? encoding.cache.hash_of_file(options.chat_format)
-                                           : options.chat_format,
-      options.special_tokens, std::max(options.vocab_size, tokenizer.vocab_size()),
-      options.chat_arguments, has_clock ? options.chat_date : "", options.version);
-  for (const auto& [usual, own] : options.columns) key += fmt::format(" {}={:?}", usual, own);
-  for (const std::string& file : files) {
-    const std::string content = encoding.cache.hash_of_file(file);
-    if (content.empty()) return "";
-    key += fmt::format(" {}{}", content, ending_of(file));
-  }
-  return hash_of_text(key);
-}
-
 bool starts_with_row(std::string_view text) {
   return text.starts_with('{') && nlohmann::json::accept(text.substr(0, text.find('\n')));
 }
@@ -183,7 +163,7 @@ void add_files(const Paths& files, DataKind kind, const Tokenizer& tokenizer,
   if (files.empty()) return;
   std::vector<FileVersion> versions(files.size());
   std::ranges::transform(files, versions.begin(), FileVersion::of);
-  const std::string key = key_of(files, tokenizer, encoding);
+  const std::string key = cache_key_of(files, tokenizer, encoding);
   const TokenCache::Entry entry = encoding.cache.fetch(
       key, kind == DataKind::rows ? Documents::kStores : 1, [&](const TokenCache::Stores& stores) {
         std::string summary = EntryWriter(files, tokenizer, encoding, stores).write(kind);
@@ -211,6 +191,25 @@ void add_files(const Paths& files, DataKind kind, const Tokenizer& tokenizer,
 }
 
 }  // namespace
+
+std::string cache_key_of(const Paths& files, const Tokenizer& tokenizer, const Encoding& encoding) {
+  if (encoding.cache.folder().empty()) return "";
+  const CorpusOptions& options = encoding.corpus;
+  const bool has_clock = !is_absent(tokenizer) && reads_clock(tokenizer, options);
+  std::string key = fmt::format(
+      "{} {:?} {} {} {:?} {:?} {}", hash_of_text(identity_of(tokenizer)),
+      options.chat_format.starts_with('/') ? encoding.cache.hash_of_file(options.chat_format)
+                                           : options.chat_format,
+      options.special_tokens, std::max(options.vocab_size, tokenizer.vocab_size()),
+      options.chat_arguments, has_clock ? options.chat_date : "", options.version);
+  for (const auto& [usual, own] : options.columns) key += fmt::format(" {}={:?}", usual, own);
+  for (const std::string& file : files) {
+    const std::string content = encoding.cache.hash_of_file(file);
+    if (content.empty()) return "";
+    key += fmt::format(" {}{}", content, ending_of(file));
+  }
+  return hash_of_text(key);
+}
 
 EncodedCorpus encode_files(const DataFiles& files, const Tokenizer& tokenizer,
                            const Encoding& encoding) {

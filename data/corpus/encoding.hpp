@@ -31,6 +31,10 @@ struct EncodedCorpus {
   EncodedCorpus split_off(double share);
 };
 
+/// All that the tokens depend on. Empty if that cannot be known.
+std::string cache_key_of(const std::vector<std::string>& files, const Tokenizer& tokenizer,
+                         const Encoding& encoding);
+
 EncodedCorpus encode_files(const DataFiles& files, const Tokenizer& tokenizer,
                            const Encoding& encoding);
 

@@ -50,15 +50,6 @@ bool is_harmless_column(const std::string& name) {
                          "token_type_ids"});
 }
 
-bool is_json_of_messages(const std::string& text) {
-  std::string start = text.substr(0, 32);
-  std::erase_if(start, [](char letter) {
-    return std::string_view(" \t\n\"'").find(letter) != std::string_view::npos;
-  });
-  return start.starts_with("[{role:") || start.starts_with("[{from:") ||
-         (start.starts_with("[{content:") && text.find("role") != std::string::npos);
-}
-
 // Preference data often repeats the prompt at the start of each answer's messages.
 
 bool asks(const Value& completion, const Value& prompt) {
@@ -92,9 +83,7 @@ class RowParser {
     (this->*choose_form())();
     if (options_.version > 1) read_row_marks();
     for (const auto& [key, value] : fields_.rest()) {
-      const std::string name = key.text().bytes().substr(0, 40);
-      if (!holds_something(value) || is_harmless_column(plain_name(name))) continue;
-      row_.remarks.insert(fmt::format("note: the column {:?} is not read", name));
+      if (const auto remark = remark_on_unread(key, value)) row_.remarks.insert(*remark);
     }
     return std::move(row_);
   }
@@ -301,6 +290,21 @@ Row read_row(const RawRow& raw, const CorpusOptions& options) {
   }
 }
 
+std::optional<std::string> remark_on_unread(const Value& name, const Value& value) {
+  const std::string shown = name.text().bytes().substr(0, 40);
+  if (!holds_something(value) || is_harmless_column(plain_name(shown))) return std::nullopt;
+  return fmt::format("note: the column {:?} is not read", shown);
+}
+
+bool is_json_of_messages(const std::string& text) {
+  std::string start = text.substr(0, 32);
+  std::erase_if(start, [](char letter) {
+    return std::string_view(" \t\n\"'").find(letter) != std::string_view::npos;
+  });
+  return start.starts_with("[{role:") || start.starts_with("[{from:") ||
+         (start.starts_with("[{content:") && text.find("role") != std::string::npos);
+}
+
 bool is_form_column(const std::string& name, const ColumnNames& columns) {
   const std::string plain = plain_name(name);
   return std::ranges::any_of(columns,
@@ -324,7 +328,7 @@ bool makes_form(const std::set<std::string>& names, const ColumnNames& columns) 
 std::string advice_on_columns(const std::vector<std::string>& names) {
   const char* example =
       std::ranges::count(names, "chosen") > 0
-          ? "data.columns.completion=chosen"
+          ? "data.columns.completion=chosen, or learn from the pairs with objective.type=dpo"
           : "data.columns.prompt=NAME data.columns.completion=NAME, or for a chat "
             "data.columns.instruction=NAME data.columns.output=NAME";
   return fmt::format("It has the columns {:.200}. {} Give yours, as in {}.",

@@ -31,6 +31,12 @@ inline constexpr const char* kFormColumns[] = {"text",        "prompt", "complet
                                                "instruction", "input",  "output",     "system",
                                                "history",     "tools",  "role",       "content"};
 
+/// A table holds messages as their JSON.
+bool is_json_of_messages(const std::string& text);
+
+/// Whether a column that nothing reads deserves a note, and that note.
+std::optional<std::string> remark_on_unread(const jinja::Value& name, const jinja::Value& value);
+
 // For finding a table's header.
 bool is_form_column(const std::string& name, const ColumnNames& columns);
 /// `names` are plain.

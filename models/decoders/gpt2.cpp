@@ -75,7 +75,8 @@ class Attention : public Branch<Attention> {
 
  private:
   Tensor mix(const Tensor& qkv, const Positions& positions) const {
-    if (positions.cache == nullptr && positions.batch == nullptr) {
+    if (positions.cache == nullptr && positions.batch == nullptr &&
+        !positions.sequences.defined()) {
       return packed_attention(qkv, heads_,
                               {.dropout_p = dropout_rate(),
                                .is_causal = true,

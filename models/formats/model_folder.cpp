@@ -9,6 +9,7 @@
 #include "models/file_names.hpp"
 #include "models/formats/adapter_folder.hpp"
 #include "models/formats/bitsandbytes.hpp"
+#include "models/formats/classifier_head.hpp"
 #include "models/formats/stored_weights.hpp"
 #include "models/note.hpp"
 #include "nn/lazy_parameter.hpp"
@@ -90,7 +91,8 @@ ConfigFile source_of(const LanguageModel& model) {
                                      : ConfigFile::parse(model.source_config, "source_config");
 }
 
-std::shared_ptr<LanguageModel> read_whole_model(const std::string& name_or_folder, double dropout) {
+std::shared_ptr<LanguageModel> read_whole_model(const std::string& name_or_folder, double dropout,
+                                                ModelUse use) {
   const std::string folder = find_model(name_or_folder, ModelFiles::without_weights);
   // Another client may have cached a tokenizer alone.
   if (!is_file(folder + "/" + kConfigFile)) find_model(name_or_folder);
@@ -106,6 +108,13 @@ std::shared_ptr<LanguageModel> read_whole_model(const std::string& name_or_folde
     config.set_section(kGeneration, ConfigFile::read(file));
   const Family& family = family_of(config);
   auto model = make_with_source(config, dropout);
+  if (use == ModelUse::classifier) {
+    const std::vector<std::string> labels = labels_in(config);
+    if (labels.empty())
+      fail<InputError>("{} is no classifier. Train one with objective.type=classify.",
+                       name_or_folder);
+    add_classifier_head(*model, labels);
+  }
   find_model(name_or_folder);  // only now, so that a model that is refused is not downloaded
   StoredWeights stored(folder, weight_files(folder));
   if (family.wrapper) keep_text_weights(stored, *family.wrapper, folder);
@@ -116,6 +125,7 @@ std::shared_ptr<LanguageModel> read_whole_model(const std::string& name_or_folde
       std::ranges::count(parameters, family.head + ".weight", &NamedTensor::name) == 0;
   std::vector<std::string> plain_linears;
   for (const auto& [name, parameter] : parameters) {
+    if (use == ModelUse::classifier && name == family.head + ".weight") continue;
     const std::string key = stored.has(name) ? name : family.stored_name(name);
     if (is_stored_quantized(stored, key)) {
       initialize(parameter, take_quantized(stored, key, parameter.shape()));
@@ -152,15 +162,19 @@ std::shared_ptr<LanguageModel> model_from_config(const std::string& file, double
 }
 
 void save_pretrained(LanguageModel& model, const std::string& folder, const SaveOptions& options) {
-  const ConfigFile config = source_of(model);
+  ConfigFile config = source_of(model);
   const Family& family = family_of(config);
+  const ClassifierHead* classifier = classifier_head_of(model);
+  if (classifier != nullptr) describe_classifier(*classifier, options.tokenizer, config);
   const auto linears = linears_by_weight(model);
   std::vector<WeightToStore> weights;
   for (const NamedTensor& named : model.named_parameters()) {
     if (named.name.find(".lora_") != std::string::npos) continue;
+    if (classifier != nullptr && named.name == family.head + ".weight") continue;
     const Linear* layer = linears.contains(named.name) ? linears.at(named.name) : nullptr;
     weights.push_back(
-        {family.stored_name(named.name), named.tensor.shape(),
+        {named.name == kClassifierWeight ? named.name : family.stored_name(named.name),
+         named.tensor.shape(),
          [=] { return layer != nullptr ? merged_weight(*layer) : present_values(named.tensor); },
          layer != nullptr && family.stores_linears_transposed});
   }

@@ -4,8 +4,11 @@
 
 namespace lockstep {
 
+enum class ModelUse : uint8_t { language_model, classifier };
+
 /// A folder or a name, as for find_model(), that is no adapter.
-std::shared_ptr<LanguageModel> read_whole_model(const std::string& name_or_folder, double dropout);
+std::shared_ptr<LanguageModel> read_whole_model(const std::string& name_or_folder, double dropout,
+                                                ModelUse use = ModelUse::language_model);
 /// In a model's source_config: the content of generation_config.json.
 inline constexpr const char* kGeneration = "generation_config";
 

@@ -4,6 +4,7 @@
 
 #include "models/formats/model_folder.hpp"
 #include "nn/lazy_parameter.hpp"
+#include "nn/lora.hpp"
 
 namespace lockstep {
 namespace {
@@ -70,6 +71,23 @@ std::shared_ptr<LanguageModel> with_vocabulary(const LanguageModel& model, int64
   ConfigFile config = source_of(model);
   config.set("vocab_size", vocab);
   return rebuilt(model, config, dropout);
+}
+
+std::shared_ptr<LanguageModel> frozen_copy(LanguageModel& model) {
+  auto copy = rebuilt(model, source_of(model), 0);
+  const std::vector<NamedLinear> originals = linears_of(model);
+  const std::vector<NamedLinear> copies = linears_of(*copy);
+  for (size_t i = 0; i < originals.size(); ++i) {
+    const auto& adapter = originals[i].layer->adapter;
+    if (!adapter) continue;
+    Linear& layer = *copies.at(i).layer;
+    add_adapter(layer, adapter->options);
+    initialize(layer.adapter->down.weight, present_values(adapter->down.weight));
+    initialize(layer.adapter->up.weight, present_values(adapter->up.weight));
+  }
+  copy->requires_grad_(false);
+  copy->eval();
+  return copy;
 }
 
 std::shared_ptr<LanguageModel> with_own_head(const LanguageModel& model, double dropout) {

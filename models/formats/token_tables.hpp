@@ -19,6 +19,8 @@ TokenTables token_tables_of(const LanguageModel& model);
 /// the others, so that no prediction moves far.
 std::shared_ptr<LanguageModel> with_vocabulary(const LanguageModel& model, int64_t vocab,
                                                double dropout);
+/// A frozen copy with the same adapters, without dropout. It takes no memory until it is used.
+std::shared_ptr<LanguageModel> frozen_copy(LanguageModel& model);
 /// A copy whose head is a copy of its embedding.
 std::shared_ptr<LanguageModel> with_own_head(const LanguageModel& model, double dropout);
 

@@ -1,5 +1,6 @@
 #include "lockstep/models/positions.hpp"
 
+#include "lockstep/autograd/ops/indexing.hpp"
 #include "models/layers/causal_attention.hpp"
 #include "models/layers/ragged_batch.hpp"
 
@@ -45,6 +46,17 @@ Tensor layers::attend(const Tensor& query, const Tensor& key, const Tensor& valu
     return ragged_attention(query, key, value, *positions.batch, layer, std::move(options))
         .transpose(1, 2)
         .flatten(2);
+  }
+  if (const Tensor& sequences = positions.sequences; sequences.defined()) {
+    const auto spread = [&](const Tensor& x) {
+      return index_select(x.transpose(1, 2).flatten(0, 1).flatten(1), 0, sequences.flatten())
+          .view({sequences.size(0), sequences.size(1), x.size(1), x.size(3)})
+          .transpose(1, 2);
+    };
+    const Tensor queries = spread(query);
+    const Tensor keys = spread(key);
+    const Tensor mixed = attend(queries, keys, spread(value), {}, layer, options);
+    return index_select(mixed.flatten(0, 1), 0, positions.places).unsqueeze(0);
   }
   const auto [keys, values] = positions.cache != nullptr
                                   ? positions.cache->extend(layer, key, value)

@@ -1,6 +1,7 @@
 // The names that the manual's code uses without defining them. See scripts/check_docs.py.
 #pragma once
 
+#include <cmath>
 #include <cstdio>
 #include <iostream>
 #include <lockstep/lockstep.hpp>

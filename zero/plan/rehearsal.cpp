@@ -2,10 +2,12 @@
 
 #include <malloc.h>
 #include <future>
+#include <list>
 #include <utility>
 
 #include "autograd/tape/tensor_impl.hpp"
 #include "dist/transports/planning_transport.hpp"
+#include "lockstep/nn/optimizers/sgd.hpp"
 #include "nn/quantized_parameter.hpp"
 #include "runtime/memory/allocator.hpp"
 #include "runtime/profiling/spans.hpp"
@@ -76,6 +78,11 @@ class RankRehearsal {
     set_num_threads(1);
     stand_ins_.emplace(workload.model);
     engine_.emplace(workload.model, workload.optimizer, workload.recipe, layout);
+    layout.recompute = {};
+    for (ModuleBase* model : workload.frozen) {
+      frozen_stand_ins_.emplace_back(*model);
+      frozen_engines_.emplace_back(*model, SGD(SGDOptions()), workload.recipe, layout);
+    }
 
     Coordinator& coordinator = *Coordinator::current();
     coordinator.end_rounds();
@@ -83,6 +90,8 @@ class RankRehearsal {
     coordinator.end_loop();
   }
   ~RankRehearsal() {
+    frozen_engines_.clear();
+    frozen_stand_ins_.clear();
     engine_.reset();
     stand_ins_.reset();
     dist::World::leave(true);
@@ -96,7 +105,9 @@ class RankRehearsal {
       const int64_t samples = 2 * recipe_.micro_batch * workload_.ranks;
       engine_->evaluate(samples, workload_.measure);
     }
-    const int64_t disk_bytes = Coordinator::current()->engines()[0]->model().places().disk_bytes();
+    int64_t disk_bytes = 0;
+    for (const Accumulation* engine : Coordinator::current()->engines())
+      disk_bytes += engine->model().places().disk_bytes();
     const Allocator& host = *current_allocator(Device::meta, Arena::host);
     return {memory_stats(), host.stats(), disk_bytes, step_traffic,
             current_allocator(Device::meta)->most_blocks() + host.most_blocks()};
@@ -140,6 +151,8 @@ class RankRehearsal {
   std::string idle_post_;
   std::optional<StandIns> stand_ins_;
   std::optional<Engine> engine_;
+  std::list<StandIns> frozen_stand_ins_;
+  std::list<Engine> frozen_engines_;
 };
 
 }  // namespace
