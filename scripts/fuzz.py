@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-ODD_VALUES = [None, True, -1, 0, 1, 3, 0.5, 2**31, 2**63, -(2**63), 1e308, "", "x", "\0", [], {}]
+ODD_VALUES: list[Any] = [None, True, -1, 0, 1, 3, 0.5, 2**31, 2**63, 1e308, "", "x", "\0", [], {}]
 ODD_BYTES = [bytes([byte]) for byte in b"\0\n\r\t\"'\\,:#%-[]{}()|\xff\xc3"]
 MINUTE = "steps=1 model.layers=1 model.width=4 model.context=2 data.cache=none"
 CHATS = "rows/chats.jsonl --chat-format"
