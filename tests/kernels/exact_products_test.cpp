@@ -19,10 +19,10 @@ float without_subnormals(float x) { return std::fabs(x) < FLT_MIN ? std::copysig
 float flushing_fma(float a, float b, float sum) {
   a = without_subnormals(a), b = without_subnormals(b), sum = without_subnormals(sum);
   const float result = std::fma(a, b, sum);
-  if (std::fabs(result) != FLT_MIN) return without_subnormals(result);
+  if (std::fabs(result) > FLT_MIN || std::fabs(sum) > 1) return result;
   const float scaled = std::fabs(a) < std::fabs(b) ? std::fma(a * 0x1p20F, b, sum * 0x1p20F)
                                                    : std::fma(a, b * 0x1p20F, sum * 0x1p20F);
-  return std::fabs(scaled) < FLT_MIN * 0x1p20F ? std::copysign(0.0F, result) : result;
+  return std::copysign(std::fabs(scaled) < FLT_MIN * 0x1p20F ? 0 : FLT_MIN, result);
 }
 
 struct ModelOfVdpbf16ps {

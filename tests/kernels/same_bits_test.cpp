@@ -111,7 +111,10 @@ void record_rows(Record& record) {
   using In = const Tensors&;
   const Shape rows{5, 1101};
   record.add("sum", {rows}, [](In x) { return sum(x[0], 1, true) + sum(x[0], 0); });
-  record.add("var", {rows}, [](In x) { return var(x[0], 1) + norm(x[0], 3, 1); });
+  record.add("var", {rows}, [](In x) {
+    const Tensor length = norm(x[0], 3, 1);
+    return var(x[0], 1) + length;
+  });
   record.add("cumsum", {rows}, [](In x) { return cumsum(x[0], 1) + logsumexp(x[0]); });
   record.add("softmax", {rows}, [](In x) { return softmax(x[0], 1) * log_softmax(x[0], 1); });
   record.add("gumbel_softmax", {rows}, [](In x) { return gumbel_softmax(x[0]); });
