@@ -31,7 +31,7 @@ TEST_CASE_METHOD(Runs, "objectives follow PyTorch for ten steps") {
   int number = 0;
   for (const auto& [name, keys] : cases) {
     const Text run = std::to_string(++number);
-    train(run, keys);
+    train(run, keys + " checkpoint=none");
     const auto steps = metrics(run);
     const nlohmann::json expected = from_pytorch(name);
     REQUIRE(steps.size() == 10);
@@ -57,8 +57,9 @@ TEST_CASE_METHOD(Runs, "no layout and no resume changes a bit of an objective") 
   const Text keys = objective +
                     "steps=4 data.shuffle=true data.validation=0.2 data.whole_epochs=true "
                     "batch.global=6 optimizer.type=adamw ";
-  const Text hash = train("plain", keys).weights_hash;
-  const Text sharded = keys + "zero.stage=3 zero.offload_params=cpu recompute=blocks ";
+  const Text hash = train("plain", keys + "checkpoint=none").weights_hash;
+  const Text sharded =
+      keys + "zero.stage=3 zero.offload_params=cpu recompute=blocks checkpoint=none";
   CHECK(train("sharded", sharded, 2).weights_hash == hash);
   CHECK(train("resumed", keys + "zero.stage=1", 2, {.stop_after = 2}).weights_hash != hash);
   CHECK(train("resumed", keys + "zero.stage=3 zero.offload_params=disk zero.offload_dir=@", 4,
