@@ -76,16 +76,18 @@ void move_tile(const void* source, void* destination, Axis rows, Axis columns) {
 
 /// A tile that is dense along rows in the source and along columns in the destination.
 void transpose_tile(const float* from, float* to, Axis rows, Axis columns) {
-  using Quad = float __attribute__((vector_size(16), aligned(4), may_alias));
+  using Quad = float __attribute__((vector_size(16)));
   const int64_t whole_rows = rows.size / 4 * 4;
   const int64_t whole_columns = columns.size / 4 * 4;
   for (int64_t row = 0; row < whole_rows; row += 4) {
     for (int64_t column = 0; column < whole_columns; column += 4) {
       const auto in = [&](int i) -> Quad {
-        return *reinterpret_cast<const Quad*>(from + (column + i) * columns.from + row);
+        Quad value;
+        std::memcpy(&value, from + (column + i) * columns.from + row, sizeof(value));
+        return value;
       };
       const auto out = [&](int i, Quad value) {
-        *reinterpret_cast<Quad*>(to + (row + i) * rows.to + column) = value;
+        std::memcpy(to + (row + i) * rows.to + column, &value, sizeof(value));
       };
       const Quad low01 = __builtin_shufflevector(in(0), in(1), 0, 4, 1, 5);
       const Quad high01 = __builtin_shufflevector(in(0), in(1), 2, 6, 3, 7);
