@@ -56,7 +56,11 @@ int handle_sample(const Arguments& arguments) {
             .seed = static_cast<uint64_t>(arguments.integer("--seed")),
             .vocab_size = tokenizer->vocab_size(),
             .end_token = tokenizer->end_token(),
-            .on_token = [&](Token token) { stream.add(token); print_result(std::string(stream.take())); },
+            .on_token =
+                [&](Token token) {
+                  stream.add(token);
+                  print_result(std::string(stream.take()));
+                },
             .more_end_tokens = end_tokens});
   stream.close();
   print_result(std::string(stream.take()) + "\n");

@@ -24,8 +24,11 @@ std::string take_words(Fields& fields, Fields::Names names) {
 bool holds_messages(const jinja::Value& prompt) {
   if (prompt.if_text() == nullptr) return prompt.if_list() != nullptr;
   std::string start = prompt.text().bytes().substr(0, 32);
-  std::erase_if(start, [](char letter) { return std::string_view(" \t\n\"").find(letter) != std::string_view::npos; });
-  return start.starts_with("[{role:") || start.starts_with("[{from:") || start.starts_with("[{content:");
+  std::erase_if(start, [](char letter) {
+    return std::string_view(" \t\n\"").find(letter) != std::string_view::npos;
+  });
+  return start.starts_with("[{role:") || start.starts_with("[{from:") ||
+         start.starts_with("[{content:");
 }
 
 void add_instruction(Fields& fields, MessageList& messages) {
@@ -91,7 +94,8 @@ Prompt PromptEncoder::encode_row(const jinja::Value& object) {
   std::string_view form;
   for (const bool is_renamed : {true, false}) {
     for (const std::string_view usual : {"prompt", "messages", "instruction", "text"}) {
-      const bool is_there = (usual == "messages" ? fields.peek(kMessages) : fields.peek({usual})).is_defined();
+      const bool is_there =
+          (usual == "messages" ? fields.peek(kMessages) : fields.peek({usual})).is_defined();
       if (form.empty() && is_there && fields.is_renamed(usual) == is_renamed) form = usual;
     }
   }
@@ -160,7 +164,8 @@ std::vector<Prompt> PromptEncoder::read(const std::string& path, int64_t most_to
           add(encode({line, place}), place);
           continue;
         }
-        remarks.insert("warning: lines that look like JSON are taken as text. Name a file of rows .jsonl.");
+        remarks.insert(
+            "warning: lines that look like JSON are taken as text. Name a file of rows .jsonl.");
       }
       Prompt prompt;
       try {

@@ -21,10 +21,10 @@ struct CachedAttention {
     int64_t first_key;  // that the query sees
   };
 
-  View query;      // [1, heads, tokens, width]
-  View key;        // [1, kv_heads, tokens, width]
-  View value;      // as `key`
-  View output;     // as `query`; tokens of no text are left as they are
+  View query;   // [1, heads, tokens, width]
+  View key;     // [1, kv_heads, tokens, width]
+  View value;   // as `key`
+  View output;  // as `query`; tokens of no text are left as they are
   std::vector<Text> texts;
   float scale = 1;
   float softcap = 0;  // as in AttentionProblem

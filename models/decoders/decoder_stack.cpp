@@ -48,7 +48,8 @@ DecoderStack::DecoderStack(ModuleBase& owner, const DecoderOptions& options)
 Tensor DecoderStack::features(const Tensor& tokens, const Positions& positions,
                               std::vector<layers::Routing>* routings) const {
   const int64_t held = positions.cache != nullptr ? positions.cache->length() : 0;
-  const int64_t end = positions.batch != nullptr ? positions.batch->longest() : held + tokens.size(1);
+  const int64_t end =
+      positions.batch != nullptr ? positions.batch->longest() : held + tokens.size(1);
   std::vector<Tensor> frequencies;
   frequencies.reserve(rotations_.size());
   for (const layers::Rotations& each : rotations_)

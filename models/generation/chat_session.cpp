@@ -28,9 +28,11 @@ ChatSession::ChatSession(LanguageModel& model, const Tokenizer& tokenizer, Sampl
                          const std::string& system, const CorpusOptions& format)
     : state_(new State{model, std::move(options), {tokenizer, format}, {}, 0, {}}) {
   SamplingOptions& own = state_->options;
-  if (own.group != 1) fail<InputError>("a chat has one answer, but group is {}. Make it 1.", own.group);
+  if (own.group != 1)
+    fail<InputError>("a chat has one answer, but group is {}. Make it 1.", own.group);
   own.tokenizer = &tokenizer;
-  for (const auto end : {tokenizer.end_token(), answer_end_token(state_->encoder.chats(), tokenizer)}) {
+  for (const auto end :
+       {tokenizer.end_token(), answer_end_token(state_->encoder.chats(), tokenizer)}) {
     if (end) own.end_tokens.push_back(*end);
   }
   if (!system.empty()) state_->messages.push_back({"system", system});
@@ -49,8 +51,8 @@ Completion ChatSession::reply(const std::string& message) {
     messages.erase(messages.begin() + system_messages, messages.begin() + system_messages + 2);
     prompt = encoder.encode_messages(messages);
   }
-  Completion answer = generation::sample_batch(
-      model, {prompt}, options, {.is_answer = {true}, .remembered = &remembered})[0];
+  Completion answer = generation::sample_batch(model, {prompt}, options,
+                                               {.is_answer = {true}, .remembered = &remembered})[0];
   if (messages.size() <= known.size()) {
     note(fmt::format("the chat has outgrown the context of {} tokens, so its oldest turns go.",
                      model.context()));

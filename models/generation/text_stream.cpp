@@ -36,8 +36,9 @@ void TextStream::close() {
 std::string_view TextStream::take() {
   const std::string_view text = text_;
   const auto may_stop = [&](size_t start) {
-    return std::ranges::any_of(
-        stop_strings_, [&](const std::string& stop) { return stop.starts_with(text.substr(start)); });
+    return std::ranges::any_of(stop_strings_, [&](const std::string& stop) {
+      return stop.starts_with(text.substr(start));
+    });
   };
   size_t end = is_closed_ || has_stopped_ ? text.size() : taken_;
   while (end < text.size() && !may_stop(end)) ++end;

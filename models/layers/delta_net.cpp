@@ -50,7 +50,8 @@ std::pair<Tensor, Tensor> DeltaNet::convolve(const Tensor& qkv, const Positions&
   if (positions.batch != nullptr) {
     std::vector<Tensor> parts;
     for (const auto& [cache, first, count] : positions.batch->runs) {
-      parts.push_back(continue_convolution(qkv.narrow(1, first, count), taps, cache->layer(layer_).state));
+      parts.push_back(
+          continue_convolution(qkv.narrow(1, first, count), taps, cache->layer(layer_).state));
     }
     return {cat(parts, 1), {}};
   }

@@ -116,8 +116,13 @@ TEST_CASE("attention over caches agrees with the CPU, across its blocks of keys 
     };
     Tensors results{heads(softcap > 0 ? 4 : 1, 1)};
     const int64_t kv_heads = softcap > 0 ? 2 : 1;
-    kernels::CachedAttention kernel{acquire(heads(results[0].size(1), 2)), acquire(heads(kv_heads, 3)),
-                                    acquire(heads(kv_heads, 4)), acquire(results[0]), {}, 0.4F, softcap};
+    kernels::CachedAttention kernel{acquire(heads(results[0].size(1), 2)),
+                                    acquire(heads(kv_heads, 3)),
+                                    acquire(heads(kv_heads, 4)),
+                                    acquire(results[0]),
+                                    {},
+                                    0.4F,
+                                    softcap};
     for (int64_t i = 0; i < count; ++i) {
       results.push_back(random_tensor({2, kv_heads, lengths[i] + 2, width}, 5 + i).to(dtype));
       kernel.texts.push_back({i, acquire(results.back()), lengths[i], lengths[i] / 20});
@@ -137,7 +142,11 @@ TEST_CASE("a batch of prompts gets the CPU's tokens and log-probabilities") {
     std::vector<float> values;
     for (const Completion& each :
          generate_batch(*load_pretrained(family_fixture(name)), {{5, 9, 3, 31, 0}, {7}},
-                        {.max_new_tokens = 2, .temperature = 0.8, .group = 2, .seed = 1, .log_probabilities = true})) {
+                        {.max_new_tokens = 2,
+                        .temperature = 0.8,
+                        .group = 2,
+                        .seed = 1,
+                        .log_probabilities = true})) {
       values.insert(values.end(), each.tokens.begin(), each.tokens.end());
       values.insert(values.end(), each.log_probabilities.begin(), each.log_probabilities.end());
     }

@@ -14,7 +14,7 @@ struct GenerateOptions {
   int64_t max_new_tokens = 100;
   double temperature = 1;  // 0 always takes the likeliest token
   int64_t top_k = 0;       // draw among so many of the likeliest tokens; 0 for all
-  uint64_t seed = 0;  // 0 for the one given to manual_seed()
+  uint64_t seed = 0;       // 0 for the one given to manual_seed()
   /// Tokens from this one on are never drawn: a model's vocabulary may be padded. 0 for no limit.
   int64_t vocab_size = 0;
   /// Drawing this token ends the text. It is not returned.

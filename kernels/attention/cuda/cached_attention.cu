@@ -50,7 +50,8 @@ __global__ void append_to_caches(CachedTexts texts, TokenHeads key, TokenHeads v
   for (int64_t i = threadIdx.x; i < texts.width; i += kKeysAtOnce) {
     const int64_t place = text.length * texts.width + i;
     cache.set(texts.offset(text, 0, head) + place, key.values[key.offset(head, text.token) + i]);
-    cache.set(texts.offset(text, 1, head) + place, value.values[value.offset(head, text.token) + i]);
+    cache.set(texts.offset(text, 1, head) + place,
+              value.values[value.offset(head, text.token) + i]);
   }
 }
 
@@ -107,15 +108,19 @@ __global__ void attend_to_caches(CachedTexts texts, TokenHeads query, TokenHeads
 void cached_attention(const kernels::CachedAttention& k, Stream& stream) {
   CachedTexts texts{{}, k.query.dtype, k.key.shape[1], k.query.shape[3]};
   for (size_t first = 0; first < k.texts.size(); first += kTextsInLaunch) {
-    const auto count = static_cast<unsigned>(std::min<size_t>(kTextsInLaunch, k.texts.size() - first));
+    const auto count =
+        static_cast<unsigned>(std::min<size_t>(kTextsInLaunch, k.texts.size() - first));
     for (unsigned i = 0; i < count; ++i) {
       const auto& [token, cache, length, first_key] = k.texts[first + i];
       texts.each[i] = {cache.address, cache.shape[2], token, length, first_key};
     }
-    const auto blocks = [&](const View& view) { return dim3(static_cast<unsigned>(view.shape[1]), count); };
+    const auto blocks = [&](const View& view) {
+      return dim3(static_cast<unsigned>(view.shape[1]), count);
+    };
     run(append_to_caches, {blocks(k.key), kKeysAtOnce}, stream, texts, k.key, k.value);
-    run(attend_to_caches, {blocks(k.query), kKeysAtOnce, (kKeysAtOnce + 2 * texts.width) * sizeof(float)},
-        stream, texts, k.query, k.output, k.scale, k.softcap);
+    run(attend_to_caches,
+        {blocks(k.query), kKeysAtOnce, (kKeysAtOnce + 2 * texts.width) * sizeof(float)}, stream,
+        texts, k.query, k.output, k.scale, k.softcap);
   }
 }
 

@@ -151,9 +151,9 @@ class PairKernelsOf {
       do {
 #pragma GCC unroll 24
         for (int i = 0; i < kSums; ++i) {
-          sums[i] = Instruction::add_products(sums[i],
-                                    Pairs{} + load<uint32_t>(a + i / kVectors * a_row_stride),
-                                    load<Pairs>(b + i % kVectors * kLanes));
+          sums[i] = Instruction::add_products(
+              sums[i], Pairs{} + load<uint32_t>(a + i / kVectors * a_row_stride),
+              load<Pairs>(b + i % kVectors * kLanes));
         }
         a += a_step;
         b += kColumns;
