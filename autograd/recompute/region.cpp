@@ -149,7 +149,11 @@ const std::vector<bool>& Replay::next_op(const char* name, std::span<const Tenso
     fail_different(fmt::format("it ran {} in place of {}", name, original.name));
   }
   for (const auto& [index, before] : original.outer_operands) {
-    if (inputs[index].defined() && have_same_values(before, array_of(inputs[index]))) continue;
+    if (inputs[index].defined()) {
+      const Array& now = array_of(inputs[index]);
+      if (!original.needs_grad[index] && reads_same_part(name, before, now)) continue;
+      if (have_same_values(before, now)) continue;
+    }
     fail_different(fmt::format("{} got another tensor as its input {}", name, index));
   }
   numbers_done_ = 0;

@@ -20,6 +20,19 @@ bool have_same_values(const Array& a, const Array& b) {
   return bytes_of(a) == bytes_of(b);
 }
 
+bool reads_same_part(std::string_view op, const Array& before, const Array& now) {
+  // A view has the table's memory, so the op that reads the view compares it.
+  if (op == "narrow" || op == "slice" || op == "select" || op == "unsqueeze") return true;
+  if (op != "embedding" && op != "index_select" && op != "gather") return false;
+  if (!is_floating(before.dtype) || before.shape.size() != now.shape.size()) return false;
+  for (int axis = 0; axis < now.shape.size(); ++axis) {
+    if (before.shape[axis] > now.shape[axis]) return false;
+  }
+  Array start = now;
+  start.shape = before.shape;
+  return have_same_values(before, start);
+}
+
 std::optional<uint64_t> hash_of_sample(const Array& array) {
   constexpr int64_t kSample = 16;
   const int64_t count = array.numel();

@@ -191,6 +191,21 @@ TEST_CASE("recompute notices operands and numbers that have changed since the fi
   check_close(x.grad(), {18, 64});
 }
 
+TEST_CASE("recompute reads the same part of a table that has grown since the first run") {
+  const Tensor x = tensor({1, 2}).requires_grad_();
+  Tensor table;
+  const auto backward_with = [&](const Tensor& grown) {
+    table = tensor({3, 4});
+    const Tensor y =
+        checkpoint([&](const Tensor& t) { return square(table.narrow(0, 0, 2) * t); }, x).sum();
+    table = grown;
+    y.backward();
+  };
+  backward_with(tensor({3, 4, 5}));
+  check_close(x.grad(), {18, 64});
+  CHECK_THROWS_WITH(backward_with(tensor({3, 5, 7})), mentions("mul got another tensor"));
+}
+
 TEST_CASE("a recompute setting that matches nothing is an error") {
   GPT2 model({.layers = 3, .heads = 1, .width = 8, .context = 4, .vocab = 5});
   CHECK(apply_recompute(model, {.modules = {"h.*.mlp"}}) == 3);
