@@ -163,7 +163,7 @@ const Tensor& Tensor::copy_(const Tensor& source) const {
         "NoGrad, or change a clone()");
   }
   if (!recorded && source.dtype() != dtype() && master_copy_of(*this) != nullptr) {
-    edit_master_of(*this, [&](const Tensor& master) { master.copy_(source); });
+    copy_to_master_of(*this, source);
     return *this;
   }
   const Tensor value = source.to(device()).expand(shape());

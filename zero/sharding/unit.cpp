@@ -42,6 +42,10 @@ class WeightsProvider final : public Provider, public MasterCopy {
     const Array changed = whole();  // keeps the unit gathered
     if (unit_->source != nullptr) unit_->source->wait_for_readers(weights_);
     weights_.absorb(changed);
+    note_rounded_write();
+  }
+
+  void note_rounded_write() override {
     // Once may well be meant, as when weights are loaded.
     if (weights_.master && ++rounded_writes_ == 2 && holds_values(weights_.device)) {
       warn_of_rounded_master(weights_.name);
