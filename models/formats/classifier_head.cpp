@@ -76,10 +76,13 @@ void describe_classifier(const ClassifierHead& head, const Tokenizer* tokenizer,
 std::vector<std::string> labels_in(const ConfigFile& config) {
   const std::vector<std::string> classes = config.texts("architectures");
   if (classes.empty() || !classes[0].ends_with(kClassifierEnding)) return {};
+  config.require("problem_type", {std::string("single_label_classification")});
   if (!config.has("id2label")) return {"LABEL_0", "LABEL_1"};  // transformers omits this default
   const ConfigFile names = config.section("id2label");
   std::vector<std::string> labels(names.keys().size());
   for (size_t i = 0; i < labels.size(); ++i) labels[i] = names.text(std::to_string(i));
+  // One output is a score, such as a reward model's, whose softmax is always 1.
+  if (labels.size() < 2) config.reject("id2label", "a classifier needs two labels or more.");
   return labels;
 }
 

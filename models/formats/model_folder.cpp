@@ -119,6 +119,12 @@ std::shared_ptr<LanguageModel> read_whole_model(const std::string& name_or_folde
   StoredWeights stored(folder, weight_files(folder));
   if (family.wrapper) keep_text_weights(stored, *family.wrapper, folder);
   stored.rename("lm_head.", family.head + ".");
+  if (use == ModelUse::language_model && stored.has(kClassifierWeight)) {
+    fail<InputError>(
+        "{} is a classifier, which only `lockstep predict` reads. Use a plain causal language "
+        "model.",
+        name_or_folder);
+  }
   const auto linears = linears_by_weight(*model);
   const std::vector<NamedTensor> parameters = model->named_parameters();
   const bool is_tied =

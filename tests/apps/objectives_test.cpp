@@ -212,6 +212,17 @@ TEST_CASE_METHOD(Runs, "a classifier learns, predicts and is exported") {
   CHECK_THAT(expect("predict student --text a", 2).err, mentions("no classifier"));
   CHECK_THAT(expect("export run adapter --adapter", 2).err, mentions("classifier"));
   CHECK_THAT(expect("export run model.gguf", 2).err, mentions("classifier"));
+  CHECK_THAT(expect("predict model --text a").err, !mentions("no effect"));
+  CHECK_THAT(expect("sample model --prompt a", 2).err, mentions("is a classifier"));
+
+  nlohmann::json other = config;
+  other["problem_type"] = "multi_label_classification";
+  write("model/config.json", other.dump());
+  CHECK_THAT(expect("predict model --text a", 2).err, mentions("single_label_classification"));
+  other.erase("problem_type");
+  other["id2label"].erase("1");
+  write("model/config.json", other.dump());
+  CHECK_THAT(expect("predict model --text a", 2).err, mentions("two labels or more"));
 }
 
 TEST_CASE_METHOD(Runs, "compare plots an objective's metrics") {
