@@ -13,10 +13,96 @@
 #include "models/formats/token_tables.hpp"
 #include "models/gguf/save.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/io/file.hpp"
 #include "runtime/messages.hpp"
 
 namespace lockstep {
 namespace {
+
+namespace fs = std::filesystem;
+
+/// In a folder, or at the end of a file's name.
+constexpr const char* kLockName = ".export-lock";
+
+bool names_gguf(const std::string& target) { return target.ends_with(".gguf"); }
+
+/// The lock of a killed export may lie in a folder, and does not count.
+std::vector<fs::path> content_of(const std::string& folder, std::error_code& error) {
+  std::vector<fs::path> content;
+  for (const auto& entry : fs::directory_iterator(folder, error)) {
+    if (entry.path().filename() != kLockName) content.push_back(entry.path());
+  }
+  return content;
+}
+
+[[noreturn]] void refuse_as_taken(const std::string& target) {
+  fail<InputError>("'{}' is taken, and an export never overwrites anything. Give a new {}.", target,
+                   names_gguf(target) ? "name" : "or empty folder");
+}
+
+void require_free(const std::string& target) {
+  std::error_code error;
+  if (target.empty()) refuse_as_taken(target);
+  if (!fs::exists(target, error)) return;
+  if (names_gguf(target) || !content_of(target, error).empty() || error) refuse_as_taken(target);
+}
+
+/// Keeps other exports from a free folder or GGUF name. It ends with its process at the latest.
+class Claim {
+ public:
+  explicit Claim(const std::string& target) : lock_(open_lock(target)) {
+    // The last holder may have removed the file since it was opened here.
+    if (!try_lock() || FileVersion::of(lock_.path()) != lock_.version()) refuse_as_taken(target);
+    try {
+      require_free(target);
+    } catch (...) {
+      release();
+      throw;
+    }
+  }
+  Claim(const Claim&) = delete;
+  Claim& operator=(const Claim&) = delete;
+  ~Claim() { release(); }
+
+ private:
+  static File open_lock(const std::string& target) {
+    const fs::path path = target + (names_gguf(target) ? "" : "/") + kLockName;
+    if (path.has_parent_path()) make_folders(path.parent_path());
+    return File::open_log(path);
+  }
+
+  bool try_lock() const {
+    try {
+      return lock_.try_lock();
+    } catch (const Error&) {
+      print_message("note: cannot lock {}, so start no other export to that place\n", lock_.path());
+      return true;
+    }
+  }
+
+  void release() const {
+    std::error_code error;
+    fs::remove(lock_.path(), error);
+  }
+
+  File lock_;
+};
+
+/// Leaves the folder as it was if `write` fails.
+void fill_folder(const std::string& folder, const std::function<void()>& write) {
+  std::error_code error;
+  const bool existed = fs::exists(folder, error);
+  std::optional<Claim> claim(std::in_place, folder);
+  try {
+    write();
+  } catch (...) {
+    // A part of an export would pass for a model, and block the next try.
+    for (const fs::path& entry : content_of(folder, error)) fs::remove_all(entry, error);
+    claim.reset();
+    if (!existed) fs::remove(folder, error);  // unless another export has entered it
+    throw;
+  }
+}
 
 struct AdapterOnBase {
   AdapterContents contents;
@@ -113,8 +199,7 @@ void export_gguf(const apps::SavedModel& saved, const Tokenizer& tokenizer, cons
                         : options.dtype == DType::float16  ? GgufType::fp16
                         : options.dtype == DType::bfloat16 ? GgufType::bf16
                                                            : GgufType::fp32;
-  if (const auto folder = std::filesystem::path(file).parent_path(); !folder.empty())
-    make_folders(folder);
+  const Claim claim(file);
   if (!options.adapter) return save_gguf(*saved.model, tokenizer, file, type);
   const AdapterOnBase adapter = adapter_to_export(saved);
   save_gguf_adapter(*saved.model, adapter.contents, file, type);
@@ -128,20 +213,10 @@ void export_gguf(const apps::SavedModel& saved, const Tokenizer& tokenizer, cons
 
 void export_model(const std::string& model, const std::string& folder,
                   const ExportOptions& options) {
-  namespace fs = std::filesystem;
-  std::error_code error;
-  const bool is_gguf = folder.ends_with(".gguf");
+  const bool is_gguf = names_gguf(folder);
   if (options.q8_0 && !is_gguf)
     fail<InputError>("only GGUF has the type q8_0. End the name in .gguf, or choose another type.");
-  if (is_gguf && fs::exists(folder, error))
-    fail<InputError>("'{}' is taken, and an export never overwrites anything. Give a new name.",
-                     folder);
-  if (folder.empty() ||
-      (fs::exists(folder, error) && !(fs::is_directory(folder) && fs::is_empty(folder)))) {
-    fail<InputError>(
-        "'{}' is taken, and an export never overwrites anything. Give a new or empty folder.",
-        folder);
-  }
+  require_free(folder);  // before the model is read, which takes long
   const apps::SavedModel saved = apps::read_saved_model(model, options.step);
   const auto tokenizer =
       with_class_named(apps::tokenizer_as_trained(saved.folder, saved.model->vocab()));
@@ -150,18 +225,11 @@ void export_model(const std::string& model, const std::string& folder,
   choose_base(saved, options);
   if (is_gguf) return export_gguf(saved, *tokenizer, folder, options, stops_of_base);
   const SaveOptions saving{.dtype = options.dtype, .tokenizer = tokenizer.get()};
-  const bool existed = fs::exists(folder, error);
-  try {
+  fill_folder(folder, [&] {
     if (options.adapter) return export_adapter(saved, folder, saving, stops_of_base);
     save_pretrained(*saved.model, folder, saving);
-  } catch (...) {
-    // A part of an export would pass for a model, and block the next try.
-    for (const auto& entry : fs::directory_iterator(folder, error))
-      fs::remove_all(entry.path(), error);
-    if (!existed) fs::remove(folder, error);
-    throw;
-  }
-  warn_of_other_ids(*tokenizer, *saved.model, folder);
+  });
+  if (!options.adapter) warn_of_other_ids(*tokenizer, *saved.model, folder);
 }
 
 }  // namespace lockstep
