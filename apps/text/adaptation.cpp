@@ -67,6 +67,12 @@ bool resolve_continuing(Config& config, LanguageModel& base) {
   if (!config.boolean(key)) {
     if (adapters > 0 && rank() == 0)
       print_message("note: the adapter of model.from is merged; {}=true trains it further\n", key);
+    if (adapters > 0 && rank() == 0 && !config.is("model.quantize", "none")) {
+      print_message(
+          "warning: model.quantize rounds the merged weights, which can erase most of what that "
+          "adapter learned. Set {}=true, or model.quantize=none.\n",
+          key);
+    }
     return false;
   }
   if (adapters == 0)

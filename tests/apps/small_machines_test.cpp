@@ -47,6 +47,13 @@ TEST_CASE_METHOD(Quantizing,
   CHECK_THAT(expect("export run folder --dtype q8_0", 2).err, mentions(".gguf"));
 }
 
+TEST_CASE_METHOD(Quantizing, "a run warns before it rounds a merged adapter away") {
+  expect("train tune.yaml steps=1 --out run");
+  const std::string again = "train tune.yaml steps=1 model.from=run model.lora.continue=";
+  CHECK_THAT(expect(again + "false --out merged").err, mentions("can erase"));
+  CHECK_THAT(expect(again + "true --out continued").err, !mentions("can erase"));
+}
+
 TEST_CASE_METHOD(Workspace, "a new model's quantized weights are in its checkpoints") {
   expect("train base.yaml model.lora.rank=2 model.quantize=int8 --out run");
   expect("sample run --tokens 5");
