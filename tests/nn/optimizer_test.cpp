@@ -97,7 +97,7 @@ TEST_CASE("an update has the same bits on any target and however the parameter i
        {make_update_rule(AdamWOptions{}), make_update_rule(SGDOptions{}),
         make_update_rule(SGDOptions{.momentum = 0.9, .weight_decay = 0.1}),
         make_update_rule(RMSpropOptions{.momentum = 0.5}), make_update_rule(AdaGradOptions{}),
-        with_weight_average(Lion()).param_groups()[0].rule}) {
+        with_weight_average(LION()).param_groups()[0].rule}) {
     const auto updated = [&](int64_t run, bool scale_first) {
       const Tensor weights = start.clone();
       const Tensor state = zeros({2, kSize});
@@ -172,7 +172,7 @@ TEST_CASE("bad optimizer settings are refused by name") {
   CHECK_THROWS_WITH(SGD({.nesterov = true}), mentions("nesterov needs a momentum"));
   CHECK_THROWS_WITH(Lamb({.max_coeff = 0}), mentions("max_coeff is 0"));
   CHECK_THROWS_WITH(Adafactor({.d = 0.5}), mentions("d is 0.5"));
-  CHECK_THROWS_WITH(with_weight_average(Lion(), {.decay = 1}), mentions("decay is 1"));
+  CHECK_THROWS_WITH(with_weight_average(LION(), {.decay = 1}), mentions("decay is 1"));
   CHECK_THROWS_WITH(SGD({w, w}, {}), mentions("listed twice"));
   CHECK_THROWS_WITH(SGD({w * 2}, {}), mentions("leaf"));
   CHECK_THROWS_WITH(AdamW({.lr = 1}).step(), mentions("Engine"));

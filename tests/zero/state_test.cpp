@@ -133,7 +133,7 @@ TEST_CASE("each optimizer and its average keep their bits over layouts, restarts
   const int choice = GENERATE(0, 1, 2, 3, 4);
   const DType precision = choice % 2 == 0 ? DType::bfloat16 : DType::float32;
   const auto optimizer = [&] {
-    const Optimizer all[] = {Adafactor(), Lamb(), Lion(), Adagrad(),
+    const Optimizer all[] = {Adafactor(), Lamb(), LION(), Adagrad(),
                              RMSprop({.momentum = 0.5, .centered = true})};
     return with_weight_average(all[choice], {.decay = 0.5});
   };

@@ -13,6 +13,7 @@ struct LionOptions {
 
 std::shared_ptr<const UpdateRule> make_update_rule(const LionOptions& options);
 
-using Lion = OptimizerWith<LionOptions>;
+/// In capitals, since programs that follow the example of a custom rule have a `Lion` of their own.
+using LION = OptimizerWith<LionOptions>;
 
 }  // namespace lockstep
