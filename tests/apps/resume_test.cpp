@@ -190,7 +190,10 @@ TEST_CASE("a file is synced before it is renamed, and the metrics before a check
 
 TEST_CASE("sample continues the text that a run has learned") {
   const Workspace space;
-  train(space, "--out run steps=150 model.dropout=0 model.width=32 zero.stage=3");
+  // An epoch cuts the text at one offset, so it takes many epochs to learn it at any place.
+  train(space,
+        "--out run steps=100 batch.global=48 batch.micro=48 schedule.type=cosine "
+        "model.dropout=0 model.width=32 zero.stage=3");
   train(space, "--out unsaved checkpoint=none");
   fs::remove(space.path() / "text.txt");
   CHECK(space.run("sample run --prompt quick --tokens 16 --temperature 0").out ==

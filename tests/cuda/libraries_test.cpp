@@ -124,10 +124,16 @@ TEST_CASE("GPT-2's output layer takes 4,096 rows of a large 16-bit batch at once
   const Tensor hidden = empty({32768, 768}, DType::bfloat16, meta);
   const Tensor weight = empty({50304, 768}, DType::bfloat16, meta);
   const Tensor targets = empty({32768}, DType::int64, meta);
-  reset_peak_memory(meta);
-  const int64_t before = memory_stats(meta).now.total;
-  linear_cross_entropy(hidden, weight, targets);
-  CHECK((memory_stats(meta).at_peak.total - before) / (50304 * 4) == 4096);
+  const auto rows_held = [&] {
+    reset_peak_memory(meta);
+    const int64_t before = memory_stats(meta).now.total;
+    linear_cross_entropy(hidden, weight, targets);
+    return (memory_stats(meta).at_peak.total - before) / (50304 * 4);
+  };
+  CHECK(rows_held() == 1024);  // enough, where the weight has no gradient
+  weight.requires_grad_();
+  // Beside the logits lie their gradients in 16 bits, and the weight's in 32.
+  CHECK(rows_held() == 4096 + 4096 / 2 + 768);
 }
 
 TEST_CASE("convolutions agree with the CPU") {
