@@ -61,7 +61,15 @@ std::vector<std::string> labels_in_data(const ObjectiveSetup& setup) {
                                     kMostLabels, found.size() < 2 ? "one" : "more"));
   }
   std::vector<std::string> labels;
-  for (const auto& [value, label] : found) labels.push_back(label);
+  double last = INFINITY;
+  for (const auto& [value, label] : found) {
+    if (std::isfinite(value) && std::exchange(last, value) == value) {
+      setup.config.reject(kLabels,
+                          fmt::format("the data has the labels {} and {}. Spell them alike.",
+                                      quote(labels.back()), quote(label)));
+    }
+    labels.push_back(label);
+  }
   return labels;
 }
 

@@ -1,4 +1,5 @@
 #include <fmt/ranges.h>
+#include <strings.h>
 
 #include <filesystem>
 
@@ -24,7 +25,9 @@ namespace fs = std::filesystem;
 /// In a folder, or at the end of a file's name.
 constexpr const char* kLockName = ".export-lock";
 
-bool names_gguf(const std::string& target) { return target.ends_with(".gguf"); }
+bool names_gguf(const std::string& target) {
+  return strcasecmp(std::filesystem::path(target).extension().c_str(), ".gguf") == 0;
+}
 
 /// The lock of a killed export may lie in a folder, and does not count.
 std::vector<fs::path> content_of(const std::string& folder, std::error_code& error) {

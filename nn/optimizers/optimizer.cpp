@@ -161,6 +161,7 @@ ParamState Optimizer::state_of(const Tensor& parameter) const {
   if (kept == state_->by_parameter.end() || kept->second.step == 0) return {};
   ParamState state{kept->second.step};
   for (size_t i = 0; const std::string& name : rule.state_names()) {
+    if (i == kept->second.tensors.size()) break;  // a rule may have grown since the last step
     state.tensors[name] =
         kept->second.tensors[i].clone().view(shape_of_state(rule, i, parameter.shape()));
     ++i;
