@@ -93,7 +93,8 @@ class StateMatch {
   }
 
   static bool agree(const GivenTensor& a, const GivenTensor& b) {
-    return have_same_values(array_of(a.values()), array_of(b.values()));
+    const Tensor first = a.values();
+    return have_same_values(array_of(first), array_of(b.values()));
   }
 
   std::unordered_map<const TensorImpl*, size_t> positions_;

@@ -77,7 +77,8 @@ class Dpo : public RowObjective {
                                          : Tensor();
     const Tensor sums = sums_by_pair(target_log_probs(*policy_, answers));
     const Tensor scores = reference_ ? sums - baseline : sums / tensor(lengths, sums.shape());
-    const Tensor gap = scores.select(1, 0) - scores.select(1, 1);
+    const Tensor of_chosen = scores.select(1, 0);
+    const Tensor gap = of_chosen - scores.select(1, 1);
     record_metric("accuracy", (gap > 0).to(DType::float32).mean());
     record_metric("margin", gap.detach().mean() * beta_);
     record_tokens(targets, pairs.size());

@@ -176,8 +176,8 @@ Tensor linear_log_probs(const OutputOperands& output, const Tensor& targets) {
   Tensor last_grad;
   for (int64_t first = 0; first < rows; first += chunk) {
     const int64_t count = std::min(chunk, rows - first);
-    last_grad = layer.cross_entropy(first, targets.narrow(0, first, count), softcap,
-                                    losses.narrow(0, first, count),
+    const Tensor wanted = targets.narrow(0, first, count);
+    last_grad = layer.cross_entropy(first, wanted, softcap, losses.narrow(0, first, count),
                                     op.recording() && first + count == rows);
   }
   op.save(last_grad);
@@ -227,8 +227,8 @@ std::pair<Tensor, Tensor> linear_distillation(const OutputOperands& student,
   }
   for (const Tensor& tensor : {grad_hidden, grad_weight, share}) op.save(tensor);
   Tensor divergence = masked_fill(divergences, is_ignored, 0).sum() * share;
-  const Tensor loss =
-      divergence * (alpha * temperature * temperature) + entropies.sum() * share * (1 - alpha);
+  const Tensor from_teacher = divergence * (alpha * temperature * temperature);
+  const Tensor loss = from_teacher + entropies.sum() * share * (1 - alpha);
   return {op.finish(loss,
                     [boost](Backward& b) {
                       b.refuse_create_graph();

@@ -99,7 +99,8 @@ Tensor DeltaNet::continue_rule(const Tensor& qkv, const Tensor& log_decay, const
     const int64_t closed = time / kernels::kDeltaChunk * kernels::kDeltaChunk;
     const auto apply = [&](int64_t begin, int64_t end, const Tensor& state) {
       const auto part = [&](int input) { return inputs[input].slice(1, begin, end); };
-      parts.push_back(gated_delta_rule(part(0), part(1), part(2), rule(state, {}))
+      const std::array cut{part(0), part(1), part(2)};
+      parts.push_back(gated_delta_rule(cut[0], cut[1], cut[2], rule(state, {}))
                           .slice(1, std::max<int64_t>(known - begin, 0)));
     };
     if (closed > 0) apply(0, closed, carried[kRuleState]);

@@ -49,7 +49,8 @@ Tensor layers::attend(const Tensor& query, const Tensor& key, const Tensor& valu
   }
   if (const Tensor& sequences = positions.sequences; sequences.defined()) {
     const auto spread = [&](const Tensor& x) {
-      return index_select(x.transpose(1, 2).flatten(0, 1).flatten(1), 0, sequences.flatten())
+      const Tensor tokens = x.transpose(1, 2).flatten(0, 1).flatten(1);
+      return index_select(tokens, 0, sequences.flatten())
           .view({sequences.size(0), sequences.size(1), x.size(1), x.size(3)})
           .transpose(1, 2);
     };

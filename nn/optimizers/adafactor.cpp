@@ -48,8 +48,8 @@ class AdafactorRule : public UpdateRule {
     direction.mul_(rsqrt(variance.clamp_(least * least, INFINITY)));
 
     // The norms stay on the device, so that nothing waits for it.
-    const Tensor scale = clamp(norm(weights) / root_count, options_.eps[1], INFINITY) /
-                         clamp(norm(direction) / (root_count * options_.d), 1, INFINITY);
+    const Tensor size = clamp(norm(weights) / root_count, options_.eps[1], INFINITY);
+    const Tensor scale = size / clamp(norm(direction) / (root_count * options_.d), 1, INFINITY);
     if (options_.weight_decay != 0) weights.mul_(1 - update.lr * options_.weight_decay);
     weights.sub_(direction.mul_(scale), std::min(update.lr, 1 / std::sqrt(step)));
   }

@@ -41,8 +41,9 @@ class LambRule : public UpdateRule {
     // The norms stay on the device, so that nothing waits for it.
     const Tensor size = norm(weights);
     const Tensor length = norm(direction);
-    const Tensor ratio = where(minimum(size, length) == 0, 1,
-                               clamp(size / length, options_.min_coeff, options_.max_coeff));
+    const Tensor has_no_ratio = minimum(size, length) == 0;
+    const Tensor ratio =
+        where(has_no_ratio, 1, clamp(size / length, options_.min_coeff, options_.max_coeff));
     weights.sub_(direction.mul_(ratio), update.lr * correction(update.step));
   }
 

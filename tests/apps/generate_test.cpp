@@ -70,10 +70,9 @@ TEST_CASE("a system prompt reaches the model from the option, a column or the me
 TEST_CASE("chat answers each line as generate would, and forgets on request") {
   const std::string answer = generated("a.txt", "Hi", "--system Be-kind")[0]["completion"];
   trained().write("typed", "Hi\r\n\n/clear\n/exit\nnever read\n");
-  Process chat({"env", "-C", trained().path(), "sh", "-c",
-                "\"$0\" chat run --tokens 6 --temperature 1 --chat-format chat.jinja --system "
-                "Be-kind <typed",
-                binary_dir() / "bin/lockstep"});
+  const std::string script =
+      "\"$0\" chat run --tokens 6 --temperature 1 --chat-format chat.jinja --system Be-kind <typed";
+  Process chat({"env", "-C", trained().path(), "sh", "-c", script, binary_dir() / "bin/lockstep"});
   CHECK(chat.wait() == 0);
   CHECK(chat.out() == answer + "\n");
 }
