@@ -49,7 +49,8 @@ class Subscripted {
 
   Tensor read() const {
     if (axes_.empty()) return view_;
-    return index_select(joined(), first_axis_, offsets_.flatten()).reshape(result_shape());
+    const Tensor source = joined();
+    return index_select(source, first_axis_, offsets_.flatten()).reshape(result_shape());
   }
 
   void write(const Operand& operand, bool accumulate) const {
@@ -109,7 +110,8 @@ class Subscripted {
 
   void add_positions(const Tensor& given, int axis) {
     const int64_t size = view_.size(axis);
-    const Tensor positions = where(logical_and(given < 0, given >= -size), given + size, given);
+    const Tensor from_end = logical_and(given < 0, given >= -size);
+    const Tensor positions = where(from_end, given + size, given);
     // In the joint offset, an index past its own axis would pass for another element.
     Shape line;
     while (line.size() <= axis) line.push_back(line.size() == axis ? -1 : 1);

@@ -35,8 +35,8 @@ struct Sliding {
 
   /// [taps, windows]: what each reads of the padded axis.
   Tensor positions(int64_t windows, Device device) const {
-    return arange(taps, DType::int64, device).unsqueeze(1) * dilation +
-           arange(windows, DType::int64, device) * stride;
+    const Tensor in_window = arange(taps, DType::int64, device).unsqueeze(1) * dilation;
+    return in_window + arange(windows, DType::int64, device) * stride;
   }
 };
 
@@ -69,8 +69,8 @@ Tensor window_offsets(const char* op, Size2d image, Size2d kernel, const UnfoldO
                        options.dilation.width};
   const Tensor rows = down.positions(down.windows_in(image.height), device);
   const Tensor columns = across.positions(across.windows_in(image.width), device);
-  const Tensor offsets =
-      rows.unsqueeze(1).unsqueeze(3) * (image.width + 2 * across.padding) + columns.unsqueeze(1);
+  const Tensor row_starts = rows.unsqueeze(1).unsqueeze(3) * (image.width + 2 * across.padding);
+  const Tensor offsets = row_starts + columns.unsqueeze(1);
   return offsets.flatten(2).flatten(0, 1);
 }
 
@@ -79,13 +79,15 @@ Tensor window_offsets(const char* op, Size2d image, Size2d kernel, const UnfoldO
 Tensor conv1d(const Tensor& input, const Tensor& weight, const Tensor& bias,
               const Conv1dOpOptions& options) {
   check_operands("conv1d", input, weight, 1);
-  return conv2d(input.unsqueeze(-2), weight.unsqueeze(-2), bias, for_one_row(options)).squeeze(-2);
+  const Tensor row = input.unsqueeze(-2);
+  return conv2d(row, weight.unsqueeze(-2), bias, for_one_row(options)).squeeze(-2);
 }
 
 Tensor conv_transpose1d(const Tensor& input, const Tensor& weight, const Tensor& bias,
                         const Conv1dOpOptions& options, int64_t output_padding) {
   check_operands("conv_transpose1d", input, weight, 1);
-  return conv_transpose2d(input.unsqueeze(-2), weight.unsqueeze(-2), bias, for_one_row(options),
+  const Tensor row = input.unsqueeze(-2);
+  return conv_transpose2d(row, weight.unsqueeze(-2), bias, for_one_row(options),
                           {0, output_padding})
       .squeeze(-2);
 }
@@ -103,11 +105,12 @@ Tensor conv3d(const Tensor& input, const Tensor& weight, const Tensor& bias,
   const int64_t batch = input.size(0);
   const int64_t depth = sliding.windows_in(input.size(2));
   const Tensor padded = pad(input, {0, 0, 0, 0, sliding.padding, sliding.padding});
+  const Tensor depths = sliding.positions(depth, input.device()).flatten();
   const Tensor planes =
-      index_select(padded.flatten(3), 2, sliding.positions(depth, input.device()).flatten())
+      index_select(padded.flatten(3), 2, depths)
           .view({batch, input.size(1) * sliding.taps, depth, input.size(3), input.size(4)});
-  const Tensor images =
-      conv2d(planes.transpose(1, 2).flatten(0, 1), weight.flatten(1, 2), bias, for_planes(options));
+  const Tensor stacked = planes.transpose(1, 2).flatten(0, 1);
+  const Tensor images = conv2d(stacked, weight.flatten(1, 2), bias, for_planes(options));
   return images.view({batch, depth, images.size(1), images.size(2), images.size(3)})
       .transpose(1, 2)
       .contiguous();
@@ -138,8 +141,9 @@ Tensor conv_transpose3d(const Tensor& input, const Tensor& weight, const Tensor&
     refuse(kOp, "the bias has shape {}, but the weight {} needs [{}]", bias.shape(), weight.shape(),
            channels);
   }
-  const Tensor images = conv_transpose2d(input.transpose(1, 2).flatten(0, 1), weight.flatten(1, 2),
-                                         {}, for_planes(options), output_padding.plane);
+  const Tensor stacked = input.transpose(1, 2).flatten(0, 1);
+  const Tensor images = conv_transpose2d(stacked, weight.flatten(1, 2), {}, for_planes(options),
+                                         output_padding.plane);
   Shape shape{batch, channels, sliding.taps * windows, images.size(2), images.size(3)};
   const Tensor planes = images.view({batch, windows, images.size(1), shape[3], shape[4]})
                             .transpose(1, 2)
@@ -147,8 +151,8 @@ Tensor conv_transpose3d(const Tensor& input, const Tensor& weight, const Tensor&
   shape[2] = padded_depth;
   const Tensor start = bias.defined() ? along_axis(bias.to(images.dtype()), 1, 5)
                                       : zeros({}, images.dtype(), images.device());
-  const Tensor whole = index_add(start.expand(shape), 2,
-                                 sliding.positions(windows, input.device()).flatten(), planes);
+  const Tensor depths = sliding.positions(windows, input.device()).flatten();
+  const Tensor whole = index_add(start.expand(shape), 2, depths, planes);
   return whole.narrow(2, sliding.padding, padded_depth - 2 * sliding.padding).contiguous();
 }
 

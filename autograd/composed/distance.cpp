@@ -15,7 +15,8 @@ Tensor cdist(const Tensor& a, const Tensor& b, double p) {
   if (a.size(-1) != b.size(-1)) {
     refuse("cdist", "the rows of {} and {} must have one width", a.shape(), b.shape());
   }
-  const Tensor differences = in_fp32(a).unsqueeze(-2) - in_fp32(b).unsqueeze(-3);
+  const Tensor rows_of_a = in_fp32(a).unsqueeze(-2);
+  const Tensor differences = rows_of_a - in_fp32(b).unsqueeze(-3);
   return norm(differences, p, -1).to(promote(a.dtype(), b.dtype()));
 }
 

@@ -173,10 +173,13 @@ class Einsum {
     };
     const Tensor left = as_matrices(a, rows, summed);
     const Tensor right = as_matrices(b, summed, columns);
-    const Tensor product = summed.empty() ? left * right
-                           : is_floating(left.dtype())
-                               ? bmm(left, right)
-                               : (left.unsqueeze(3) * right.unsqueeze(1)).sum(2).to(left.dtype());
+    const auto integer_product = [&] {
+      const Tensor spread = left.unsqueeze(3);
+      return (spread * right.unsqueeze(1)).sum(2).to(left.dtype());
+    };
+    const Tensor product = summed.empty()              ? left * right
+                           : is_floating(left.dtype()) ? bmm(left, right)
+                                                       : integer_product();
     Shape shape = a.sizes_of(batch + rows);
     for (const int64_t size : b.sizes_of(columns)) shape.push_back(size);
     return {product.reshape(shape), batch + rows + columns};

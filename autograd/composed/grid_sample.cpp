@@ -52,7 +52,8 @@ struct GridAxis {
     const Tensor at = confined(position(coordinate));
     if (options.mode == Interpolation::nearest) {
       // The weight carries a gradient of zero to the grid, as in PyTorch.
-      return {tap(round(at.detach()), sign(abs(at) + 1))};
+      const Tensor nearest = round(at.detach());
+      return {tap(nearest, sign(abs(at) + 1))};
     }
     const Tensor below = floor(at.detach());
     const Tensor fraction = at - below;
@@ -141,8 +142,8 @@ Tensor affine_grid(const Tensor& theta, const Shape& size, bool align_corners) {
     coordinates.push_back(along_axis(centred / extent, axis, axes).expand(shape));
   }
   coordinates.push_back(ones(shape, DType::float32, theta.device()));
-  const Tensor moved =
-      matmul(stack(coordinates, -1).flatten(0, -2), in_fp32(theta).transpose(1, 2));
+  const Tensor points = stack(coordinates, -1).flatten(0, -2);
+  const Tensor moved = matmul(points, in_fp32(theta).transpose(1, 2));
   shape.insert(0, size[0]);
   shape.push_back(axes);
   return narrowed_like(theta, moved.reshape(shape));

@@ -96,8 +96,8 @@ struct AxisResize {
         weights[i] = tap < all[i].size() ? static_cast<float>(all[i][tap].second) : 0;
       }
       const Tensor factors = from_memory(weights.data(), {outputs}, DType::float32, x.device());
-      const Tensor term = index_select(x, axis, indices_on(x.device(), sources)) *
-                          along_axis(factors, axis, x.dim());
+      const Tensor picked = index_select(x, axis, indices_on(x.device(), sources));
+      const Tensor term = picked * along_axis(factors, axis, x.dim());
       result = tap == 0 ? term : result + term;
     }
     return result;

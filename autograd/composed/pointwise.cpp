@@ -21,8 +21,16 @@ Tensor logarithm(const char* name, const Tensor& x, double base, double log_of_b
 
 Tensor log2(const Tensor& x) { return logarithm("log2", x, 2, std::numbers::ln2); }
 Tensor log10(const Tensor& x) { return logarithm("log10", x, 10, std::numbers::ln10); }
-Tensor trunc(const Tensor& x) { return where(x < 0, ceil(x), floor(x)); }
-Tensor isinf(const Tensor& x) { return logical_not(logical_or(isfinite(x), isnan(x))); }
+
+Tensor trunc(const Tensor& x) {
+  const Tensor rounded_up = ceil(x);
+  return where(x < 0, rounded_up, floor(x));
+}
+
+Tensor isinf(const Tensor& x) {
+  const Tensor finite = isfinite(x);
+  return logical_not(logical_or(finite, isnan(x)));
+}
 
 Tensor clamp(const Tensor& x, const Tensor& low, const Tensor& high) {
   if (!low.defined() && !high.defined()) refuse("clamp", "neither bound is defined; give one");
@@ -33,7 +41,8 @@ Tensor clamp(const Tensor& x, const Tensor& low, const Tensor& high) {
 Tensor hardtanh(const Tensor& x, double low, double high) {
   if (!(low <= high))
     refuse("hardtanh", "the bounds are {} and {}; give the lower first", low, high);
-  return where(logical_and(x > low, x < high), x, clamp(x.detach(), low, high));
+  const Tensor inside = logical_and(x > low, x < high);
+  return where(inside, x, clamp(x.detach(), low, high));
 }
 
 }  // namespace lockstep

@@ -85,7 +85,8 @@ Selection max_pool3d_with_indices(const Tensor& input, Size3d kernel_size,
       max_pool2d_with_indices(planes.flatten(2), {kernel_size.depth, 1}, pool.in_depth);
   const Tensor depths = along_axis(arange(input.size(-3), DType::int64, input.device()), 1, 4);
   const Tensor in_volume = in_plane + depths * (input.size(-2) * input.size(-1));
-  const Tensor indices = gather(in_volume.flatten(1), 1, winners.flatten(1)).view(rows.shape());
+  const Tensor candidates = in_volume.flatten(1);
+  const Tensor indices = gather(candidates, 1, winners.flatten(1)).view(rows.shape());
   return {pool.as_volumes(rows, planes), pool.as_volumes(indices, planes)};
 }
 

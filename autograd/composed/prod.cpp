@@ -12,7 +12,8 @@ Tensor product_along(Tensor x, int axis) {
   if (x.size(axis) == 0) return x.sum(axis, true) + 1;
   while (x.size(axis) > 1) {
     const int64_t half = x.size(axis) / 2;
-    const Tensor pairs = x.narrow(axis, 0, half) * x.narrow(axis, half, half);
+    const Tensor first_half = x.narrow(axis, 0, half);
+    const Tensor pairs = first_half * x.narrow(axis, half, half);
     x = x.size(axis) % 2 == 0 ? pairs : cat({pairs, x.narrow(axis, -1, 1)}, axis);
   }
   return x;
@@ -34,7 +35,8 @@ Tensor cumprod(const Tensor& x, int axis) {
   axis = existing_axis("cumprod", axis, x.dim());
   Tensor result = in_wide_type(x);
   for (int64_t reach = 1; reach < x.size(axis); reach *= 2) {
-    const Tensor longer = result.slice(axis, reach) * result.slice(axis, 0, -reach);
+    const Tensor later = result.slice(axis, reach);
+    const Tensor longer = later * result.slice(axis, 0, -reach);
     result = cat({result.narrow(axis, 0, reach), longer}, axis);
   }
   return result.is_same(x) ? x.clone() : narrowed_like(x, result);

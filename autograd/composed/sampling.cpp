@@ -32,14 +32,16 @@ Tensor multinomial(const Tensor& weights, int64_t count, bool replacement) {
     // Each class waits for an exponential time, and the first to arrive win. The least wait is
     // half a step of rand(), not 0.
     const Tensor uniform = clamp(rand(odds.shape(), DType::float32, op.device()), 0x1p-25, 1);
-    return topk(log(odds) - log(-log1p(-uniform)), count).indices;
+    const Tensor log_odds = log(odds);
+    return topk(log_odds - log(-log1p(-uniform)), count).indices;
   }
   // The classes are sorted so that small weights are not lost beside large sums, and zeros lead.
   const auto [rising, classes] = sort(odds / amax(odds, -1, true));
   const Tensor bounds = cumsum(rising, -1);
   Shape shape = odds.shape();
   shape[-1] = count;
-  const Tensor points = rand(shape, DType::float32, op.device()) * bounds.slice(-1, -1);
+  const Tensor total = bounds.slice(-1, -1);
+  const Tensor points = rand(shape, DType::float32, op.device()) * total;
   return gather(classes, -1, searchsorted(bounds, points, true));
 }
 

@@ -19,7 +19,8 @@ Tensor scatter_largest(const Tensor& input, int axis, const Tensor& index, const
   Op op("scatter_reduce", {input, source, index});
   for (const Tensor& each : {input, source, index}) op.save(each);
   const Tensor order = argsort(source, axis);  // the last write wins
-  Tensor largest = scatter(input, axis, gather(index, axis, order), gather(source, axis, order));
+  const Tensor ordered_index = gather(index, axis, order);
+  Tensor largest = scatter(input, axis, ordered_index, gather(source, axis, order));
   if (include_self) largest = maximum(largest, input);
   op.save(largest);
   return op.finish(std::move(largest), [axis, include_self](Backward& b) {
@@ -27,8 +28,8 @@ Tensor scatter_largest(const Tensor& input, int axis, const Tensor& index, const
     const Tensor result = b.saved(3);
     Tensor own = in_fp32(logical_or(b.saved(0) == result, isnan(b.saved(0))));
     if (!include_self) own = scatter(own, axis, places, 0.0);
-    const Tensor reaches =
-        in_fp32(logical_or(b.saved(1) == gather(result, axis, places), isnan(b.saved(1))));
+    const Tensor is_largest = b.saved(1) == gather(result, axis, places);
+    const Tensor reaches = in_fp32(logical_or(is_largest, isnan(b.saved(1))));
     const Tensor share = b.grad() / scatter_add(own, axis, places, reaches);
     if (b.needs_grad(0)) b.set_grad(0, share * own);
     if (b.needs_grad(1)) b.set_grad(1, gather(share, axis, places) * reaches);
@@ -41,7 +42,8 @@ Tensor scattered_products(const Tensor& model, int axis, const Tensor& index,
   const auto [keys, order] = sort(index, axis);
   Tensor running = gather(source, axis, order);
   for (int64_t reach = 1; reach < index.size(axis); reach *= 2) {
-    const Tensor together = keys.slice(axis, reach) == keys.slice(axis, 0, -reach);
+    const Tensor later_keys = keys.slice(axis, reach);
+    const Tensor together = later_keys == keys.slice(axis, 0, -reach);
     const Tensor earlier = where(together, running.slice(axis, 0, -reach), 1);
     running = cat({running.slice(axis, 0, reach), running.slice(axis, reach) * earlier}, axis);
   }
@@ -70,8 +72,10 @@ Tensor scatter_reduce(const Tensor& input, int axis, const Tensor& index, const 
   for (int each = 0; each < index.dim(); ++each) terms = terms.narrow(each, 0, index.size(each));
   const Tensor places = index.to(DType::int64);
   if (reduction == amax) return scatter_largest(own, axis, places, terms, include_self).to(dtype);
-  if (reduction == amin)
-    return (-scatter_largest(-own, axis, places, -terms, include_self)).to(dtype);
+  if (reduction == amin) {
+    const Tensor negated = -own;
+    return (-scatter_largest(negated, axis, places, -terms, include_self)).to(dtype);
+  }
   const Tensor start = include_self ? own : scatter(own, axis, places, reduction == prod ? 1 : 0);
   if (reduction == prod) return (start * scattered_products(own, axis, places, terms)).to(dtype);
   const Tensor sums = scatter_add(start, axis, places, terms);

@@ -13,36 +13,49 @@ using In = const Tensor&;
 // Beyond it, the inverse hyperbolic functions are log(2x) in fp32, and x² could overflow.
 constexpr double kFarFromOne = 1e9;
 
-Tensor one_minus_square(In x) { return (1 - x) * (1 + x); }
+Tensor one_minus_square(In x) {
+  const Tensor complement = 1 - x;
+  return complement * (1 + x);
+}
 
 Tensor hyperbolic_sine(In x) {
   const Tensor size = abs(x);
   const Tensor root = exp(size * 0.5);  // its square may be finite once it is halved
   const Tensor grown = expm1(size);
-  return sign(x) * where(size > 20, root * 0.5 * root, (grown + grown / (grown + 1)) * 0.5);
+  const Tensor far = root * 0.5 * root;
+  const Tensor magnitude = where(size > 20, far, (grown + grown / (grown + 1)) * 0.5);
+  return sign(x) * magnitude;
 }
 
 Tensor hyperbolic_cosine(In x) {
   const Tensor root = exp(abs(x) * 0.5);
-  return root * 0.5 * root + 0.5 / square(root);
+  const Tensor growing = root * 0.5 * root;
+  return growing + 0.5 / square(root);
 }
 
 Tensor area_sine(In x) {
   const Tensor size = abs(x);
-  const Tensor near = log1p(size + square(size) / (1 + sqrt(1 + square(size))));
-  return sign(x) * where(size > kFarFromOne, log(size) + std::numbers::ln2, near);
+  const Tensor squared = square(size);
+  const Tensor near = log1p(size + squared / (1 + sqrt(1 + square(size))));
+  const Tensor magnitude = where(size > kFarFromOne, log(size) + std::numbers::ln2, near);
+  return sign(x) * magnitude;
 }
 
 Tensor area_cosine(In x) {
-  const Tensor near = log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1));
+  const Tensor lower_root = sqrt(x - 1);
+  const Tensor root = lower_root * sqrt(x + 1);
+  const Tensor near = log1p(x - 1 + root);
   return where(x > kFarFromOne, log(x) + std::numbers::ln2, near);
 }
 
 }  // namespace
 
 Tensor tan(In x) {
-  return with_derivative(
-      "tan", x, [](In v) { return sin(v) / cos(v); }, [](In v) { return 1 + square(tan(v)); });
+  const auto tangent = [](In v) {
+    const Tensor sine = sin(v);
+    return sine / cos(v);
+  };
+  return with_derivative("tan", x, tangent, [](In v) { return 1 + square(tan(v)); });
 }
 
 Tensor asin(In x) {
@@ -75,7 +88,8 @@ Tensor atan2(const Operand& y, const Operand& x) {
     };
     const Tensor rise = saved(0);
     const Tensor run = saved(1);
-    const Tensor radius_squared = square(rise) + square(run);
+    const Tensor rise_squared = square(rise);
+    const Tensor radius_squared = rise_squared + square(run);
     const Tensor share = grad / where(radius_squared == 0, 1, radius_squared);
     if (b.needs_grad(0)) b.set_grad(0, share * run);
     if (b.needs_grad(1)) b.set_grad(1, share * -rise);
@@ -90,13 +104,18 @@ Tensor asinh(In x) {
 }
 
 Tensor acosh(In x) {
-  return with_derivative("acosh", x, area_cosine, [](In v) { return rsqrt((v - 1) * (v + 1)); });
+  return with_derivative("acosh", x, area_cosine, [](In v) {
+    const Tensor excess = v - 1;
+    return rsqrt(excess * (v + 1));
+  });
 }
 
 Tensor atanh(In x) {
-  return with_derivative(
-      "atanh", x, [](In v) { return (log1p(v) - log1p(-v)) * 0.5; },
-      [](In v) { return 1 / one_minus_square(v); });
+  const auto area_tangent = [](In v) {
+    const Tensor rising = log1p(v);
+    return (rising - log1p(-v)) * 0.5;
+  };
+  return with_derivative("atanh", x, area_tangent, [](In v) { return 1 / one_minus_square(v); });
 }
 
 }  // namespace lockstep

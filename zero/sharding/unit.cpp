@@ -122,7 +122,8 @@ void Weights::absorb(const Array& whole) const {
   for_each_piece(updated.count, StateBuffer::kPiece, [&](Range piece) {
     const Tensor now = wrap(whole.flat(updated.begin + piece.begin, piece.count));
     const Tensor exact = wrap(master.borrow(piece));
-    const Tensor merged = where(eq(exact.to(now.dtype()), now), exact, now.to(DType::float32));
+    const Tensor unwritten = eq(exact.to(now.dtype()), now);
+    const Tensor merged = where(unwritten, exact, now.to(DType::float32));
     master.write(piece.begin, array_of(merged));
   });
 }
