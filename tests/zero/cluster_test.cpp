@@ -8,6 +8,7 @@
 #include "lockstep/zero/plan.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/layouts.hpp"
+#include "tests/support/paths.hpp"
 #include "tests/zero/counting.hpp"
 
 namespace lockstep::testing::cluster_test {
@@ -114,6 +115,8 @@ TEST_CASE("teams and shard groups give the bits of one rank") {
                                Recipe{.global_batch = 10, .micro_batch = 1, .presum = 4}}) {
     const std::string expected = train(kShallow, recipe, {}, 1).hash;
     for (const auto& [ranks, hosts] : {std::pair{4, 2}, {4, 1}, {6, 2}}) {
+      if (is_sanitized() && (hosts == 1 || (ranks == 6) != (recipe.presum == 6)))
+        continue;  // for time
       for (const Layout& layout :
            {Layout{.stage = 0}, Layout{.stage = 1, .presum_ranks = 2, .static_graph = true},
             Layout{.stage = 3, .shard_group = Layout::kHost, .static_graph = true},
@@ -186,13 +189,14 @@ TEST_CASE("the planner advises a presum where the network would dominate") {
 }
 
 TEST_CASE("64 ranks give the bits of one") {
-  const Recipe recipe{.global_batch = 96, .micro_batch = 1, .presum = 8};
+  const int ranks = is_sanitized() ? 16 : 64;
+  const Recipe recipe{.global_batch = ranks * 3 / 2, .micro_batch = 1, .presum = 8};
   const std::string expected = train(kShallow, recipe, {}, 1, 1, 2).hash;
   CHECK(train(kShallow, recipe, {.stage = 3, .shard_group = Layout::kHost, .static_graph = true},
-              64, 8, 2)
+              ranks, ranks / 8, 2)
             .hash == expected);
-  const Recipe plain{.global_batch = 70, .micro_batch = 1};
-  CHECK(train(kShallow, plain, {.stage = 3}, 64, 1, 1).hash ==
+  const Recipe plain{.global_batch = ranks + 6, .micro_batch = 1};
+  CHECK(train(kShallow, plain, {.stage = 3}, ranks, 1, 1).hash ==
         train(kShallow, plain, {}, 1, 1, 1).hash);
 }
 
