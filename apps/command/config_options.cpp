@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "apps/train/run_folder.hpp"
+#include "apps/train/run_file.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep::command {

@@ -5,7 +5,7 @@
 
 #include "apps/text/chat_format_type.hpp"
 #include "apps/text/data_settings.hpp"
-#include "apps/train/run_folder.hpp"
+#include "apps/train/run_file.hpp"
 #include "apps/train/saved_steps.hpp"
 
 namespace lockstep::command {

@@ -6,7 +6,7 @@
 #include "apps/settings/settings.hpp"
 #include "apps/text/example_encoder.hpp"
 #include "apps/text/saved_model.hpp"
-#include "apps/train/run_folder.hpp"
+#include "apps/train/run_file.hpp"
 #include "data/corpus/data_files.hpp"
 #include "data/jinja/printing.hpp"
 #include "lockstep/autograd/grad.hpp"

@@ -1,7 +1,7 @@
 #include <filesystem>
 
 #include "apps/command/config_options.hpp"
-#include "apps/train/run_folder.hpp"
+#include "apps/train/run_file.hpp"
 #include "dist/launch/restarts.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/messages.hpp"

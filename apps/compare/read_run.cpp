@@ -8,10 +8,11 @@
 #include "apps/config/words.hpp"
 #include "apps/config/yaml.hpp"
 #include "apps/train/logs.hpp"
-#include "apps/train/run_folder.hpp"
+#include "apps/train/run_file.hpp"
 #include "data/text/names.hpp"
 #include "lockstep/data/text.hpp"
 #include "runtime/fail.hpp"
+#include "runtime/io/file.hpp"
 #include "runtime/io/json.hpp"
 
 namespace lockstep::apps {

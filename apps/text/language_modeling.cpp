@@ -5,7 +5,7 @@
 #include "apps/text/objective_choice.hpp"
 #include "apps/text/row_data.hpp"
 #include "apps/text/tokenizer_choice.hpp"
-#include "apps/train/run_folder.hpp"
+#include "apps/train/run_file.hpp"
 #include "data/chat/chat_writer.hpp"
 #include "lockstep/models/tokenizer_folder.hpp"
 #include "lockstep/nn/quantize.hpp"

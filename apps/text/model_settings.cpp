@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "apps/text/adaptation.hpp"
-#include "apps/train/run_folder.hpp"
+#include "apps/train/run_file.hpp"
 #include "apps/train/saved_steps.hpp"
 #include "lockstep/models/hub.hpp"
 #include "lockstep/nn/quantize.hpp"

@@ -3,7 +3,7 @@
 #include "apps/text/adaptation.hpp"
 #include "apps/text/data_settings.hpp"
 #include "apps/text/model_settings.hpp"
-#include "apps/train/run_folder.hpp"
+#include "apps/train/run_file.hpp"
 #include "apps/train/saved_steps.hpp"
 #include "data/chat/chat_writer.hpp"
 #include "lockstep/models/hub.hpp"

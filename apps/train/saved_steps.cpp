@@ -7,7 +7,7 @@
 #include <set>
 
 #include "apps/config/numbers.hpp"
-#include "apps/train/run_folder.hpp"
+#include "apps/train/run_file.hpp"
 #include "apps/train/validation.hpp"
 #include "lockstep/zero/checkpoint.hpp"
 #include "runtime/fail.hpp"

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <numeric>
 #include <utility>
 
 #include "apps/settings/settings.hpp"
@@ -14,10 +13,10 @@
 #include "apps/train/logs.hpp"
 #include "apps/train/profile.hpp"
 #include "apps/train/progress_bar.hpp"
+#include "apps/train/resuming.hpp"
+#include "apps/train/run_file.hpp"
 #include "apps/train/run_folder.hpp"
 #include "apps/train/task_setup.hpp"
-#include "dist/launch/restarts.hpp"
-#include "lockstep/apps/deepspeed.hpp"
 #include "lockstep/nn/optimizers/sgd.hpp"
 #include "lockstep/runtime/memory.hpp"
 #include "lockstep/runtime/random.hpp"
@@ -27,36 +26,6 @@
 namespace lockstep {
 namespace apps {
 namespace {
-
-// A resumed run keeps the batch that DeepSpeed's rule gave it at the start.
-Config with_deepspeed(Config config, const TrainOptions& options) {
-  if (config.is("deepspeed", "none")) return config;
-  std::string ranks = std::to_string(world_size());
-  if (rank() == 0 && options.resume && holds_run(options.out)) {
-    const Config earlier = read_run_config(options.out);
-    if (earlier.is_number("deepspeed_ranks")) ranks = earlier.text("deepspeed_ranks");
-  }
-  const std::string report =
-      apply_deepspeed(config, std::stoi(all_gather("read the DeepSpeed config", ranks)[0]));
-  if (rank() == 0) print_message("{}", report);
-  return config;
-}
-
-// A resumed run keeps what the day and the release of its start decided.
-Config with_choices_of_start(Config config, const TrainOptions& options) {
-  if (!options.resume) return config;
-  const std::optional<Config> earlier = rank() == 0 && holds_run(options.out)
-                                            ? std::optional(read_run_config(options.out))
-                                            : std::nullopt;
-  for (const char* key : {kDataVersion, "data.chat_date"}) {
-    const std::string value =
-        all_gather("read the run's config", earlier ? earlier->text(key) : "")[0];
-    const bool is_open =
-        std::string_view(key) == kDataVersion ? !config.is_set(key) : config.is_default(key);
-    if (is_open && !value.empty() && !config.is(key, value)) config.set(key, value, "the run");
-  }
-  return config;
-}
 
 Task checked_task(Config& config, const Layout& layout, const TaskFactory& make_task) {
   const StartSettings start = read_start_settings(config);
@@ -337,17 +306,10 @@ class Trainer {
 TrainSummary run_training(Config config, const TaskFactory& make_task,
                           const TrainOptions& options) {
   TrainOptions now = options;
-  if (const std::optional<std::string> folder = dist::folder_of_earlier_start()) {
-    now.out = *folder;
-    now.resume = true;
-    now.accept_changes = false;                  // those that the user meant are recorded by now
-    if (config.is_number("zero.shard_group")) {  // there may be fewer ranks
-      const int64_t group = std::gcd(config.integer("zero.shard_group"), world_size());
-      config.set("zero.shard_group", std::to_string(group), "the restart");
-    }
-  }
-  config = apps::with_choices_of_start(std::move(config), now);
-  return apps::Trainer(apps::with_deepspeed(std::move(config), now), make_task, now).run();
+  apps::resume_if_restarted(config, now);
+  apps::keep_choices_of_start(config, now);
+  apps::apply_deepspeed_of_run(config, now);
+  return apps::Trainer(std::move(config), make_task, std::move(now)).run();
 }
 
 }  // namespace lockstep

@@ -4,7 +4,7 @@
 #include "apps/config/words.hpp"
 #include "apps/config/yaml.hpp"
 #include "apps/settings/settings.hpp"
-#include "apps/train/run_folder.hpp"
+#include "apps/train/run_file.hpp"
 #include "apps/verify/trials.hpp"
 #include "runtime/fail.hpp"
 

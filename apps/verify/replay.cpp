@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "apps/compare/study.hpp"
-#include "apps/train/run_folder.hpp"
+#include "apps/train/run_file.hpp"
 #include "apps/train/saved_steps.hpp"
 #include "runtime/fail.hpp"
 
