@@ -35,7 +35,9 @@ Tensor snake(const Tensor& x, const Tensor& a) {
     const Tensor x = b.saved(0), a = b.saved(1);
     const Tensor slope = sin(2 * a * x);
     b.set_grad(0, b.grad() * (1 + slope));
-    if (b.needs_grad(1)) b.set_grad(1, b.grad() * (x * slope - square(sin(a * x)) / a) / a);
+    if (!b.needs_grad(1)) return;
+    const Tensor ripple = square(sin(a * x)) / a;
+    b.set_grad(1, b.grad() * (x * slope - ripple) / a);
   });
 }
 
@@ -54,7 +56,8 @@ struct Lion : UpdateRule {
   void apply(const Update& update) const override {
     const Tensor gradient = update.gradient();
     const Tensor& momentum = update.state[0];
-    update.weights.sub_(sign(0.9 * momentum + 0.1 * gradient), update.lr);
+    const Tensor fresh = 0.1 * gradient;
+    update.weights.sub_(sign(0.9 * momentum + fresh), update.lr);
     momentum.mul_(0.95).add_(gradient, 0.05);
   }
 };
@@ -76,7 +79,8 @@ void train(const example::Flags& flags, const Layout& layout) {
                 layout);
   const auto loss = [&](const MicroBatch& micro) {
     const Tensor x = rand({micro.size, 1}) * 6 - 3;
-    return mse_loss(model(x), sin(4 * x));
+    const Tensor target = sin(4 * x);
+    return mse_loss(model(x), target);
   };
 
   const double before = engine.evaluate(960, loss);

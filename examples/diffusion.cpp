@@ -79,9 +79,10 @@ Tensor angle_at(const Tensor& times) {
 Tensor clean_images(const MicroBatch& micro, const std::vector<std::string>& files) {
   if (files.empty()) {
     const Tensor centres = rand({2, micro.size, 1, 1, 1}) * 16 + 8;
-    const Tensor distance =
-        sqrt(square(arange(kSide) - centres[0]) + square(arange(kSide).view({-1, 1}) - centres[1]));
-    return sigmoid(2 * (7 - distance)) * (rand({micro.size, 3, 1, 1}) + 1) - 1;
+    const Tensor down = square(arange(kSide).view({-1, 1}) - centres[1]);
+    const Tensor distance = sqrt(square(arange(kSide) - centres[0]) + down);
+    const Tensor colours = rand({micro.size, 3, 1, 1}) + 1;
+    return sigmoid(2 * (7 - distance)) * colours - 1;
   }
   std::vector<Tensor> images;
   for (const int64_t file : shuffled_indices(micro, std::ssize(files))) {
@@ -100,8 +101,10 @@ Tensor draw(UNet& model) {
   for (int step = kSteps; step > 0; --step) {
     const Tensor times = full({8}, 1.0 * step / kSteps);
     const Tensor now = angle_at(times), next = angle_at(times - 1.0 / kSteps);
-    const Tensor clean = clamp((x - sin(now) * model(x, times)) / cos(now), -1, 1);
-    x = cos(next) * clean + sin(next) * (x - cos(now) * clean) / sin(now);
+    const Tensor signal_now = cos(now), noise_now = sin(now), noise_next = sin(next);
+    const Tensor clean = clamp((x - noise_now * model(x, times)) / signal_now, -1, 1);
+    const Tensor noise = noise_next * (x - signal_now * clean) / noise_now;
+    x = cos(next) * clean + noise;
   }
   return round(cat(unbind(x), 2) * 127.5 + 127.5).to(DType::uint8);
 }
@@ -122,7 +125,8 @@ void train(const example::Flags& flags, const Layout& layout) {
     const Tensor clean = clean_images(micro, files);
     const Tensor times = rand({micro.size});
     const Tensor noise = randn_like(clean);
-    const Tensor noisy = cos(angle_at(times)) * clean + sin(angle_at(times)) * noise;
+    const Tensor added = sin(angle_at(times)) * noise;
+    const Tensor noisy = cos(angle_at(times)) * clean + added;
     if (model.is_training())
       record.keep(micro, {{"noisy", noisy}, {"times", times}, {"noise", noise}});
     return mse_loss(model(noisy, times), noise);

@@ -12,8 +12,10 @@ constexpr double kTemperature = 2;
 struct Samples {
   explicit Samples(const MicroBatch& micro) : arms(randint(0, kArms, {micro.size})) {
     const Tensor radius = 0.3 + 2.2 * rand({micro.size});
-    const Tensor angle = arms * (2 * std::numbers::pi / kArms) + 1.5 * radius;
-    points = stack({radius * cos(angle), radius * sin(angle)}, 1) + 0.1 * randn({micro.size, 2});
+    const Tensor twist = 1.5 * radius;
+    const Tensor angle = arms * (2 * std::numbers::pi / kArms) + twist;
+    const Tensor noise = 0.1 * randn({micro.size, 2});
+    points = stack({radius * cos(angle), radius * sin(angle)}, 1) + noise;
   }
 
   Tensor arms;

@@ -9,7 +9,8 @@ constexpr double kPenalty = 0.05;
 
 Tensor real_points(int64_t count) {
   const Tensor x = rand({count}) * 3 - 1.5;
-  return stack({x, square(x) - 1}, 1) + 0.05 * randn({count, 2});
+  const Tensor noise = 0.05 * randn({count, 2});
+  return stack({x, square(x) - 1}, 1) + noise;
 }
 
 /// The mean squared gradient of the scores by the points. It can itself be differentiated.
@@ -32,7 +33,8 @@ void train(const example::Flags& flags, const Layout& layout) {
       const Tensor real = real_points(micro.size).requires_grad_();
       const Tensor real_scores = discriminator(real);
       const Tensor fake_scores = discriminator(fake_points(micro.size).detach());
-      const Tensor loss = softplus(-real_scores).mean() + softplus(fake_scores).mean();
+      const Tensor fake_loss = softplus(fake_scores).mean();
+      const Tensor loss = softplus(-real_scores).mean() + fake_loss;
       (loss + kPenalty * squared_slope(real_scores, real)).backward();
     }
     example::log("discriminator", judging.step());
@@ -47,7 +49,8 @@ void train(const example::Flags& flags, const Layout& layout) {
 
   const double off_curve = generating.evaluate(960, [&](const MicroBatch& micro) {
     const Tensor points = fake_points(micro.size);
-    return l1_loss(points.select(1, 1), square(points.select(1, 0)) - 1);
+    const Tensor on_curve = square(points.select(1, 0)) - 1;
+    return l1_loss(points.select(1, 1), on_curve);
   });
   // The real points give 0.87, and a generator that has collapsed to one point gives 0.
   const double spread = generating.evaluate(

@@ -53,9 +53,12 @@ class Images {
   static Batch stripes(int64_t count) {
     const Tensor labels = randint(0, kClasses, {count});
     const Tensor angle = (labels * (std::numbers::pi / kClasses)).view({-1, 1, 1, 1});
-    const Tensor along = arange(32) * cos(angle) + arange(32).view({32, 1}) * sin(angle);
+    const Tensor rows = arange(32).view({32, 1});
+    const Tensor down = rows * sin(angle);
+    const Tensor along = arange(32) * cos(angle) + down;
     const Tensor phase = rand({count, 1, 1, 1}) * (2 * std::numbers::pi);
-    return {sin(0.5 * along + phase) + randn({count, 3, 32, 32}), labels};
+    const Tensor noise = randn({count, 3, 32, 32});
+    return {sin(0.5 * along + phase) + noise, labels};
   }
 
   std::string records_;

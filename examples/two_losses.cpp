@@ -22,7 +22,8 @@ struct Samples {
 
   Tensor points;
   Tensor distance = norm(points, 2, 1);
-  Tensor quadrant = (points.select(1, 0) > 0) * 2 + (points.select(1, 1) > 0);
+  Tensor is_above = points.select(1, 1) > 0;
+  Tensor quadrant = (points.select(1, 0) > 0) * 2 + is_above;
 };
 
 void train(const example::Flags& flags, const Layout& layout) {

@@ -18,7 +18,8 @@ constexpr int64_t kHeldOut = 512;
 struct Pairs {
   Tensor captions = randint(0, kWords, {kPairs + kHeldOut, kCaption});
   Tensor meanings = randn({kWords, kFeatures});
-  Tensor features = embedding(captions, meanings).sum(1) + randn({kPairs + kHeldOut, kFeatures});
+  Tensor noise = randn({kPairs + kHeldOut, kFeatures});
+  Tensor features = embedding(captions, meanings).sum(1) + noise;
 };
 
 struct TwoTowers : Module<TwoTowers> {
@@ -40,9 +41,11 @@ struct TwoTowers : Module<TwoTowers> {
   }
 
   Tensor loss(const std::vector<Tensor>& all) const {
-    const Tensor logits = matmul(all[0] * exp(log_scale), all[1].t());
+    const Tensor items = all[1].t();
+    const Tensor logits = matmul(all[0] * exp(log_scale), items);
     const Tensor own = arange(logits.size(0));
-    return (cross_entropy(logits, own) + cross_entropy(logits.t(), own)) / 2;
+    const Tensor loss_of_items = cross_entropy(logits.t(), own);
+    return (cross_entropy(logits, own) + loss_of_items) / 2;
   }
 };
 
