@@ -16,7 +16,7 @@ namespace lockstep {
 namespace dist {
 namespace {
 
-class Alone final : public Transport {
+class SingleRankTransport final : public Transport {
   int rank() const override { return 0; }
   int size() const override { return 1; }
   std::vector<std::string> all_gather(const std::string& mine) override { return {mine}; }
@@ -35,7 +35,7 @@ std::shared_ptr<World>& current_world() {
 }  // namespace
 
 const std::shared_ptr<World>& World::current() {
-  if (!current_world()) enter(std::make_unique<Alone>());
+  if (!current_world()) enter(std::make_unique<SingleRankTransport>());
   return current_world();
 }
 

@@ -46,15 +46,15 @@ void bind_to(const std::vector<int>& cpus) {
 
 }  // namespace
 
-CoreShare share_of(const std::vector<Seat>& seats, int rank) {
-  const Seat& mine = seats[rank];
+CoreShare share_of(const std::vector<Affinity>& affinities, int rank) {
+  const Affinity& mine = affinities[rank];
   int on_host = 0;
   int alike = 0;
   int position = 0;
-  for (int peer = 0; peer < std::ssize(seats); ++peer) {
-    if (seats[peer].host != mine.host) continue;
+  for (int peer = 0; peer < std::ssize(affinities); ++peer) {
+    if (affinities[peer].host != mine.host) continue;
     ++on_host;
-    if (seats[peer].cpus != mine.cpus) continue;
+    if (affinities[peer].cpus != mine.cpus) continue;
     ++alike;
     position += peer < rank;
   }
@@ -70,13 +70,13 @@ CoreShare share_of(const std::vector<Seat>& seats, int rank) {
   return share;
 }
 
-int count_ranks_per_host(const std::vector<Seat>& seats) {
+int count_ranks_per_host(const std::vector<Affinity>& affinities) {
   std::set<std::string> hosts;
-  for (const Seat& seat : seats) hosts.insert(seat.host);
-  if (seats.size() % hosts.size() != 0) return 0;
-  const size_t each = seats.size() / hosts.size();
-  for (size_t rank = 0; rank < seats.size(); ++rank) {
-    if (seats[rank].host != seats[rank - rank % each].host) return 0;
+  for (const Affinity& affinity : affinities) hosts.insert(affinity.host);
+  if (affinities.size() % hosts.size() != 0) return 0;
+  const size_t each = affinities.size() / hosts.size();
+  for (size_t rank = 0; rank < affinities.size(); ++rank) {
+    if (affinities[rank].host != affinities[rank - rank % each].host) return 0;
   }
   return static_cast<int>(each);
 }
@@ -86,13 +86,14 @@ CoreShare share_cores() {
   gethostname(host, sizeof host - 1);
   Writer mine;
   mine.put(std::string(host)).put(allowed_cpus()).put(available_cores());
-  std::vector<Seat> seats;
+  std::vector<Affinity> affinities;
   for (const std::string& post : all_gather("starting", mine.bytes())) {
     Reader reader(post);
-    seats.push_back({reader.get<std::string>(), reader.get<std::vector<int>>(), reader.get<int>()});
+    affinities.push_back(
+        {reader.get<std::string>(), reader.get<std::vector<int>>(), reader.get<int>()});
   }
-  World::current()->ranks_per_host = count_ranks_per_host(seats);
-  CoreShare share = share_of(seats, rank());
+  World::current()->ranks_per_host = count_ranks_per_host(affinities);
+  CoreShare share = share_of(affinities, rank());
   set_num_threads(std::min(num_threads(), share.threads));
   if (!share.cpus.empty()) bind_to(share.cpus);
   return share;

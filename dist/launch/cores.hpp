@@ -7,7 +7,7 @@
 namespace lockstep::dist {
 
 /// Where a rank may run when it starts.
-struct Seat {
+struct Affinity {
   std::string host;
   std::vector<int> cpus;  // with the threads of one core side by side
   int usable = 1;         // fewer than `cpus` under a container's quota
@@ -20,10 +20,10 @@ struct CoreShare {
 };
 
 /// Ranks that the launcher gave the same CPUs split them evenly.
-CoreShare share_of(const std::vector<Seat>& seats, int rank);
+CoreShare share_of(const std::vector<Affinity>& affinities, int rank);
 
 /// As World::ranks_per_host.
-int count_ranks_per_host(const std::vector<Seat>& seats);
+int count_ranks_per_host(const std::vector<Affinity>& affinities);
 
 /// All ranks call it. Binds the calling thread and sets its thread count. Tells the world of its
 /// hosts.

@@ -7,9 +7,9 @@
 
 #include "dist/launch/cores.hpp"
 #include "dist/launch/launcher.hpp"
-#include "dist/launch/line.hpp"
 #include "dist/launch/own_launcher.hpp"
 #include "dist/launch/restarts.hpp"
+#include "dist/launch/starter_socket.hpp"
 #include "dist/transports/mpi/transport.hpp"
 #include "dist/world.hpp"
 #include "runtime/io/standard_streams.hpp"
@@ -129,7 +129,7 @@ class RankProcess {
 
   JobOptions options_;
   Launch launch_;
-  const StarterLine* const starter_ = StarterLine::of_process();
+  const StarterSocket* const starter_ = StarterSocket::of_process();
   std::shared_ptr<MpiSession> session_;
 };
 
@@ -146,8 +146,8 @@ int run_job(int argc, char** argv, const JobOptions& options, const std::functio
     launch = find_launch();
     check_options(options);
     const int ranks = launch ? launch->size : std::max(options.ranks, 1);
-    if (launch) StarterLine::connect(launch->rank);
-    const bool is_watched = launch ? StarterLine::of_process() != nullptr : options.restarts > 0;
+    if (launch) StarterSocket::connect(launch->rank);
+    const bool is_watched = launch ? StarterSocket::of_process() != nullptr : options.restarts > 0;
     if (options.restarts > 0 && !is_watched && launch->rank == 0) {
       print_message(
           "warning: restarts has no effect under a launcher; have the job submitted again, with "

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "dist/launch/descriptor.hpp"
-#include "dist/launch/line.hpp"
 #include "dist/launch/own_launcher.hpp"
+#include "dist/launch/starter_socket.hpp"
 #include "runtime/messages.hpp"
 
 namespace lockstep::dist {

@@ -3,8 +3,8 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "dist/launch/line.hpp"
 #include "dist/launch/starter.hpp"
+#include "dist/launch/starter_socket.hpp"
 #include "runtime/messages.hpp"
 
 namespace lockstep::dist {
@@ -55,13 +55,13 @@ int start_ranks(int argc, char** argv, const JobOptions& options) {
 }
 
 void report_step(int64_t step) {
-  if (const StarterLine* line = StarterLine::of_process())
-    line->tell(Report::Kind::step, {0, std::to_string(step)});
+  if (const StarterSocket* starter = StarterSocket::of_process())
+    starter->tell(Report::Kind::step, {0, std::to_string(step)});
 }
 
 void hold_folder_for_restart(const std::string& path) {
-  if (const StarterLine* line = StarterLine::of_process())
-    line->tell(Report::Kind::folder, {0, path});
+  if (const StarterSocket* starter = StarterSocket::of_process())
+    starter->tell(Report::Kind::folder, {0, path});
 }
 
 std::optional<std::string> folder_of_earlier_start() {

@@ -9,8 +9,8 @@
 #include <chrono>
 
 #include "dist/launch/launcher.hpp"
-#include "dist/launch/line.hpp"
 #include "dist/launch/signals.hpp"
+#include "dist/launch/starter_socket.hpp"
 
 namespace lockstep::dist {
 namespace {
@@ -44,10 +44,9 @@ class Starter {
         events_(checked(epoll_create1(EPOLL_CLOEXEC), "watch the ranks")),
         log_(checked(memfd_create("launcher", MFD_CLOEXEC), "keep the launcher's output")) {
     watch(signals_.descriptor(), kSignals);
-    watch(switchboard_.descriptor(), kCalls);
+    watch(listener_.descriptor(), kConnections);
     prctl(PR_SET_CHILD_SUBREAPER, 1);  // so that ranks that outlive the launcher are reaped here
-    std::vector<std::string> variables{
-        fmt::format("{}={}", kStarterVariable, switchboard_.address())};
+    std::vector<std::string> variables{fmt::format("{}={}", kStarterVariable, listener_.address())};
     if (folder) variables.push_back(fmt::format("{}={}", kRestartVariable, *folder));
     launcher_ = start_launcher(argc, argv, size_, variables, log_.get());
     set_deadline(std::max(options.timeout_seconds, kLeastStartSeconds));
@@ -59,7 +58,7 @@ class Starter {
       kill(launcher_, SIGKILL);
       waitpid(launcher_, nullptr, 0);
     }
-    for (const Rank& rank : ranks_) waitpid(rank.caller.process, nullptr, 0);
+    for (const Rank& rank : ranks_) waitpid(rank.connection.process, nullptr, 0);
     prctl(PR_SET_CHILD_SUBREAPER, 0);
   }
 
@@ -88,14 +87,14 @@ class Starter {
 
  private:
   struct Rank {
-    Switchboard::Caller caller;
+    RankListener::Connection connection;
     int number = -1;
     bool joined = false;
     bool done = false;
     bool gone = false;
   };
   static constexpr uint32_t kSignals = -1;
-  static constexpr uint32_t kCalls = -2;
+  static constexpr uint32_t kConnections = -2;
 
   void watch(int descriptor, uint32_t source) {
     epoll_event event{EPOLLIN, {.u32 = source}};
@@ -111,16 +110,16 @@ class Starter {
 
   void signal_ranks(int signal) const {
     for (const Rank& rank : ranks_) {
-      if (!rank.gone) kill(rank.caller.process, signal);
+      if (!rank.gone) kill(rank.connection.process, signal);
     }
   }
 
   void handle(uint32_t source) {
     if (source == kSignals) return on_signal(signals_.next());
-    if (source != kCalls) return on_report(ranks_[source]);
-    if (auto caller = switchboard_.answer()) {
-      watch(caller->line.get(), ranks_.size());
-      ranks_.push_back({std::move(*caller)});
+    if (source != kConnections) return on_report(ranks_[source]);
+    if (auto connection = listener_.accept()) {
+      watch(connection->socket.get(), ranks_.size());
+      ranks_.push_back({std::move(*connection)});
       if (ending_) signal_ranks(SIGKILL);
     }
   }
@@ -139,7 +138,7 @@ class Starter {
   }
 
   void on_report(Rank& rank) {
-    const std::optional<Report> report = Switchboard::read(rank.caller.line);
+    const std::optional<Report> report = RankListener::read(rank.connection.socket);
     if (!report) return on_gone(rank);
     rank.number = report->rank;
     if (report->kind == Report::Kind::failed) return end_job(report->outcome);
@@ -158,7 +157,7 @@ class Starter {
 
   void on_gone(Rank& rank) {
     rank.gone = true;
-    rank.caller.line = Descriptor();
+    rank.connection.socket = Descriptor();
     if (ending_ || (rank.done && count(&Rank::gone) < size_)) return;
     if (!rank.done && interruption_) return end_job(*interruption_);
     // The launcher ends the others, and its status then tells how this one died.
@@ -203,7 +202,7 @@ class Starter {
 
   int size_;
   SignalPipe signals_{{SIGINT, SIGTERM, SIGTSTP, SIGCHLD}};
-  Switchboard switchboard_;
+  RankListener listener_;
   Descriptor events_;
   Descriptor log_;
   pid_t launcher_ = 0;

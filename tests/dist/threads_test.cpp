@@ -118,10 +118,10 @@ TEST_CASE("impossible job options are refused") {
 }
 
 TEST_CASE("the ranks of a host split its cores") {
-  const dist::Seat whole{"a", {0, 4, 1, 5, 2, 6, 3, 7}, 8};
-  const dist::Seat elsewhere{"b", whole.cpus, 8};
-  const dist::Seat rationed{"a", whole.cpus, 4};
-  const dist::Seat bound{"a", {0}, 1};
+  const dist::Affinity whole{"a", {0, 4, 1, 5, 2, 6, 3, 7}, 8};
+  const dist::Affinity elsewhere{"b", whole.cpus, 8};
+  const dist::Affinity rationed{"a", whole.cpus, 4};
+  const dist::Affinity bound{"a", {0}, 1};
 
   const dist::CoreShare second = dist::share_of({whole, elsewhere, whole}, 2);
   CHECK(second.cpus == std::vector{2, 6, 3, 7});

@@ -5,7 +5,7 @@
 #include "nn/blocks.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/memory/allocator.hpp"
-#include "zero/plan/ladder.hpp"
+#include "zero/plan/candidates.hpp"
 #include "zero/plan/rehearsal.hpp"
 #include "zero/step/settings.hpp"
 
@@ -52,32 +52,33 @@ class Search {
         budget_(budget),
         baseline_(largest_baseline()),
         blocks_(budget.recompute ? std::ssize(outermost_blocks(workload.model)) : 0),
-        rungs_(ladder(workload, layout, budget)) {
-    if (rungs_.empty()) check(layout);
+        candidates_(candidates_for(workload, layout, budget)) {
+    if (candidates_.empty()) check(layout);
   }
 
   MemoryPlan fastest_that_fits() {
-    if (MemoryPlan fastest = plan(workload_, rungs_.at(0).layout, 0); fits(fastest)) return fastest;
+    if (MemoryPlan fastest = plan(workload_, candidates_.at(0).layout, 0); fits(fastest))
+      return fastest;
     // Plans of so many tensors are slow, so the leanest layout alone decides whether any fits.
     constexpr size_t kManyParameters = 2000;
     if (workload_.model.parameters().size() > kManyParameters) {
-      least_ = plan(workload_, rungs_.back().layout, blocks_);
+      least_ = plan(workload_, candidates_.back().layout, blocks_);
       if (!fits(*least_)) refuse();
     }
     std::optional<MemoryPlan> best;
     double best_cost = 0;
-    for (const Rung& rung : rungs_) {
-      if (best && rung.cost >= best_cost) break;
-      const MemoryPlan leanest = plan(workload_, rung.layout, blocks_);
+    for (const Candidate& candidate : candidates_) {
+      if (best && candidate.cost >= best_cost) break;
+      const MemoryPlan leanest = plan(workload_, candidate.layout, blocks_);
       if (!least_ || leanest.budget_bytes < least_->budget_bytes) least_ = leanest;
       if (!fits(leanest)) continue;
       const int64_t blocks = first_where(
-          blocks_, [&](int64_t count) { return fits(plan(workload_, rung.layout, count)); });
+          blocks_, [&](int64_t count) { return fits(plan(workload_, candidate.layout, count)); });
       const double share =
           static_cast<double>(blocks) / static_cast<double>(std::max<int64_t>(blocks_, 1));
-      const double cost = rung.cost + kRecomputeCost * share;
+      const double cost = candidate.cost + kRecomputeCost * share;
       if (best && cost >= best_cost) continue;
-      best = plan(workload_, rung.layout, blocks);
+      best = plan(workload_, candidate.layout, blocks);
       best_cost = cost;
     }
     if (!best) refuse();
@@ -126,7 +127,7 @@ class Search {
   const MemoryBudget& budget_;
   const Baseline baseline_;
   const int64_t blocks_;
-  const std::vector<Rung> rungs_;
+  const std::vector<Candidate> candidates_;
   std::optional<MemoryPlan> least_;
 };
 

@@ -58,14 +58,11 @@ inline int atomicCAS(int* address, int expected, int value) {
 }
 
 inline int __popc(unsigned bits) { return std::popcount(bits); }
-inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
 inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
 inline int __float_as_int(float value) { return std::bit_cast<int>(value); }
 inline float __int_as_float(int bits) { return std::bit_cast<float>(bits); }
-inline float __fdividef(float a, float b) { return a / b; }
 // The C library declares these names too.
-#define rsqrtf(x) (1 / sqrtf(x))
 #define __expf expf
 #define __logf logf
 // NOLINTEND

@@ -1,4 +1,4 @@
-#include "zero/plan/ladder.hpp"
+#include "zero/plan/candidates.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -31,12 +31,13 @@ std::vector<T> choices(bool is_free, T fixed, std::vector<T> all) {
 
 }  // namespace
 
-std::vector<Rung> ladder(const Workload& workload, const Layout& layout, const MemoryBudget& free) {
+std::vector<Candidate> candidates_for(const Workload& workload, const Layout& layout,
+                                      const MemoryBudget& free) {
   // On the CPU, the host's memory is the device's.
   std::vector places = {Offload::none, Offload::disk};
   if (layout.device == Device::cuda) places.insert(places.begin() + 1, Offload::cpu);
-  std::vector<Rung> rungs;
-  Layout rung = layout;
+  std::vector<Candidate> candidates;
+  Layout candidate = layout;
   for (int stage : choices(free.stage, layout.stage, {workload.ranks > 1 ? 1 : 0, 3})) {
     for (Offload params : choices(free.offload_params, layout.offload_params, places)) {
       if (params != Offload::none && stage < 3) continue;
@@ -47,12 +48,12 @@ std::vector<Rung> ladder(const Workload& workload, const Layout& layout, const M
           const bool is_premature = free.offload_gradients && free.offload_optimizer &&
                                     gradients > optimizer;  // accumulators go last
           if (is_premature) continue;
-          rung.stage = stage;
-          rung.offload_params = params;
-          rung.offload_optimizer = optimizer;
-          rung.offload_gradients = gradients;
-          check(rung);
-          rungs.push_back({rung, cost_of(rung, workload)});
+          candidate.stage = stage;
+          candidate.offload_params = params;
+          candidate.offload_optimizer = optimizer;
+          candidate.offload_gradients = gradients;
+          check(candidate);
+          candidates.push_back({candidate, cost_of(candidate, workload)});
         }
       }
     }
@@ -60,15 +61,15 @@ std::vector<Rung> ladder(const Workload& workload, const Layout& layout, const M
   const bool recomputes =
       free.recompute || layout.recompute.blocks != 0 || !layout.recompute.modules.empty();
   if (free.offload_activations && recomputes) {
-    for (Rung each : std::exchange(rungs, {})) {
+    for (Candidate each : std::exchange(candidates, {})) {
       for (Offload activations : places) {
         each.layout.offload_activations = activations;
-        rungs.push_back({each.layout, cost_of(each.layout, workload)});
+        candidates.push_back({each.layout, cost_of(each.layout, workload)});
       }
     }
   }
-  std::ranges::stable_sort(rungs, {}, &Rung::cost);
-  return rungs;
+  std::ranges::stable_sort(candidates, {}, &Candidate::cost);
+  return candidates;
 }
 
 }  // namespace lockstep::zero

@@ -1,5 +1,5 @@
-// The line between the starter, which is the process that the user ran, and each rank that it
-// started. It is a local socket apart from MPI, and it closes when either process ends.
+// The local socket between the starter, which is the process that the user ran, and each rank that
+// it started. It is apart from MPI, and closes when either process ends.
 #pragma once
 
 #include <sys/types.h>
@@ -24,21 +24,21 @@ struct Report {
 };
 
 /// The starter's end.
-class Switchboard {
+class RankListener {
  public:
-  struct Caller {
-    Descriptor line;
+  struct Connection {
+    Descriptor socket;
     pid_t process = 0;
   };
 
-  Switchboard();
+  RankListener();
   const std::string& address() const { return address_; }
   int descriptor() const { return socket_.get(); }
 
-  /// Takes a rank's call and lends it this process's standard streams. Nothing for another user's.
-  std::optional<Caller> answer();
+  /// Lends the rank this process's standard streams. Nothing for a process of another user.
+  std::optional<Connection> accept();
   /// Nothing once the rank's process has ended.
-  static std::optional<Report> read(const Descriptor& line);
+  static std::optional<Report> read(const Descriptor& connection);
 
  private:
   Descriptor socket_;
@@ -46,16 +46,16 @@ class Switchboard {
 };
 
 /// A rank's end. It stays open until the process ends.
-class StarterLine {
+class StarterSocket {
  public:
   /// Connects and takes over the starter's standard streams, if a starter made this process.
   static void connect(int rank);
   /// Null unless that has happened.
-  static const StarterLine* of_process();
+  static const StarterSocket* of_process();
   void tell(Report::Kind kind, const Failure& outcome = {}) const;
 
  private:
-  StarterLine(int socket, int rank) : socket_(socket), rank_(rank) {}
+  StarterSocket(int socket, int rank) : socket_(socket), rank_(rank) {}
 
   int socket_;
   int rank_;

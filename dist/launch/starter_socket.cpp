@@ -1,4 +1,4 @@
-#include "dist/launch/line.hpp"
+#include "dist/launch/starter_socket.hpp"
 
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -23,18 +23,18 @@ Descriptor open_socket() {
 }
 
 // Set before any other thread starts.
-std::optional<StarterLine> own_line;
+std::optional<StarterSocket> own_socket;
 
-ucred peer_of(const Descriptor& line) {
+ucred peer_of(const Descriptor& connection) {
   ucred peer{};
   socklen_t length = sizeof peer;
-  checked(getsockopt(line.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length),
+  checked(getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length),
           "identify a process of the job");
   return peer;
 }
 
 // A message that carries the three standard streams.
-struct Parcel {
+struct StreamsMessage {
   char byte = 0;
   iovec data{&byte, 1};
   alignas(cmsghdr) char control[CMSG_SPACE(sizeof kStreams)] = {};
@@ -42,11 +42,11 @@ struct Parcel {
       .msg_iov = &data, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
 };
 
-void adopt_streams(int line, int rank) {
-  Parcel parcel;
-  checked(static_cast<int>(TEMP_FAILURE_RETRY(recvmsg(line, &parcel.message, 0))),
+void adopt_streams(int connection, int rank) {
+  StreamsMessage streams;
+  checked(static_cast<int>(TEMP_FAILURE_RETRY(recvmsg(connection, &streams.message, 0))),
           "hear from the process that started this rank");
-  const cmsghdr* header = CMSG_FIRSTHDR(&parcel.message);
+  const cmsghdr* header = CMSG_FIRSTHDR(&streams.message);
   if (header == nullptr) fail("the process that started this rank has turned it away");
   int lent[std::size(kStreams)];
   std::memcpy(lent, CMSG_DATA(header), sizeof lent);
@@ -62,7 +62,7 @@ void adopt_streams(int line, int rank) {
 
 }  // namespace
 
-Switchboard::Switchboard() : socket_(open_socket()) {
+RankListener::RankListener() : socket_(open_socket()) {
   sockaddr_un address{.sun_family = AF_UNIX};
   auto* generic = reinterpret_cast<sockaddr*>(&address);
   socklen_t length = sizeof address;
@@ -72,33 +72,35 @@ Switchboard::Switchboard() : socket_(open_socket()) {
   address_.assign(address.sun_path + 1, length - kNameOffset);
 }
 
-std::optional<Switchboard::Caller> Switchboard::answer() {
-  Descriptor line(checked(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC), "take a rank"));
-  const ucred caller = peer_of(line);
-  if (caller.uid != geteuid()) return std::nullopt;
+std::optional<RankListener::Connection> RankListener::accept() {
+  Descriptor connection(
+      checked(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC), "take a rank"));
+  const ucred peer = peer_of(connection);
+  if (peer.uid != geteuid()) return std::nullopt;
 
-  Parcel parcel;
-  cmsghdr* header = CMSG_FIRSTHDR(&parcel.message);
+  StreamsMessage streams;
+  cmsghdr* header = CMSG_FIRSTHDR(&streams.message);
   *header = {CMSG_LEN(sizeof kStreams), SOL_SOCKET, SCM_RIGHTS};
   std::memcpy(CMSG_DATA(header), kStreams, sizeof kStreams);
-  if (sendmsg(line.get(), &parcel.message, MSG_NOSIGNAL) < 0 && errno != EPIPE) {
+  if (sendmsg(connection.get(), &streams.message, MSG_NOSIGNAL) < 0 && errno != EPIPE) {
     checked(-1, "lend the standard streams to a rank");
   }
-  return Caller{std::move(line), caller.pid};
+  return Connection{std::move(connection), peer.pid};
 }
 
-std::optional<Report> Switchboard::read(const Descriptor& line) {
+std::optional<Report> RankListener::read(const Descriptor& connection) {
   std::string bytes(2 * kLongestMessage, '\0');
-  if (TEMP_FAILURE_RETRY(recv(line.get(), bytes.data(), bytes.size(), 0)) <= 0) return std::nullopt;
+  if (TEMP_FAILURE_RETRY(recv(connection.get(), bytes.data(), bytes.size(), 0)) <= 0)
+    return std::nullopt;
   Reader reader(bytes);
   return Report{reader.get<Report::Kind>(),
                 reader.get<int>(),
                 {reader.get<int>(), reader.get<std::string>(), reader.get<bool>()}};
 }
 
-const StarterLine* StarterLine::of_process() { return own_line ? &*own_line : nullptr; }
+const StarterSocket* StarterSocket::of_process() { return own_socket ? &*own_socket : nullptr; }
 
-void StarterLine::connect(int rank) {
+void StarterSocket::connect(int rank) {
   const char* name = std::getenv(kStarterVariable);
   if (name == nullptr) return;
   sockaddr_un address{.sun_family = AF_UNIX};
@@ -108,15 +110,15 @@ void StarterLine::connect(int rank) {
 
   // The launcher dies with the starter, and this rank with the launcher.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  Descriptor line = open_socket();
-  checked(::connect(line.get(), reinterpret_cast<sockaddr*>(&address), kNameOffset + length),
+  Descriptor connection = open_socket();
+  checked(::connect(connection.get(), reinterpret_cast<sockaddr*>(&address), kNameOffset + length),
           "reach the process that started this rank");
-  adopt_streams(line.get(), rank);
-  take_signals_under(peer_of(line).pid);
-  own_line = StarterLine(line.release(), rank);
+  adopt_streams(connection.get(), rank);
+  take_signals_under(peer_of(connection).pid);
+  own_socket = StarterSocket(connection.release(), rank);
 }
 
-void StarterLine::tell(Report::Kind kind, const Failure& outcome) const {
+void StarterSocket::tell(Report::Kind kind, const Failure& outcome) const {
   Writer report;
   report.put(kind)
       .put(rank_)
