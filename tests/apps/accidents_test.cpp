@@ -162,7 +162,7 @@ TEST_CASE("a launcher that would leave each process alone is refused") {
 }
 
 TEST_CASE("SIGTERM to all of a job's processes saves") {
-  SKIP_UNLESS(dist::built_with_mpi(), "this build has no MPI");
+  SKIP_UNLESS(tests_processes(), kNoProcesses);
   const Workspace space;
   Process process(endless_run(space, "checkpoint.every=0 --ranks 2"));
   await_steps(space, "run", 3);
@@ -174,7 +174,7 @@ TEST_CASE("SIGTERM to all of a job's processes saves") {
 }
 
 TEST_CASE("a job whose ranks die or stall starts again by itself, and loses nothing") {
-  SKIP_UNLESS(dist::built_with_mpi(), "this build has no MPI");
+  SKIP_UNLESS(tests_processes(), kNoProcesses);
   const Workspace space;
   Process process(
       endless_run(space, "restarts=9 timeout=3 checkpoint.every=4 zero.stage=3 --ranks 2"));
@@ -193,7 +193,7 @@ TEST_CASE("a job whose ranks die or stall starts again by itself, and loses noth
 }
 
 TEST_CASE("a restart keeps the job's own folder and config") {
-  SKIP_UNLESS(dist::built_with_mpi(), "this build has no MPI");
+  SKIP_UNLESS(tests_processes(), kNoProcesses);
   const Workspace space;
   Process process(endless_run(space, "restarts=1 checkpoint.every=4 --ranks 2"));
   await_steps(space, "run", 6);
@@ -219,7 +219,7 @@ TEST_CASE("a config in a pipe is refused where ranks would read it again") {
 }
 
 TEST_CASE("bad input is not tried again, nor a failure that repeats") {
-  SKIP_UNLESS(dist::built_with_mpi(), "this build has no MPI");
+  SKIP_UNLESS(tests_processes(), kNoProcesses);
   const Workspace space;
   CHECK_THAT(train(space, "restarts=5 data.train=absent.txt --ranks 2", 2).err,
              !mentions("restart"));

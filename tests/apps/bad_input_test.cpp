@@ -1,4 +1,3 @@
-#include "dist/transports/mpi/library.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/command.hpp"
 

@@ -2,8 +2,8 @@
 #include <cmath>
 #include <random>
 
-#include "dist/transports/mpi/library.hpp"
 #include "runtime/io/json.hpp"
+#include "tests/dist/launching.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/command.hpp"
 
@@ -64,7 +64,7 @@ TEST_CASE("packed rows give one hash under drawn layouts, and after a resume") {
       return "rows.yaml zero.stage=" + draw({"0", "2", "3", "3"}) +
              " recompute=" + draw({"none", "blocks"}) + " threads=" + draw({"1", "2"});
     };
-    const std::string first = layout() + (dist::built_with_mpi() ? " --ranks " + ranks : "");
+    const std::string first = layout() + (tests_processes() ? " --ranks " + ranks : "");
     const std::string second = layout();
     CAPTURE(first, second);
     space.train(ranks, first + " --stop-after 3");
@@ -100,7 +100,7 @@ TEST_CASE("eval repeats a run's validation from the run folder alone, on any ran
   const Json of_text = space.json("eval run --data text.txt --context 9");
   CHECK(of_text.at("tokens") == space.json("tokenize run text.txt").at("ids").size() - 1);
   space.output("tokenize run text.txt --out text.bin");
-  const std::string ranks = dist::built_with_mpi() ? " --ranks 3" : "";
+  const std::string ranks = tests_processes() ? " --ranks 3" : "";
   CHECK(space.json("eval run --data text.bin --context 9" + ranks) == of_text);
   CHECK_THAT(space.run("eval run --data text.txt --context 57").err, mentions("at most 56"));
 }

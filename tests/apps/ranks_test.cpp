@@ -4,8 +4,8 @@
 
 namespace lockstep::testing::ranks_test {
 
-TEST_CASE("the command gives one loss curve and one hash under drawn layouts over MPI") {
-  need_mpi();
+TEST_CASE("the command gives one loss curve and one hash under drawn layouts of processes") {
+  if (!tests_processes()) skip_all(kNoProcesses);
   const auto expected = trained_bits({}, {"threads=1"}, 1);
   CHECK(trained_bits({}, {"seed=6"}, 1).back() != expected.back());
 
@@ -20,6 +20,7 @@ TEST_CASE("the command gives one loss curve and one hash under drawn layouts ove
       CHECK(trained_bits({}, layout, ranks) == expected);
     }
   }
+  SKIP_UNLESS(dist::built_with_mpi(), "its last check needs MPI");
   CHECK(trained_bits(mpirun(3), {"zero.stage=3"}, 3) == expected);
 }
 

@@ -51,12 +51,9 @@ inline bool has_started(const Process& process) {
   return process.err().find("run folder: ") != std::string::npos;
 }
 
-/// As many as asked for, where this build can start them.
+/// As many as asked for, where this build tests processes.
 inline std::string ranks_option(int ranks) {
-#ifdef __SANITIZE_THREAD__
-  ranks = 1;
-#endif
-  return " --ranks " + std::to_string(dist::built_with_mpi() ? ranks : 1);
+  return " --ranks " + std::to_string(tests_processes() ? ranks : 1);
 }
 
 }  // namespace lockstep::testing

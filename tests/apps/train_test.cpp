@@ -2,9 +2,9 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "dist/transports/mpi/library.hpp"
 #include "lockstep/apps/language_modeling.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
+#include "tests/dist/launching.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/command.hpp"
 #include "tests/support/skip.hpp"
@@ -73,7 +73,7 @@ TEST_CASE("the layout changes no bit, and the recipe does") {
     CAPTURE(layout);
     CHECK(run_train(space, "base.yaml " + layout).has_bits_of(plain));
   }
-  if (dist::built_with_mpi()) {
+  if (tests_processes()) {
     CHECK(run_train(space, "base.yaml --ranks 2 zero.stage=3").has_bits_of(plain));
   }
   const Run validated = run_train(space, "base.yaml eval.every=1");
@@ -128,7 +128,7 @@ TEST_CASE("settings that do nothing are pointed out") {
   const Workspace space;
   CHECK_THAT(run_train(space, "base.yaml optimizer.momentum=0.9").outcome.err,
              mentions("optimizer.momentum has no effect"));
-  SKIP_UNLESS(dist::built_with_mpi(), "its second half needs MPI");
+  SKIP_UNLESS(tests_processes(), kNoProcesses);
   CHECK_THAT(run_train(space, "base.yaml batch.micro=6 --ranks 2").outcome.err,
              mentions("only 1 of 2 ranks") && mentions("batch.micro"));
 }

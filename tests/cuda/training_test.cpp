@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "dist/gpus.hpp"
-#include "dist/transports/mpi/library.hpp"
 #include "dist/world.hpp"
 #include "lockstep/autograd/ops/arithmetic.hpp"
 #include "lockstep/autograd/ops/linear_cross_entropy.hpp"
@@ -14,6 +13,7 @@
 #include "lockstep/runtime/random.hpp"
 #include "runtime/device/backend.hpp"
 #include "runtime/memory/array.hpp"
+#include "tests/dist/launching.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/command.hpp"
 #include "tests/support/devices.hpp"
@@ -228,7 +228,7 @@ std::string trained_hash(const char* gpus, const std::string& layout) {
 }
 
 TEST_CASE("processes get the same bits on GPUs of their own and on a shared one") {
-  SKIP_UNLESS(dist::built_with_mpi(), "this build has no MPI");
+  SKIP_UNLESS(tests_processes(), kNoProcesses);
   SKIP_UNLESS(cuda_is_emulated(), "only the emulation can add GPUs");
   const std::string alone = trained_hash("1", "");
   on_cuda([&] { CHECK(trained_hash("2", "zero.stage=3 --ranks 2") == alone); });

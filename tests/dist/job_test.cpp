@@ -13,7 +13,7 @@ namespace lockstep::testing::job_test {
 namespace {
 
 Command job(const std::string& scene, int ranks, const std::string& timeout = "600") {
-  need_mpi();
+  if (!tests_processes()) skip_all(kNoProcesses);
   return {binary_dir() / "tests/dist_job_program", scene, std::to_string(ranks), timeout};
 }
 
@@ -86,6 +86,7 @@ TEST_CASE("ranks start without MPI") {
 }
 
 TEST_CASE("ranks get the starter's arguments and give it their status") {
+  SKIP_UNLESS(dist::built_with_mpi(), "this build has no MPI");
   Process process(job("describe", 2) + Command{":", "it's $HOME", "", "--mca"});
   CHECK(process.wait() == 0);
   CHECK_THAT(process.out(), mentions("size 2 mpi true terminal 0\n<:>\n<it's $HOME>\n<>\n<--mca>"));
@@ -118,6 +119,7 @@ TEST_CASE("a rank that is stopped after the job does not hold it up") {
 }
 
 TEST_CASE("under mpirun too, the first cause is printed once") {
+  SKIP_UNLESS(dist::built_with_mpi(), "this build has no MPI");
   const auto [scene, timeout, status, cause] =
       GENERATE(table<std::string, std::string, int, std::string>({
           {"throw", "600", 3, "rank 1 failed: the first cause"},
@@ -133,6 +135,7 @@ TEST_CASE("under mpirun too, the first cause is printed once") {
 }
 
 TEST_CASE("a count of ranks must agree with the launcher's") {
+  SKIP_UNLESS(dist::built_with_mpi(), "this build has no MPI");
   CHECK(Process(mpirun(2) + job("contract", 2)).wait() == 0);
   Process process(mpirun(2) + job("describe", 3));
   CHECK(process.wait() == 2);
@@ -140,6 +143,7 @@ TEST_CASE("a count of ranks must agree with the launcher's") {
 }
 
 TEST_CASE("a launcher that is missing or fails is named") {
+  SKIP_UNLESS(dist::built_with_mpi(), "this build has no MPI");
   Process missing(Command{"env", "LOCKSTEP_MPIEXEC=/no/such/file"} + job("describe", 2));
   check_ends(missing, 2, "no launcher at '/no/such/file'");
   Process failing(Command{"env", "LOCKSTEP_MPIEXEC=/bin/echo"} + job("describe", 2));

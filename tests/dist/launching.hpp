@@ -1,6 +1,7 @@
 #pragma once
 
 #include "dist/transports/mpi/library.hpp"
+#include "tests/support/paths.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/skip.hpp"
 
@@ -12,6 +13,10 @@ inline Command operator+(Command front, const Command& back) {
   front.insert(front.end(), back.begin(), back.end());
   return front;
 }
+
+/// `--ranks` needs no MPI. But sanitized processes are slow, so there thread ranks stand in.
+inline bool tests_processes() { return !is_sanitized(); }
+inline constexpr const char* kNoProcesses = "sanitizer builds test ranks as threads";
 
 inline void need_mpi() {
 #ifdef __SANITIZE_THREAD__
