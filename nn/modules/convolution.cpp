@@ -1,7 +1,5 @@
 #include "lockstep/nn/modules/convolution.hpp"
 
-#include <utility>
-
 #include "nn/modules/filters.hpp"
 
 namespace lockstep {
@@ -16,17 +14,14 @@ Conv2dOpOptions geometry(const Conv2dOptions& options) {
 Conv2d::Conv2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size,
                const Conv2dOptions& options)
     : options_(geometry(options)), padding_mode_(options.padding_mode) {
-  const Shape shape = filter_shape("Conv2d", out_channels, in_channels,
-                                   {kernel_size.height, kernel_size.width}, options.groups);
+  const Shape shape =
+      filter_shape("Conv2d", out_channels, in_channels, sizes_of(kernel_size), options.groups);
   weight = register_parameter("weight", shape, first_filter_values(shape));
   if (options.bias) bias = register_parameter("bias", {out_channels}, first_filter_values(shape));
 }
 
 Tensor Conv2d::forward(const Tensor& x) {
-  if (padding_mode_ == PaddingMode::zeros) return conv2d(x, weight, bias, options_);
-  Conv2dOpOptions unpadded = options_;
-  const auto [rows, columns] = std::exchange(unpadded.padding, 0);
-  return conv2d(pad(x, {columns, columns, rows, rows}, padding_mode_), weight, bias, unpadded);
+  return convolve_padded(conv2d, x, weight, bias, options_, padding_mode_);
 }
 
 ConvTranspose2d::ConvTranspose2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size,
@@ -34,7 +29,7 @@ ConvTranspose2d::ConvTranspose2d(int64_t in_channels, int64_t out_channels, Size
     : options_(geometry(options)), output_padding_(output_padding) {
   require_zero_padding("ConvTranspose2d", options.padding_mode);
   const Shape shape = filter_shape("ConvTranspose2d", in_channels, out_channels,
-                                   {kernel_size.height, kernel_size.width}, options.groups);
+                                   sizes_of(kernel_size), options.groups);
   weight = register_parameter("weight", shape, first_filter_values(shape));
   if (options.bias) bias = register_parameter("bias", {out_channels}, first_filter_values(shape));
 }

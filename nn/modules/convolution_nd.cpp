@@ -1,21 +1,10 @@
 #include "lockstep/nn/modules/convolution_nd.hpp"
 
-#include <utility>
-
 #include "lockstep/autograd/ops/convolution_nd.hpp"
 #include "nn/modules/filters.hpp"
 
 namespace lockstep {
 namespace {
-
-Shape sizes_of(int64_t size) { return {size}; }
-Shape sizes_of(Size3d size) { return {size.depth, size.plane.height, size.plane.width}; }
-
-std::vector<int64_t> on_both_sides(const Shape& margins) {
-  std::vector<int64_t> widths;
-  for (const int64_t margin : margins) widths.insert(widths.begin(), 2, margin);
-  return widths;
-}
 
 Conv1dOpOptions geometry_of(const Conv1dOptions& options) {
   return {options.stride, options.padding, options.dilation, options.groups};
@@ -37,10 +26,7 @@ Conv1d::Conv1d(int64_t in_channels, int64_t out_channels, int64_t kernel_size,
 }
 
 Tensor Conv1d::forward(const Tensor& x) {
-  Conv1dOpOptions geometry = geometry_of(options_);
-  if (options_.padding_mode == PaddingMode::zeros) return conv1d(x, weight, bias, geometry);
-  const Shape margins = sizes_of(std::exchange(geometry.padding, 0));
-  return conv1d(pad(x, on_both_sides(margins), options_.padding_mode), weight, bias, geometry);
+  return convolve_padded(conv1d, x, weight, bias, geometry_of(options_), options_.padding_mode);
 }
 
 ConvTranspose1d::ConvTranspose1d(int64_t in_channels, int64_t out_channels, int64_t kernel_size,
@@ -67,10 +53,7 @@ Conv3d::Conv3d(int64_t in_channels, int64_t out_channels, Size3d kernel_size,
 }
 
 Tensor Conv3d::forward(const Tensor& x) {
-  Conv3dOpOptions geometry = geometry_of(options_);
-  if (options_.padding_mode == PaddingMode::zeros) return conv3d(x, weight, bias, geometry);
-  const Shape margins = sizes_of(std::exchange(geometry.padding, 0));
-  return conv3d(pad(x, on_both_sides(margins), options_.padding_mode), weight, bias, geometry);
+  return convolve_padded(conv3d, x, weight, bias, geometry_of(options_), options_.padding_mode);
 }
 
 ConvTranspose3d::ConvTranspose3d(int64_t in_channels, int64_t out_channels, Size3d kernel_size,
