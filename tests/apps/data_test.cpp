@@ -37,12 +37,6 @@ class DataSpace : public Workspace {
           "optimizer: {lr: 1e-2, clip: 0.5}\n");
   }
 
-  std::string output(const std::string& arguments) const {
-    const Outcome outcome = run(arguments);
-    INFO(arguments << "\n" << outcome.err);
-    REQUIRE(outcome.status == 0);
-    return outcome.out;
-  }
   Json json(const std::string& arguments) const {
     return parse_json(output(arguments + " --json"), "the output");
   }

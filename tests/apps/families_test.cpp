@@ -9,16 +9,6 @@ namespace {
 using Json = nlohmann::json;
 
 struct Runs : Workspace {
-  std::string must(const std::string& arguments) const {
-    const Outcome outcome = run(arguments);
-    INFO(arguments << "\n" << outcome.err);
-    REQUIRE(outcome.status == 0);
-    return outcome.out;
-  }
-  std::string hash_after(const std::string& arguments) const {
-    const std::string line = must("train " + arguments);
-    return line.substr(line.find("weights hash"));
-  }
   Json first_metrics(const std::string& folder) const {
     const std::string log = read(folder + "/metrics.jsonl");
     return parse_json(log.substr(0, log.find('\n')), folder);
@@ -54,19 +44,19 @@ TEST_CASE_METHOD(Runs, "a mixture and Qwen3.5 are planned exactly, resumed, samp
   const std::string type = GENERATE("mixtral", "qwen3_5_text");
   const std::string config = "base.yaml model.layers=4 data.validation=0 model.type=" + type;
   const std::string hash = hash_after(config + " --out whole");
-  must("train " + config + " --out broken --stop-after 3");
+  output("train " + config + " --out broken --stop-after 3");
   CHECK(hash_after(config + " zero.stage=3 recompute=blocks --ranks 2 --out broken --resume") ==
         hash);
   const Json summary = parse_json(read("whole/summary.json"), "summary");
-  CHECK(parse_json(must("plan " + config + " --json"), "plan").at("peak_tensor_bytes") ==
+  CHECK(parse_json(output("plan " + config + " --json"), "plan").at("peak_tensor_bytes") ==
         summary.at("peak_tensor_bytes"));
-  must("export whole model");
-  CHECK(must("sample model --tokens 20") == must("sample whole --tokens 20"));
+  output("export whole model");
+  CHECK(output("sample model --tokens 20") == output("sample whole --tokens 20"));
 }
 
 TEST_CASE_METHOD(Runs, "a mixture logs its balance, which joins the loss by its weight") {
-  must("train base.yaml model.type=olmoe model.balancing_loss=0 --out none");
-  must("train base.yaml model.type=olmoe model.balancing_loss=0.5 --out half");
+  output("train base.yaml model.type=olmoe model.balancing_loss=0 --out none");
+  output("train base.yaml model.type=olmoe model.balancing_loss=0.5 --out half");
   const Json half = first_metrics("half");
   CHECK(half.at("loss").get<double>() - first_metrics("none").at("loss").get<double>() ==
         Approx(0.5 * half.at("balancing_loss").get<double>()));
@@ -79,16 +69,16 @@ TEST_CASE_METHOD(ChatRuns, "a run stores its template's day, and keeps it when i
   prepare(
       "{{ strftime_now('%Y') }}{{ mood }}{% for m in messages %}{{ m.content + eos_token }}{% "
       "endfor %}");
-  must("train chat.yaml --out today");
+  output("train chat.yaml --out today");
   CHECK_THAT(read("today/config.yaml"), mentions("chat_date: 2"));
   const std::string dated = "chat.yaml data.chat_date=1987-01-01 data.chat_arguments=mood=calm";
-  must("train " + dated + " --out run --stop-after 2");
+  output("train " + dated + " --out run --stop-after 2");
   CHECK(hash_after("chat.yaml data.chat_arguments=mood=calm --out run --resume") ==
         hash_after(dated + " --out whole"));
-  CHECK(must("tokenize run rows.jsonl") ==
-        must("tokenize words rows.jsonl --chat-date 1987-01-01 --chat-arguments mood=calm"));
-  CHECK(must("tokenize run rows.jsonl") !=
-        must("tokenize words rows.jsonl --chat-date 1987-01-01"));
+  CHECK(output("tokenize run rows.jsonl") ==
+        output("tokenize words rows.jsonl --chat-date 1987-01-01 --chat-arguments mood=calm"));
+  CHECK(output("tokenize run rows.jsonl") !=
+        output("tokenize words rows.jsonl --chat-date 1987-01-01"));
 }
 
 TEST_CASE_METHOD(ChatRuns, "a run from before data.version keeps its tokens") {
@@ -97,13 +87,13 @@ TEST_CASE_METHOD(ChatRuns, "a run from before data.version keeps its tokens") {
       "{% for m in messages %}<|im_start|>{{ m.role }}\n {{ m.content }}<|im_end|>\n{% endfor %}");
   const std::string hash = hash_after("chat.yaml data.version=1 --out whole");
   CHECK(hash != hash_after("chat.yaml --out newer"));
-  must("train chat.yaml data.version=1 --out old --stop-after 2");
+  output("train chat.yaml data.version=1 --out old --stop-after 2");
   remove_lines("old/config.yaml", " version: 1");
   Json record = parse_json(read("old/run.json"), "run.json");
   CHECK(record.at("recipe").erase("data.version") == 1);
   write("old/run.json", record.dump());
-  CHECK(must("tokenize old rows.jsonl") == must("tokenize whole rows.jsonl"));
-  CHECK(must("tokenize old text.txt") == must("tokenize whole text.txt"));
+  CHECK(output("tokenize old rows.jsonl") == output("tokenize whole rows.jsonl"));
+  CHECK(output("tokenize old text.txt") == output("tokenize whole text.txt"));
   CHECK(hash_after("chat.yaml --out old --resume") == hash);
 }
 

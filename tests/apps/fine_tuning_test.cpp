@@ -12,25 +12,15 @@ namespace fs = std::filesystem;
 /// Has a small Llama, trained from scratch in `first` and exported to `base`, and tune.yaml.
 struct Tuning : Workspace {
   Tuning() {
-    must("train base.yaml model.type=llama model.kv_heads=1 optimizer=muon --out first");
-    must("export first base");
+    output("train base.yaml model.type=llama model.kv_heads=1 optimizer=muon --out first");
+    output("export first base");
     write("tune.yaml",
           "steps: 6\nmodel: {from: base}\ndata: {train: text.txt}\nbatch: {global: 4, micro: "
           "2}\noptimizer: {lr: 3e-2}\n");
   }
 
-  std::string must(const std::string& arguments) const {
-    const Outcome outcome = run(arguments);
-    INFO(arguments << "\n" << outcome.err);
-    REQUIRE(outcome.status == 0);
-    return outcome.out;
-  }
-  std::string hash_after(const std::string& arguments) const {
-    const std::string line = must("train " + arguments);
-    return line.substr(line.find("weights hash"));
-  }
   std::string sample(const std::string& model) const {
-    return must("sample " + model + " --prompt the --tokens 60 --temperature 0.5");
+    return output("sample " + model + " --prompt the --tokens 60 --temperature 0.5");
   }
   void check_refused(const std::string& arguments, const std::string& message) const {
     const Outcome outcome = run(arguments);
@@ -56,7 +46,7 @@ TEST_CASE_METHOD(Tuning, "a run and its export are the same model to sample and 
   CHECK(hash_after("tuned/config.yaml") == hash);
 
   write("cache/models--org--tiny/refs/main", "abc");
-  must("export tuned cache/models--org--tiny/snapshots/abc");
+  output("export tuned cache/models--org--tiny/snapshots/abc");
   fs::remove_all(path() / "base");
   CHECK(sample("org/tiny") == sample("tuned"));
   CHECK(sample("org/tiny") != sample("first"));
@@ -66,10 +56,10 @@ TEST_CASE_METHOD(Tuning, "an adapter run leaves out its base, and notices when t
   const std::string lora = "tune.yaml model.lora.rank=1 model.lora.targets=[v_proj,down_proj] ";
   const std::string hash = hash_after(lora + "--out whole");
   CHECK(bytes_in("whole/checkpoints") < bytes_in("base") / 4);
-  must("train " + lora + "--out cut --stop-after 2");
+  output("train " + lora + "--out cut --stop-after 2");
   CHECK(hash_after(lora + "--out cut --resume zero.stage=3 recompute=blocks") == hash);
-  must("export whole merged");
-  must("export whole adapter --adapter");
+  output("export whole merged");
+  output("export whole adapter --adapter");
   const std::string text = sample("whole");
   CHECK(text != sample("base"));
   CHECK(sample("merged") == text);
@@ -87,7 +77,7 @@ TEST_CASE_METHOD(Tuning, "an adapter run leaves out its base, and notices when t
 
 TEST_CASE_METHOD(Tuning, "Muon on adapters resumes under another layout with the same bits") {
   const std::string recipe = "tune.yaml optimizer.type=muon model.lora.rank=2 ";
-  must("train " + recipe + "--out cut --stop-after 3 zero.stage=3");
+  output("train " + recipe + "--out cut --stop-after 3 zero.stage=3");
   CHECK(hash_after(recipe + "--out cut --resume zero.stage=1 zero.offload_optimizer=disk") ==
         hash_after(recipe));
 }
@@ -104,26 +94,26 @@ TEST_CASE_METHOD(Tuning, "a model's tokens keep their meaning, unless the user i
   check_refused(resume + "steps=8 data.train=other.txt", "data.tokenizer=first");
   CHECK(read("first/run.json") + read("first/vocabulary.json") == before);
 
-  must("train base.yaml data.train=other.txt steps=1 --out other");
+  output("train base.yaml data.train=other.txt steps=1 --out other");
   const Outcome insisted = run("train tune.yaml data.train=other.txt data.tokenizer=other steps=1");
   CHECK(insisted.status == 0);
   CHECK_THAT(insisted.err, mentions("warning: data.tokenizer is not the model's own"));
 
   write("fewer.txt", "the lazy dog jumps over the lazy fox\n" + std::string(80, 'o'));
-  must(resume + "steps=8 data.train=fewer.txt data.tokenizer=first");
+  output(resume + "steps=8 data.train=fewer.txt data.tokenizer=first");
   CHECK_THAT(read("first/run.json"), mentions("steps: was 6, is 8"));
 }
 
 TEST_CASE_METHOD(Tuning, "a tokenizer that is not supported allows token files, and is exported") {
-  must("tokenize base text.txt --out text.bin");
+  output("tokenize base text.txt --out text.bin");
   fs::remove(path() / "base/vocabulary.json");
   write("base/tokenizer.json", R"({"model": {"type": "Unigram"}})");
   check_refused("train tune.yaml", "Unigram");
-  must("train tune.yaml data.train=text.bin --out run");
-  must("train tune.yaml data.train=text.bin --out run --resume --accept-changes steps=7");
-  must("export run tuned");
+  output("train tune.yaml data.train=text.bin --out run");
+  output("train tune.yaml data.train=text.bin --out run --resume --accept-changes steps=7");
+  output("export run tuned");
   CHECK(read("tuned/tokenizer.json") == read("base/tokenizer.json"));
-  CHECK(must("eval tuned --data text.bin") == must("eval run --data text.bin"));
+  CHECK(output("eval tuned --data text.bin") == output("eval run --data text.bin"));
   write("base/tokenizer.json", "{");
   check_refused("train tune.yaml data.train=text.bin", "tokenizer.json");
 }

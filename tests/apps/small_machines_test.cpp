@@ -15,10 +15,6 @@ struct Quantizing : Workspace {
           "batch: {global: 4, micro: 2}\noptimizer: {lr: 3e-2, state: int8}\n");
   }
 
-  std::string hash_after(const std::string& arguments) const {
-    const std::string line = expect("train " + arguments).out;
-    return line.substr(line.find("weights hash"));
-  }
   double loss_of(const std::string& model) const {
     const std::string line = expect("eval " + model + " --data text.txt --json").out;
     return std::stod(line.substr(line.find(':') + 1));

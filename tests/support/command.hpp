@@ -24,6 +24,13 @@ class Workspace : public ScratchDir {
   Outcome run_words(const std::vector<std::string>& arguments) const;
   /// The same, for a command that must end with this status. It throws its messages otherwise.
   Outcome expect(const std::string& arguments, int status = 0) const;
+  /// What a command that must succeed prints.
+  std::string output(const std::string& arguments) const { return expect(arguments).out; }
+  /// Trains, and returns the end of the last line, which has the weights' hash.
+  std::string hash_after(const std::string& arguments) const {
+    const std::string line = output("train " + arguments);
+    return line.substr(line.find("weights hash"));
+  }
   std::string read(const std::string& name) const { return read_whole_file(path() / name); }
 };
 
