@@ -7,6 +7,7 @@ kept. Run it on the `asan` build to find faults of memory too.
 
 import argparse
 import json
+import os
 import random
 import re
 import shutil
@@ -20,6 +21,9 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 ODD_VALUES: list[Any] = [None, True, -1, 0, 1, 3, 0.5, 2**31, 2**63, 1e308, "", "x", "\0", [], {}]
 ODD_BYTES = [bytes([byte]) for byte in b"\0\n\r\t\"'\\,:#%-[]{}()|\xff\xc3"]
+RUNS_DIFFER, BAD_INPUT = 1, 2
+# A report of undefined behaviour does not name its sanitizer, and ends with status 1.
+SANITIZER_REPORT = re.compile(r"Sanitizer|: runtime error: ")
 MINUTE = "steps=1 model.layers=1 model.width=4 model.context=2 data.cache=none"
 CHATS = "rows/chats.jsonl --chat-format"
 SAMPLES = {
@@ -97,7 +101,7 @@ def damaged(content: bytes, dice: random.Random) -> bytes:
     if content[:1] in b"[{" and dice.random() < 0.8:
         try:
             return json.dumps(with_odd_value(json.loads(content), dice)).encode()
-        except ValueError:
+        except (ValueError, RecursionError):
             pass
     spans = [found.span() for found in re.finditer(rb"\d+|\w+|\W", content[:4096])] or [(0, 0)]
     begin, end = dice.choice(spans)
@@ -107,16 +111,29 @@ def damaged(content: bytes, dice: random.Random) -> bytes:
     return content[:begin] + middle + (content[end:] if dice.random() < 0.95 else b"")
 
 
-def complaint(program: Path, target: Target, folder: Path, most_status: int) -> str:
+def complaint(program: Path, target: Target, folder: Path, is_damaged: bool) -> str:
     words = target.command.replace("FILE", target.file).split()
+    # A damaged path may pass for the name of a model, which must not be downloaded.
+    variables = os.environ | {"HF_HUB_OFFLINE": "1", "LOCKSTEP_CACHE": str(folder / "cache")}
     try:
         done = subprocess.run(
-            [program, *words], cwd=folder, capture_output=True, timeout=20, check=False
+            [program, *words],
+            cwd=folder,
+            env=variables,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=20,
+            check=False,
         )
     except subprocess.TimeoutExpired:
         return "no end"
     said = done.stderr.decode(errors="replace").strip()
-    is_fine = 0 <= done.returncode <= most_status and "Sanitizer" not in said
+    is_expected = (
+        done.returncode == 0
+        or (done.returncode == RUNS_DIFFER and words[0] == "compare")
+        or (done.returncode == BAD_INPUT and is_damaged)
+    )
+    is_fine = is_expected and not SANITIZER_REPORT.search(said)
     return "" if is_fine else f"status {done.returncode}: {said[-300:]}"
 
 
@@ -135,14 +152,14 @@ def main() -> None:
         for name, text in SAMPLES.items():
             (folder / name).write_text(text, encoding="utf-8")
         for target in TARGETS:
-            if problem := complaint(program, target, folder, most_status=1):
+            if problem := complaint(program, target, folder, is_damaged=False):
                 sys.exit(f"{target.file} fails as it is: {problem}")
             file = folder / target.file
             whole = file.read_bytes()
             for _ in range(arguments.trials):
                 content = damaged(whole, dice)
                 file.write_bytes(damaged(content, dice) if dice.random() < 0.3 else content)
-                if problem := complaint(program, target, folder, most_status=2):
+                if problem := complaint(program, target, folder, is_damaged=True):
                     findings += 1
                     arguments.keep.mkdir(parents=True, exist_ok=True)
                     kept = shutil.copy(file, arguments.keep / f"{findings}-{file.name}")
