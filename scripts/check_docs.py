@@ -90,19 +90,21 @@ def main() -> int:
     ]
     blocks = [block for page in pages for block in page]
     jobs = [([found["CMAKE_CXX_COMPILER"], "-fsyntax-only"], "manual.cpp", translation_unit(pages))]
+    skipped = 0
     for block in blocks:
         if block.language == "cuda" and "LOCKSTEP_NVCC" in found:
             text = "".join(located for _, located in block.located())
             jobs.append(([found["LOCKSTEP_NVCC"], "-c"], "block.cu", text))
         elif block.language == "cuda":
             print(f"{block.page}:{block.first_line}: skipped, since the build has no nvcc")
+            skipped += 1
 
     failed = False
     with tempfile.TemporaryDirectory() as folder:
         for compiler, name, text in jobs:
             (Path(folder) / name).write_text(text, encoding="utf-8")
             failed |= subprocess.call([*compiler, *flags, name], cwd=folder) != 0
-    print(f"{len(blocks)} blocks: {'some do not compile' if failed else 'no errors'}")
+    print(f"{len(blocks) - skipped} blocks: {'some do not compile' if failed else 'no errors'}")
     return 1 if failed or not blocks else 0
 
 
