@@ -8,7 +8,8 @@ namespace {
 // The shell takes `=` for a break between words, or does not, so the script reads the line itself.
 constexpr const char* kCompletionScript = R"script(# Completion of lockstep, for bash and zsh.
 _lockstep() {{
-  local line=${{COMP_LINE:0:$COMP_POINT}} choices= key= takes_files=
+  local line=${{COMP_LINE:0:$COMP_POINT}} choices= key= takes_files= file=
+  while [[ $line == *'  '* ]]; do line=${{line//  / }}; done
   local word=${{line##* }} before=${{line% *}}
   local rest=${{line#* }}
   local command=${{rest%% *}}
@@ -25,7 +26,7 @@ _lockstep() {{
   if [[ -n $key && -n ${{ZSH_VERSION:-}} ]]; then prefix=$key=; fi
   COMPREPLY=($(compgen -P "$prefix" -W "$choices" -- "${{word#*=}}"))
   if [[ -n $takes_files && $word != -* && ${{#COMPREPLY[@]}} -gt 0 ]]; then
-    COMPREPLY+=($(compgen -f -- "$word"))
+    while IFS= read -r file; do COMPREPLY+=("$file"); done < <(compgen -f -- "$word")
   fi
   if [[ ${{COMPREPLY[*]}} == *= && -z ${{ZSH_VERSION:-}} ]]; then compopt -o nospace 2>/dev/null; fi
   return 0
