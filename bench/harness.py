@@ -3,6 +3,7 @@
 import argparse
 import os
 import shlex
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -95,6 +96,13 @@ def fma_peak(arguments: argparse.Namespace) -> float:
     """In GFLOP/s, on the benchmark's threads. It needs the target bench_matmul."""
     program = arguments.build / "bin" / "bench_matmul"
     return float(execute([program, "--peak"], {"LOCKSTEP_THREADS": arguments.threads}).output)
+
+
+def ratio_with_quartiles(ours: Sequence[float], theirs: Sequence[float]) -> str:
+    """Of speeds that were measured in turns: the median of the rounds' ratios."""
+    ratios = sorted(a / b for a, b in zip(ours, theirs, strict=True))
+    quarter = len(ratios) // 4
+    return f"{statistics.median(ratios):.2f}× ({ratios[quarter]:.2f} to {ratios[-1 - quarter]:.2f})"
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:

@@ -10,7 +10,17 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import ROOT, build, execute, fma_peak, peer_python, positive, print_table, progress
+from harness import (
+    ROOT,
+    build,
+    execute,
+    fma_peak,
+    peer_python,
+    positive,
+    print_table,
+    progress,
+    ratio_with_quartiles,
+)
 from trainers import Trainer
 
 # A few seconds of each. The first quarter of the steps is warm-up.
@@ -134,15 +144,13 @@ def compare(arguments: argparse.Namespace, python: Path, shape: str) -> list[str
         resident = {side: trainer.peak_resident_mib() for side, trainer in trainers.items()}
 
     ours, theirs = (statistics.median(rates[side]) for side in ("lockstep", mode))
-    ratios = sorted(a / b for a, b in zip(rates["lockstep"], rates[mode], strict=True))
-    quarter = len(ratios) // 4
     peak = statistics.median(peaks)
     at_peak = peak * 1e9 / int(peer["flops_per_token"])
     return [
         shape,
         f"{ours:,.0f}",
         f"{theirs:,.0f} ({peer['version']}, {mode})",
-        f"{statistics.median(ratios):.2f}× ({ratios[quarter]:.2f} to {ratios[-1 - quarter]:.2f})",
+        ratio_with_quartiles(rates["lockstep"], rates[mode]),
         f"{ours / at_peak:.0%} / {theirs / at_peak:.0%} of {peak:.0f} GFLOP/s",
         f"{resident.pop('lockstep'):,.0f} / {min(resident.values()):,.0f}",
     ]
