@@ -6,6 +6,7 @@
 
 #include "kernels/matmul/cpu/gemm_few_rows.hpp"
 #include "kernels/matmul/cpu/gemm_serial.hpp"
+#include "kernels/matmul/cpu/gemm_stealing.hpp"
 #include "runtime/threads/parallel.hpp"
 #include "runtime/threads/thread_pool.hpp"
 
@@ -54,14 +55,21 @@ int64_t cut(int64_t size, int64_t grain, int index, int parts) {
 }
 
 void multiply_by_grid(const Gemm& whole, const Grid& grid) {
-  parallel_parts(grid.rows * grid.columns, [&](int part) {
+  const int parts = grid.rows * grid.columns;
+  std::vector<StealableRows> stealable(parts);
+  parallel_parts(parts, [&](int part) {
     const int i = part / grid.columns;
     const int j = part % grid.columns;
     const int64_t row = cut(whole.m, kRowCut, i, grid.rows);
     const int64_t column = cut(whole.n, kGemmColumnGrain, j, grid.columns);
     const int64_t rows = cut(whole.m, kRowCut, i + 1, grid.rows) - row;
     const int64_t columns = cut(whole.n, kGemmColumnGrain, j + 1, grid.columns) - column;
-    if (columns > 0) gemm_serial(part_of(whole, row, rows, column, columns));
+    if (columns > 0) gemm_stealable(part_of(whole, row, rows, column, columns), stealable[part], 0);
+    for (int step = 1; step < parts; ++step) {
+      while (const auto stolen = stealable[(part + step) % parts].steal()) {
+        gemm_stealable(stolen->product, stealable[part], stolen->first_pass);
+      }
+    }
   });
 }
 

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "kernels/matmul/cpu/gemm_pairs.hpp"
+#include "kernels/matmul/cpu/gemm_stealing.hpp"
 #include "kernels/simd/targets.hpp"
 #include "runtime/threads/parallel.hpp"
 
@@ -26,6 +27,7 @@ using cpu::kStripRows;
 using cpu::Lookahead;
 using cpu::Matrix;
 using cpu::PairKernels;
+using cpu::StealableRows;
 using cpu::Strip;
 
 constexpr int64_t kMostColumns = 1024;
@@ -45,6 +47,17 @@ struct Buffers {
   float* row;
   float* last_sums;          // of one row of tiles, on their way to 16-bit outputs
   const PairKernels* pairs;  // null if `a` and `b` hold fp32
+};
+
+/// Counts the passes over the rows, one for each block of `b`.
+struct Passes {
+  StealableRows* stealable;  // optional
+  int64_t first;             // another thread has made those before
+  int64_t current = 0;
+
+  int64_t rows_left(const Gemm& g, int64_t claimed) const {
+    return stealable != nullptr ? stealable->claim(current, claimed) : g.m;
+  }
 };
 
 /// Turns one row of finished sums into outputs.
@@ -199,7 +212,8 @@ HWY_INLINE void run_row_of_tiles(Tile& tile, int64_t rows, int64_t columns, cons
 
 /// Adds the terms [start, start + depth) to `sums`, and finishes the outputs after the last.
 void multiply_block(const Gemm& g, int64_t start, int64_t depth, const Matrix& sums,
-                    const Buffers& buffers, const Lookahead& next_b) {
+                    const Buffers& buffers, const Passes& passes, const Lookahead& next_b) {
+  int64_t m = passes.rows_left(g, kStripRows);
   const PairKernels* pairs = buffers.pairs;
   const Matrix b = g.b.from(start, 0);
   const bool in_place = reads_b_in_place(g, depth);
@@ -226,15 +240,16 @@ void multiply_block(const Gemm& g, int64_t start, int64_t depth, const Matrix& s
             .alpha = g.alpha,
             .flushes = cpu::flushes_subnormals(g),
             .used_after_stride = used_after.row_stride * element_size(used_after.dtype)};
-  const int64_t last_strips = std::max<int64_t>(g.m / kStripRows - 2, 0) * kStripRows;
-  for (int64_t first = 0; first < g.m; first += kStripRows) {
-    const int64_t end = std::min(g.m, first + kStripRows);
+  const int64_t last_strips = std::max<int64_t>(m / kStripRows - 2, 0) * kStripRows;
+  for (int64_t first = 0; first < m;
+       first += kStripRows, m = passes.rows_left(g, first + kStripRows)) {
+    const int64_t end = std::min(m, first + kStripRows);
     const auto [a, row_offset] =
         pairs != nullptr ? prepare_pairs(g, first, end - first, start, depth, buffers)
                          : prepare_strip(g, first, end - first, start, depth, buffers.a);
     tile.a_row_stride = a.row_stride;
     tile.a_step = a.column_stride;
-    if (end < g.m) tile.next_a = {g.a.from(end, start), std::min(kStripRows, g.m - end), depth};
+    if (end < m) tile.next_a = {g.a.from(end, start), std::min(kStripRows, m - end), depth};
     if (first == last_strips) tile.next_b = next_b;
     for (int64_t row = first, rows = 0; row < end; row += rows) {
       // A tile of one or two rows would wait on its own sums, so the last two share evenly.
@@ -260,7 +275,7 @@ void multiply_block(const Gemm& g, int64_t start, int64_t depth, const Matrix& s
 
 /// A product of few enough columns for one block. `spare` holds the sums if no output can.
 void multiply_columns(const Gemm& g, int64_t depth, const Matrix& spare, const Buffers& buffers,
-                      const Lookahead& next_columns) {
+                      Passes& passes, const Lookahead& next_columns) {
   const bool keeps_sums = g.epilogue == Epilogue::gelu && g.aux && is_float32(g.aux);
   const Matrix& sums = !is_float32(g.out) ? spare : keeps_sums ? g.aux : g.out;
   if (g.bias) {
@@ -272,7 +287,10 @@ void multiply_columns(const Gemm& g, int64_t depth, const Matrix& spare, const B
     const int64_t next = start + depth;
     const Lookahead next_b =
         next < g.k ? Lookahead(g.b.from(next, 0), std::min(depth, g.k - next), g.n) : next_columns;
-    multiply_block(g, start, std::min(depth, g.k - start), sums, buffers, next_b);
+    if (passes.current >= passes.first) {
+      multiply_block(g, start, std::min(depth, g.k - start), sums, buffers, passes, next_b);
+    }
+    ++passes.current;
     start = next;
   } while (start < g.k);
 }
@@ -293,7 +311,7 @@ void add_to_floats(const float* from, float* to, int64_t count, bool flushes) {
   });
 }
 
-void multiply_serially(const Gemm& g) {
+void multiply_serially(const Gemm& g, StealableRows* stealable, int64_t first_pass) {
   Buffers buffers{.pairs = pair_kernels_for(g)};
   const int64_t depth = cpu::run_length(g.k);
   const int64_t height = buffers.pairs != nullptr ? PairKernels::floats_for(depth) : depth;
@@ -315,16 +333,21 @@ void multiply_serially(const Gemm& g) {
   buffers.last_sums = buffers.row + kMostColumns;
   const Matrix spare{buffers.last_sums + kTileRows * columns, columns};
 
+  const int64_t blocks = std::max<int64_t>(cpu::ceil_div(g.n, columns), 1);  // row sums need one
+  const int64_t runs = std::max<int64_t>(cpu::ceil_div(g.k, depth), 1);
   for (int64_t row = 0; row < g.m; row += rows) {
-    // Even without columns there may be row sums.
-    for (int64_t column = 0; column < std::max<int64_t>(g.n, 1); column += columns) {
+    const Gemm band = cpu::part_of(g, row, std::min(rows, g.m - row), 0, g.n);
+    if (stealable != nullptr) stealable->open(band, blocks * runs, buffered ? runs : 1);
+    Passes passes{stealable, first_pass};
+    for (int64_t column = 0; column < blocks * columns; column += columns) {
       const int64_t next = std::min(column + columns, g.n);
-      const Gemm part = cpu::part_of(g, row, std::min(rows, g.m - row), column, next - column);
+      const Gemm part = cpu::part_of(band, 0, band.m, column, next - column);
       const Lookahead next_columns(g.b.from(0, next), next < g.n ? std::min(depth, g.k) : 0,
                                    std::min(columns, g.n - next));
-      multiply_columns(part, depth, spare, buffers, next_columns);
+      multiply_columns(part, depth, spare, buffers, passes, next_columns);
     }
   }
+  if (stealable != nullptr) stealable->close();
 }
 
 }  // namespace lockstep::kernels::HWY_NAMESPACE
@@ -340,7 +363,13 @@ void cpu::add_floats(const float* from, float* to, int64_t count, bool flushes) 
   HWY_DYNAMIC_DISPATCH(add_to_floats)(from, to, count, flushes);
 }
 
-void cpu::gemm_serial(const Gemm& product) { HWY_DYNAMIC_DISPATCH(multiply_serially)(product); }
+void cpu::gemm_serial(const Gemm& product) {
+  HWY_DYNAMIC_DISPATCH(multiply_serially)(product, nullptr, 0);
+}
+
+void cpu::gemm_stealable(const Gemm& product, StealableRows& rows, int64_t first_pass) {
+  HWY_DYNAMIC_DISPATCH(multiply_serially)(product, &rows, first_pass);
+}
 
 }  // namespace lockstep::kernels
 #endif
