@@ -1,45 +1,18 @@
 // Products against their definitions, bit for bit.
-#include <bit>
 #include <cfloat>
+#include <chrono>
 #include <cmath>
 #include <random>
+#include <thread>
 
-#include "kernels/matmul/cpu/gemm_pairs-inl.hpp"
 #include "kernels/matmul/cpu/gemm_serial.hpp"
+#include "kernels/matmul/cpu/gemm_stealing.hpp"
 #include "kernels/simd/rows.hpp"
+#include "tests/kernels/vdpbf16ps_model.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/cpu_variants.hpp"
 
 namespace lockstep::kernels::exact_products_test {
-
-float without_subnormals(float x) { return std::fabs(x) < FLT_MIN ? std::copysign(0.0F, x) : x; }
-
-/// Intel's "FP32 FMA with DAZ in, FTZ out and RNE rounding", by the C library's exact fma. A small
-/// result is computed scaled up, since it is rounded to 24 bits before it is judged.
-float flushing_fma(float a, float b, float sum) {
-  a = without_subnormals(a), b = without_subnormals(b), sum = without_subnormals(sum);
-  const float result = std::fma(a, b, sum);
-  if (std::fabs(result) > FLT_MIN || std::fabs(sum) > 1) return result;
-  const float scaled = std::fabs(a) < std::fabs(b) ? std::fma(a * 0x1p20F, b, sum * 0x1p20F)
-                                                   : std::fma(a, b * 0x1p20F, sum * 0x1p20F);
-  return std::copysign(std::fabs(scaled) < FLT_MIN * 0x1p20F ? 0 : FLT_MIN, result);
-}
-
-struct ModelOfVdpbf16ps {
-  using Sums = float __attribute__((vector_size(64)));
-  using Pairs = uint32_t __attribute__((vector_size(64)));
-  using Halves = uint16_t __attribute__((vector_size(32)));
-
-  static Sums add_products(Sums sums, Pairs a, Pairs b) {
-    for (int lane = 0; lane < 16; ++lane) {
-      for (const int shift : {0, 16}) {  // the high halves first
-        sums[lane] = flushing_fma(std::bit_cast<float>(a[lane] << shift & 0xffff0000U),
-                                  std::bit_cast<float>(b[lane] << shift & 0xffff0000U), sums[lane]);
-      }
-    }
-    return sums;
-  }
-};
 
 struct Stored {
   Stored(int64_t rows, int64_t columns, DType dtype, bool transposed,
@@ -73,11 +46,7 @@ void for_each_way(const std::function<void(Multiply)>& check) {
     check(cpu::gemm);
     check(cpu::gemm_serial);
   });
-  static constexpr cpu::PairKernels kModel = cpu::PairKernelsOf<ModelOfVdpbf16ps>::kernels();
-  struct Forced {
-    Forced() { cpu::force_pair_kernels(&kModel); }
-    ~Forced() { cpu::force_pair_kernels(nullptr); }
-  } forced;
+  const WithModelOfVdpbf16ps model;
   INFO("with the model of VDPBF16PS");
   check(cpu::gemm_serial);
 }
@@ -146,6 +115,47 @@ TEST_CASE("a product is runs of FMAs in the order of k, which flush in bf16") {
     check_definition(7, 19, 801, DType::bfloat16, random);
     check_definition(3, 1100, 18, DType::bfloat16, random);
     check_definition(99, 16, 48, DType::bfloat16, random);
+  }
+}
+
+/// Another thread tries to steal rows after `delay`. Returns whether it took over in mid-product.
+bool multiply_with_thief(const cpu::Gemm& product, std::chrono::duration<double> delay) {
+  cpu::StealableRows rows;
+  std::optional<cpu::StealableRows::Stolen> stolen;
+  std::thread thief([&] {
+    std::this_thread::sleep_for(delay);
+    stolen = rows.steal();
+    cpu::StealableRows own;
+    if (stolen) cpu::gemm_stealable(stolen->product, own, stolen->first_pass);
+  });
+  cpu::gemm_stealable(product, rows, 0);
+  thief.join();
+  return stolen && stolen->first_pass > 0;
+}
+
+TEST_CASE("a product keeps its bits when another thread takes over some rows") {
+  constexpr int64_t m = 150, n = 390, k = 770;
+  std::mt19937 random(2);
+  const auto fraction = [&] { return static_cast<float>(random() % 1001) / 1000; };
+  for (const DType dtype : {DType::float32, DType::bfloat16}) {
+    const Stored a(m, k, dtype, true, fraction);
+    const Stored b(k, n, dtype, false, fraction);
+    const Stored start(m, n, dtype, false, fraction);
+    const auto result_of = [&](const std::function<void(const cpu::Gemm&)>& multiply) {
+      std::pair result{start.bytes, std::vector<float>(m)};
+      const cpu::Matrix out = cpu::row_major(result.first.data(), n, dtype);
+      multiply({m, n, k, a.matrix, b.matrix, out, 1, {}, out, {}, {}, result.second.data()});
+      return result;
+    };
+    const auto expected = result_of(cpu::gemm_serial);
+    const auto begun = std::chrono::steady_clock::now();
+    result_of(cpu::gemm_serial);
+    const auto duration = std::chrono::steady_clock::now() - begun;
+    for (int thefts = 0; thefts < 3;) {
+      REQUIRE((expected == result_of([&](const cpu::Gemm& product) {
+                 thefts += multiply_with_thief(product, duration * fraction());
+               })));
+    }
   }
 }
 

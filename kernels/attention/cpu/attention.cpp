@@ -2,6 +2,7 @@
 
 #include <cfloat>
 
+#include "kernels/attention/cpu/score_scale.hpp"
 #include "kernels/simd/targets.hpp"
 #include "runtime/threads/parallel.hpp"
 
@@ -9,7 +10,7 @@
 #define HWY_TARGET_INCLUDE "kernels/attention/cpu/attention.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/attention/cpu/attention_blocks-inl.hpp"
+#include "kernels/attention/cpu/attention_pairs-inl.hpp"
 #include "kernels/simd/math-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -88,27 +89,34 @@ void attend_block(const Attention& k, const Sizes& n, const Task& task, Prefetch
   float* factors = space.tile();
   Visibility seen[kBlock / kQueries];
   RunningSoftmax softmax[kBlock / kQueries];
+  const ScoreScale scale(p.scale, p.query.dtype);
+  const DotProducts dots(n, p.query.dtype, 1, strips);
+  DotOperand queries[kBlock / kQueries];
 
   for (int64_t s = 0; s < strips; ++s) {
     const int64_t query = first + s * kQueries;
-    pack({p.query, batch, head, query}, std::min(kQueries, n.queries - query), p.scale, sums,
-         kQueries, n.padded);
+    pack({p.query, batch, head, query}, std::min(kQueries, n.queries - query), scale.of_queries,
+         sums, kQueries, n.padded);
     transpose(sums, n.padded, transposed + s * strip_size);
+    queries[s] = dots.strip(s, transposed + s * strip_size);
     seen[s] = Visibility(p, batch, query);
     softmax[s].reset();
   }
   std::fill_n(sums, strips * strip_size, 0.0F);
 
   for (int64_t block = 0; block < n.keys; block += kBlock) {
-    int64_t packed = 0;
+    DotOperand packed;
     for (int64_t s = 0; s < strips; ++s) {
       for (int64_t tile = block; tile < std::min(block + kBlock, n.keys); tile += kKeys) {
         const Range range = seen[s].keys(tile);
         if (range.empty()) continue;
-        if (packed == 0) packed = pack_block(p, n, batch, head / n.group(), block, keys, values);
+        if (packed.floats == nullptr) {
+          const int64_t kv_head = head / n.group();
+          const int64_t count = pack_block(p, n, batch, kv_head, block, keys, values);
+          packed = dots.block(0, {p.key, batch, kv_head, block}, count, keys);
+        }
         const int64_t offset = (tile - block) * n.padded;
-        dot_products(keys + offset, seen[s], tile, transposed + s * strip_size, n.width, n.padded,
-                     scores, soon);
+        dots(packed, queries[s], scale.of_products, seen[s], tile, scores, soon);
         if (p.softcap > 0) cap_scores(scores, seen[s], tile, p.softcap);
         seen[s].hide(scores, tile);
         softmax[s].add(scores, seen[s], tile);

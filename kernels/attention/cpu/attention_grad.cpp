@@ -1,4 +1,5 @@
 #include "kernels/attention/attention.hpp"
+#include "kernels/attention/cpu/score_scale.hpp"
 #include "kernels/simd/targets.hpp"
 #include "runtime/threads/parallel.hpp"
 
@@ -6,7 +7,7 @@
 #define HWY_TARGET_INCLUDE "kernels/attention/cpu/attention_grad.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/attention/cpu/attention_blocks-inl.hpp"
+#include "kernels/attention/cpu/attention_pairs-inl.hpp"
 #include "kernels/simd/math-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -44,6 +45,8 @@ class KeyBlockGrad {
   /// `next` is what the thread will do afterwards, if anything.
   void run(const Task* next) {
     const int64_t count = pack_block(p_, n_, batch_, kv_head_, first_, keys_, values_);
+    key_block_ = dots_.block(0, {p_.key, batch_, kv_head_, first_}, count, keys_);
+    value_block_ = dots_.block(1, {p_.value, batch_, kv_head_, first_}, count, values_);
     std::fill_n(grad_keys_, rows_ * n_.padded, 0.0F);
     std::fill_n(grad_values_, rows_ * n_.padded, 0.0F);
     const int64_t last_head = (kv_head_ + 1) * n_.group() - 1;
@@ -67,7 +70,8 @@ class KeyBlockGrad {
         add_strip(head, query);
       }
     }
-    unpack(grad_keys_, count, n_.padded, 1, false, {k_.grad_key, batch_, kv_head_, first_});
+    unpack(grad_keys_, count, n_.padded, scale_.of_products, false,
+           {k_.grad_key, batch_, kv_head_, first_});
     unpack(grad_values_, count, n_.padded, 1, false, {k_.grad_value, batch_, kv_head_, first_});
   }
 
@@ -110,8 +114,10 @@ class KeyBlockGrad {
       }
       store(even + odd, expected_ + q);
     }
-    pack({p_.query, batch_, head, query}, count, p_.scale, queries_, kQueries, padded);
+    pack({p_.query, batch_, head, query}, count, scale_.of_queries, queries_, kQueries, padded);
     transpose(queries_, padded, queries_t_);
+    query_strip_ = dots_.strip(0, queries_t_);
+    grad_strip_ = dots_.strip(1, grads_t_);
     std::fill_n(log_sum_exp_, kQueries, INFINITY);
     std::copy_n(k_.log_sum_exp.data<float>() + (batch_ * n_.heads + head) * n_.queries + query,
                 count, log_sum_exp_);
@@ -124,10 +130,10 @@ class KeyBlockGrad {
     const int64_t offset = (tile - first_) * n_.padded;
     float* weights = weights_;
     float* grad_scores = grad_scores_;
-    dot_products(keys_ + offset, seen, tile, queries_t_, n_.width, n_.padded, weights, soon_);
+    dots_(key_block_, query_strip_, scale_.of_products, seen, tile, weights, soon_);
     if (p_.softcap > 0) cap_scores(weights, seen, tile, p_.softcap);
     seen.hide(weights, tile);
-    dot_products(values_ + offset, seen, tile, grads_t_, n_.width, n_.padded, grad_scores, soon_);
+    dots_(value_block_, grad_strip_, 1, seen, tile, grad_scores, soon_);
     if (p_.dropout > 0) multiply_tiles(grad_scores, factors_, range, grad_scores);
     const bool is_capped = p_.softcap > 0;
     const Floats inverse_cap = splat(is_capped ? 1 / p_.softcap : 0);
@@ -154,12 +160,15 @@ class KeyBlockGrad {
   const AttentionProblem& p_;
   const Sizes n_;
   const int64_t batch_, kv_head_, first_, rows_;
+  const ScoreScale scale_{p_.scale, p_.query.dtype};
+  const DotProducts dots_{n_, p_.query.dtype, 2, 2};
+  DotOperand key_block_, value_block_, query_strip_, grad_strip_;
   Workspace space_{4 * rows_ + 5 * kQueries, n_.padded, 3};
   float* keys_ = space_.rows(rows_);
   float* values_ = space_.rows(rows_);
   float* grad_keys_ = space_.rows(rows_);
   float* grad_values_ = space_.rows(rows_);
-  float* queries_ = space_.rows(kQueries);  // scaled
+  float* queries_ = space_.rows(kQueries);  // times scale_.of_queries
   float* queries_t_ = space_.rows(kQueries);
   float* grads_ = space_.rows(kQueries);  // of the output
   float* grads_t_ = space_.rows(kQueries);

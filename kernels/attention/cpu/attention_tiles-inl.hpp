@@ -32,10 +32,10 @@ struct Range {
 };
 
 /// c[r, :] = start(r, c's address) + Σ a[r × a_row + k × a_step] × b[k, :] over k in `depth`, for
-/// kRows rows of kVectors vectors. Rows of `b` and `c` are `stride` apart.
+/// kRows rows of kVectors vectors, all times `scale`. Rows of `b` and `c` are `stride` apart.
 template <int kVectors = 2, class Start>
 HWY_INLINE void multiply(const float* a, int64_t a_row, int64_t a_step, const float* b, float* c,
-                         int64_t stride, Range depth, const Start& start) {
+                         int64_t stride, Range depth, const Start& start, float scale = 1) {
   constexpr int kSums = kRows * kVectors;
   const auto address = [&](int i) LOCKSTEP_INLINE {
     return c + i / kVectors * stride + i % kVectors * kLanes;
@@ -50,6 +50,10 @@ HWY_INLINE void multiply(const float* a, int64_t a_row, int64_t a_step, const fl
       const Floats factor = splat(a[i / kVectors * a_row + k * a_step]);
       sums[i] = hn::MulAdd(factor, load(b + k * stride + i % kVectors * kLanes), sums[i]);
     }
+  }
+  if (scale != 1) {
+#pragma GCC unroll 16
+    for (int i = 0; i < kSums; ++i) sums[i] = sums[i] * splat(scale);
   }
 #pragma GCC unroll 16
   for (int i = 0; i < kSums; ++i) store(sums[i], address(i));
@@ -128,10 +132,11 @@ class Visibility {
   int64_t latest_start_;
 };
 
-/// scores[keys, kQueries] = rows[keys, :width] · transposed[:width, kQueries], at least where seen.
+/// scores[keys, kQueries] = scale × rows[keys, :width] · transposed[:width, kQueries], at least
+/// where seen.
 HWY_NOINLINE inline void dot_products(const float* rows, const Visibility& seen, int64_t tile,
                                       const float* transposed, int64_t width, int64_t padded,
-                                      float* scores, PrefetchQueue& soon) {
+                                      float scale, float* scores, PrefetchQueue& soon) {
   const auto zero = [](int, const float*) LOCKSTEP_INLINE { return splat(0); };
   for (int64_t q = 0; q < kQueries; q += kColumns) {
     const int64_t later = q + kLanes;
@@ -142,9 +147,9 @@ HWY_NOINLINE inline void dot_products(const float* rows, const Visibility& seen,
       const float* a = rows + key * padded;
       float* c = scores + key * kQueries;
       if (key < end_of_both) {
-        multiply(a, padded, 1, transposed + q, c + q, kQueries, {0, width}, zero);
+        multiply(a, padded, 1, transposed + q, c + q, kQueries, {0, width}, zero, scale);
       } else {
-        multiply<1>(a, padded, 1, transposed + later, c + later, kQueries, {0, width}, zero);
+        multiply<1>(a, padded, 1, transposed + later, c + later, kQueries, {0, width}, zero, scale);
       }
     }
   }

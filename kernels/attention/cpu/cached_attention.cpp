@@ -6,6 +6,7 @@
 #include <cfloat>
 #include <cstring>
 
+#include "kernels/attention/cpu/score_scale.hpp"
 #include "kernels/simd/rows.hpp"
 #include "kernels/simd/targets.hpp"
 #include "runtime/threads/parallel.hpp"
@@ -55,10 +56,10 @@ struct RunningSoftmax {
   float sum;
 
   /// Turns `count` scores into weights, and returns what that does to the earlier ones.
-  float add(float* scores, int64_t count, float softcap) {
+  float add(float* scores, int64_t count, float scale, float softcap) {
     Floats tops = splat(max);
     for_each_vector(count, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
-      Floats score = load(scores + i);
+      Floats score = load(scores + i) * splat(scale);
       if (softcap > 0) score = tanh(score * splat(1 / softcap)) * splat(softcap);
       store(score, scores + i);
       tops = hn::Max(tops, hn::IfThenElse(first_lanes(lanes), score, tops));
@@ -91,6 +92,7 @@ void attend_group(const CachedAttention& k, const CachedAttention::Text& text, i
   const int64_t padded = (width + kKeys - 1) / kKeys * kKeys;
   const int64_t group = k.query.shape[1] / k.key.shape[1];
   const DType dtype = text.cache.dtype;
+  const ScoreScale scale(k.scale, dtype);
   const int64_t key_bytes = width * element_size(dtype);
   const auto cached = [&](int64_t half, int64_t key) {
     return element_address(text.cache,
@@ -115,7 +117,7 @@ void attend_group(const CachedAttention& k, const CachedAttention::Text& text, i
     to_floats(element_address(k.query, offset_of(k.query, kv_head * group + h, text.token)), dtype,
               query, width);
     for_each_vector(width, [&](int64_t i, int64_t lanes) LOCKSTEP_INLINE {
-      store(load(query + i, lanes) * splat(k.scale), query + i);
+      store(load(query + i, lanes) * splat(scale.of_queries), query + i);
     });
     state[2 * h] = -FLT_MAX;
     state[2 * h + 1] = 0;
@@ -139,7 +141,7 @@ void attend_group(const CachedAttention& k, const CachedAttention::Text& text, i
       std::fill_n(scores, kKeys, 0.0F);
       add_rows(queries + h * padded, transposed, kKeys, width, count, 1, scores);
       RunningSoftmax softmax{state[2 * h], state[2 * h + 1]};
-      const float keep = softmax.add(scores, count, k.softcap);
+      const float keep = softmax.add(scores, count, scale.of_products, k.softcap);
       state[2 * h] = softmax.max;
       state[2 * h + 1] = softmax.sum;
       add_rows(scores, rows, width, count, width, keep, sums + h * padded);
