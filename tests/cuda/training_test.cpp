@@ -19,6 +19,7 @@
 #include "tests/support/devices.hpp"
 #include "tests/support/layouts.hpp"
 #include "tests/support/skip.hpp"
+#include "tests/support/tensors.hpp"
 
 namespace lockstep::testing::training_test {
 namespace {
