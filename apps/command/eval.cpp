@@ -1,13 +1,20 @@
 #include <cmath>
 #include <cstring>
+#include <utility>
 
+#include "apps/command/classifier.hpp"
 #include "apps/command/data_options.hpp"
 #include "apps/command/quantize_option.hpp"
+#include "apps/config/words.hpp"
+#include "apps/objectives/classify.hpp"
 #include "apps/settings/settings.hpp"
 #include "apps/text/encoding_setup.hpp"
 #include "data/samples/samples.hpp"
 #include "lockstep/apps/language_modeling.hpp"
 #include "lockstep/autograd/grad.hpp"
+#include "lockstep/autograd/ops/compare.hpp"
+#include "lockstep/autograd/ops/losses.hpp"
+#include "lockstep/autograd/ops/reduction.hpp"
 #include "lockstep/data/dataset.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/messages.hpp"
@@ -37,6 +44,16 @@ std::shared_ptr<TokenDataset> samples_of(const EncodedCorpus& corpus, int64_t co
   return packed.samples;
 }
 
+/// Adds one batch of each rank.
+void add_in_order(const Sum& own, Sum& total) {
+  const std::string bytes(reinterpret_cast<const char*>(&own), sizeof own);
+  for (const std::string& each : all_gather("sum the losses", bytes)) {
+    Sum part;
+    std::memcpy(&part, each.data(), sizeof part);
+    total = {total.loss + part.loss, total.targets + part.targets, total.hits + part.hits};
+  }
+}
+
 /// The batches and the order of their sum are the same on any number of ranks.
 Sum measure(LanguageModel& model, const TokenDataset& data, int64_t batch_size) {
   model.eval();
@@ -50,12 +67,7 @@ Sum measure(LanguageModel& model, const TokenDataset& data, int64_t batch_size) 
       own = {loss.item<double>() * batch.weight, batch.weight,
              std::round(accuracy.item<double>() * batch.weight)};
     }
-    const std::string bytes(reinterpret_cast<const char*>(&own), sizeof own);
-    for (const std::string& each : all_gather("sum the losses", bytes)) {
-      Sum part;
-      std::memcpy(&part, each.data(), sizeof part);
-      total = {total.loss + part.loss, total.targets + part.targets, total.hits + part.hits};
-    }
+    add_in_order(own, total);
   }
   return total;
 }
@@ -77,19 +89,70 @@ void report(const Sum& sum, bool as_json) {
                         loss, portable::exp(loss), sum.targets, 100 * sum.hits / sum.targets));
 }
 
+void require_context(int64_t context, const LanguageModel& model) {
+  if (context <= model.context()) return;
+  fail<InputError>("--context is {}, but the model takes at most {} tokens. Lower it.", context,
+                   model.context());
+}
+
+/// Its targets are rows. The ranks take the batches in turn.
+Sum measure(Classifier& classifier, const std::string& path) {
+  const apps::Classes classes(classifier.labels());
+  const auto read_row = [&](DataRow& row) {
+    Example example = apps::labelled_text(row);
+    if (classes.of(example.text) >= 0) return example;
+    fail<InputError>(
+        "the label is {}, but the classifier has only {:.200}. Mend or remove the row.",
+        apps::quote(example.text), apps::join(classifier.labels()));
+  };
+  Sum total;
+  Sum own;
+  int64_t batches = 0;
+  classifier.read(path, read_row, [&](const std::vector<Example>& rows) {
+    if (batches % world_size() == rank()) {
+      std::vector<int64_t> right;
+      for (const Example& row : rows) right.push_back(classes.of(row.text));
+      const Tensor logits = classifier.logits(rows);
+      const Tensor wanted = index_tensor(right);
+      const auto count = static_cast<double>(rows.size());
+      own = {cross_entropy(logits, wanted).item<double>() * count, count,
+             (argmax(logits, 1) == wanted).to(DType::float32).sum().item<double>()};
+    }
+    if (++batches % world_size() == 0) add_in_order(std::exchange(own, {}), total);
+  });
+  add_in_order(own, total);
+  if (total.targets == 0) fail<InputError>("{} has no row. Check that it is the right file.", path);
+  return total;
+}
+
+int evaluate_classifier(const Arguments& arguments) {
+  Classifier classifier(arguments, arguments.integer("--context"));
+  require_context(arguments.integer("--context"), classifier.model());
+  quantize_as_asked(arguments, classifier.model());
+  const Sum sum = measure(classifier, arguments.text("--data"));
+  if (rank() != 0) return 0;
+  print_message("{}", classifier.warnings());
+  const double loss = sum.loss / sum.targets;
+  const double accuracy = sum.hits / sum.targets;
+  print_result(arguments.has("--json")
+                   ? fmt::format("{{\"loss\": {}, \"rows\": {:.0f}, \"accuracy\": {}}}\n",
+                                 json_number(loss), sum.targets, accuracy)
+                   : fmt::format("loss {:.6f}, over {:.0f} rows; accuracy {:.2f}%\n", loss,
+                                 sum.targets, 100 * accuracy));
+  return 0;
+}
+
 int evaluate(const Arguments& arguments) {
   Config config;
   config.set("device", arguments.text("--device"));
   set_default_device(apps::read_layout(config).device);
+  if (is_classifier(arguments.text("MODEL"))) return evaluate_classifier(arguments);
   const TextModel loaded = load_text_model(arguments.text("MODEL"), arguments.text("--step"));
   LanguageModel& model = *loaded.model;
   quantize_as_asked(arguments, model);
   const int64_t context =
       arguments.has("--context") ? arguments.integer("--context") : loaded.context;
-  if (context > model.context()) {
-    fail<InputError>("--context is {}, but the model takes at most {} tokens. Lower it.", context,
-                     model.context());
-  }
+  require_context(context, model);
   CorpusOptions options = corpus_options(arguments);
   options.vocab_size = model.vocab();
   const std::string file = arguments.text("--data");
@@ -116,7 +179,7 @@ int handle_eval(const Arguments& arguments) {
 
 const RegisterCommand eval_command({
     "eval",
-    "Measure a model's mean loss and perplexity over a whole file",
+    "Measure a model's mean loss, perplexity and accuracy over a whole file",
     with_data_options({{"MODEL", Use::required, "A run folder, or a Hugging Face folder or name"},
                        {"--data", Use::required, "Text, rows or tokens; a file or a folder"},
                        {"--context", Use::optional,

@@ -80,16 +80,7 @@ class Classify : public RowObjective {
   std::string main_column() const override { return "text"; }
   std::string cache_key() const override { return "classify"; }
 
-  Example encode(DataRow& row) const override {
-    Document text = text_to_classify(row);
-    std::string label = row.text("label");
-    label.erase(label.find_last_not_of(" \t") + 1).erase(0, label.find_first_not_of(" \t"));
-    if (label.empty() || label.size() > kLongestLabel || label[0] == '[' || label[0] == '{') {
-      fail<InputError>("the label is {}, but must be one number, or a name of up to {} bytes.",
-                       quote(label), kLongestLabel);
-    }
-    return {{std::move(text)}, label};
-  }
+  Example encode(DataRow& row) const override { return labelled_text(row); }
 
   void set_up(ObjectiveSetup& setup) override {
     if (labels_.empty()) take_labels(labels_in_data(setup));
@@ -98,7 +89,7 @@ class Classify : public RowObjective {
     setup.config.resolve(kLabels, "[" + join(spelled) + "]");
     for (int64_t number = 0; number < setup.examples->size(); ++number) {
       const std::string label = setup.examples->at(number).text;
-      if (class_of(label) >= 0) continue;
+      if (classes_.of(label) >= 0) continue;
       setup.config.reject(kLabels,
                           fmt::format("row {} of the data has the label {}. Add it, or use auto.",
                                       number + 1, quote(label)));
@@ -114,7 +105,7 @@ class Classify : public RowObjective {
     std::vector<int64_t> classes;
     int64_t tokens = 0;
     for (const Example& row : rows) {
-      classes.push_back(class_of(row.text));
+      classes.push_back(classes_.of(row.text));
       tokens += std::ssize(row.documents[0].tokens);
     }
     const Tensor logits = (*head_)(last_features(*model_, documents_of(rows)));
@@ -127,21 +118,11 @@ class Classify : public RowObjective {
  private:
   void take_labels(std::vector<std::string> labels) {
     labels_ = std::move(labels);
-    for (int64_t i = 0; i < std::ssize(labels_); ++i) classes_[labels_[i]] = i;
-    has_only_names_ = std::ranges::none_of(
-        labels_, [](const std::string& label) { return parse_number(label).has_value(); });
-  }
-
-  /// Below 0 for none. Published data sets give the place of a label's name.
-  int64_t class_of(const std::string& label) const {
-    if (const auto known = classes_.find(label); known != classes_.end()) return known->second;
-    const int64_t place = has_only_names_ ? parse_integer(label).value_or(-1) : -1;
-    return place < std::ssize(labels_) ? place : -1;
+    classes_ = Classes(labels_);
   }
 
   std::vector<std::string> labels_;
-  std::map<std::string, int64_t> classes_;
-  bool has_only_names_ = false;
+  Classes classes_;
   std::shared_ptr<LanguageModel> model_;
   ClassifierHead* head_ = nullptr;
 };
@@ -160,6 +141,29 @@ Document text_to_classify(DataRow& row) {
     text.is_target.resize(row.context());
   }
   return text;
+}
+
+Example labelled_text(DataRow& row) {
+  Document text = text_to_classify(row);
+  std::string label = row.text("label");
+  label.erase(label.find_last_not_of(" \t") + 1).erase(0, label.find_first_not_of(" \t"));
+  if (label.empty() || label.size() > kLongestLabel || label[0] == '[' || label[0] == '{') {
+    fail<InputError>("the label is {}, but must be one number, or a name of up to {} bytes.",
+                     quote(label), kLongestLabel);
+  }
+  return {{std::move(text)}, label};
+}
+
+Classes::Classes(const std::vector<std::string>& labels)
+    : has_only_names_(std::ranges::none_of(
+          labels, [](const std::string& label) { return parse_number(label).has_value(); })) {
+  for (int64_t i = 0; i < std::ssize(labels); ++i) by_label_[labels[i]] = i;
+}
+
+int64_t Classes::of(const std::string& label) const {
+  if (const auto known = by_label_.find(label); known != by_label_.end()) return known->second;
+  const int64_t place = has_only_names_ ? parse_integer(label).value_or(-1) : -1;
+  return place < std::ssize(by_label_) ? place : -1;
 }
 
 }  // namespace lockstep::apps

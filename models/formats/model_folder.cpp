@@ -121,7 +121,8 @@ std::shared_ptr<LanguageModel> read_whole_model(const std::string& name_or_folde
   stored.rename("lm_head.", family.head + ".");
   if (use == ModelUse::language_model && stored.has(kClassifierWeight)) {
     fail<InputError>(
-        "{} is a classifier, which only `lockstep predict` reads. Use a plain causal language "
+        "{} is a classifier, which only `lockstep predict` and `eval` read. Use a plain causal "
+        "language "
         "model.",
         name_or_folder);
   }

@@ -199,6 +199,23 @@ TEST_CASE_METHOD(Runs, "a classifier learns, predicts and is exported") {
   CHECK(loss == Approx(last.at("validation_loss").get<double>()).epsilon(1e-4));
 
   expect("export run model");
+  write("one_wrong.csv", "text,label\nab+,plus\nab-,minus\nc-,plus\nbca+,1\n");
+  for (const std::string model : {"run", "model"}) {
+    const auto measured = parse_lines(expect("eval " + model + " --json --data signs.csv").out);
+    CHECK(measured.at(0).at("loss").get<double>() == Approx(loss).epsilon(1e-4));
+    CHECK_THAT(expect("eval " + model + " --data one_wrong.csv").out,
+               mentions("over 4 rows; accuracy 75.00%") && !mentions("perplexity"));
+  }
+  std::string many = "text,label\n";
+  for (int row = 0; row < 1500; ++row) many += row % 5 == 0 ? "ab+,0\n" : "ab-,0\n";
+  write("many.csv", many);
+  const std::string alone = expect("eval run --json --data many.csv").out;
+  CHECK_THAT(alone, mentions(R"("rows": 1500, "accuracy": 0.8})"));
+  CHECK(expect("eval run --json --data many.csv --ranks 2").out == alone);
+  write("other.csv", "text,label\nab+,plus\nab,zero\n");
+  CHECK_THAT(expect("eval run --data other.csv", 2).err,
+             mentions("other.csv:3") && mentions("minus, plus"));
+
   const nlohmann::json config = parse_json(read("model/config.json"), "config.json");
   CHECK(config.at("architectures").at(0) == "LlamaForSequenceClassification");
   CHECK(config.at("id2label").at("1") == "plus");
