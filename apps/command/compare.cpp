@@ -9,6 +9,7 @@
 
 #include "apps/command/command.hpp"
 #include "apps/train/progress_bar.hpp"
+#include "data/text/own_output.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/io/file.hpp"
 
@@ -53,12 +54,11 @@ void refuse_to_overwrite_a_run(const Arguments& arguments, const std::string& op
   if (FileVersion::of(path).bytes == 0 ||
       std::filesystem::equivalent(path, "/dev/stdout", is_absent))
     return;
-  const std::string_view ours = option == "--html" ? "<!doctype html>" : "<svg xmlns=";
-  std::string start(ours.size(), '\0');
-  std::ifstream(path).read(start.data(), std::ssize(start));
-  if (start != ours) {
-    fail<InputError>("{} would overwrite {}, which is no page or picture. Name another file.",
-                     option, path);
+  if (!is_comparison_file(path)) {
+    fail<InputError>(
+        "{} would overwrite {}, which is no page or picture of an earlier comparison. Name another "
+        "file.",
+        option, path);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "data/text/own_output.hpp"
 #include "data/text/text_stream.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/messages.hpp"
@@ -12,20 +13,6 @@ namespace lockstep {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// A run, an export, the token cache, or where this process writes.
-bool is_own_output(const fs::directory_entry& entry) {
-  std::error_code is_absent;
-  const fs::path& path = entry.path();
-  if (path.filename().string().starts_with("lockstep-entry-")) return true;
-  if (entry.is_directory()) {
-    const auto has = [&](const char* name) { return fs::exists(path / name, is_absent); };
-    return (has("metrics.jsonl") && has("config.yaml")) || has("model.safetensors") ||
-           has("model.safetensors.index.json") || has("adapter_model.safetensors");
-  }
-  return fs::equivalent(path, "/dev/stdout", is_absent) ||
-         fs::equivalent(path, "/dev/stderr", is_absent);
-}
 
 std::vector<std::string> files_below(const std::string& folder) {
   std::vector<std::string> files;

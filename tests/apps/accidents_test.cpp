@@ -111,10 +111,21 @@ TEST_CASE("a command overwrites nothing that is not its own, and reads no output
     CHECK_THAT(space.expect(command, 2).err, mentions("overwrite"));
     CHECK(space.read("text.bin") == text);
   }
+  for (const std::string mine : {"<!doctype html><title>Mine</title>", "<svg xmlns=\"mine\"/>"}) {
+    space.write("mine", mine);
+    for (const std::string option : {"--html", "--svg"})
+      CHECK_THAT(space.expect("compare run run " + option + " mine", 2).err, mentions("overwrite"));
+    CHECK(space.read("mine") == mine);
+  }
   fs::create_directory(space.path() / "books");
   space.write("books/a.txt", text);
   train(space, "data.train=books --out books/run --stop-after 3");
+  for (int again = 0; again < 2; ++again)
+    space.expect("compare run run --html books/page.html --svg books/picture.svg");
+  space.write("books/tuned.gguf", "GGUF");
   train(space, "data.train=books --out books/run --resume");
+  space.write("books/page.html", "<!doctype html><title>A page of the corpus</title>");
+  CHECK_THAT(train(space, "data.train=books --out books/run --resume", 2).err, mentions("data hash"));
   REQUIRE(mkfifo((space.path() / "books/pipe.txt").c_str(), 0600) == 0);
   CHECK_THAT(train(space, "data.train=books", 2).err, mentions("pipe.txt"));
   CHECK_THAT(train(space, "data.train=books/pipe.txt", 2).err, mentions("pipe.txt"));
