@@ -57,7 +57,8 @@ class BatchSampler {
  public:
   BatchSampler(LanguageModel& model, const Prompts& prompts, const SamplingOptions& options,
                const SamplerExtras& extras)
-      : prompts_(prompts),
+      : model_(model),
+        prompts_(prompts),
         options_(options),
         extras_(extras),
         context_(model.context()),
@@ -146,6 +147,18 @@ class BatchSampler {
     return !active_.empty();
   }
 
+  /// Throws if the products are finite without the temperature, and not with it.
+  void blame_temperature(const Tensor& features, const Tensor& products) const {
+    const auto is_finite = [](const Tensor& values) {
+      return std::ranges::all_of(values.to_vector(), [](float x) { return std::isfinite(x); });
+    };
+    if (is_finite(products) || !is_finite(OutputHead(model_, 1).products(features))) return;
+    fail<InputError>(
+        "generate: the logits overflow at the temperature {}, so they give no log-probabilities. "
+        "Raise it, or make it 0 to take the likeliest token.",
+        options_.temperature);
+  }
+
   void draw_next() {
     std::vector<CachedText*> texts;
     std::vector<Draw> draws;
@@ -154,10 +167,16 @@ class BatchSampler {
       draws.push_back(
           {sequence.text.tokens, mix(sequence.key, results_[sequence.index].tokens.size())});
     }
-    const Tensor products = head_.products(reader_.read(texts));
-    const std::vector<Token> tokens =
-        draw_tokens(head_.logits(products).narrow(1, 0, vocab_), draws, options_,
-                    head_has_temperature_ ? 1 : options_.temperature);
+    const Tensor features = reader_.read(texts);
+    const Tensor products = head_.products(features);
+    std::vector<Token> tokens;
+    try {
+      tokens = draw_tokens(head_.logits(products).narrow(1, 0, vocab_), draws, options_,
+                           head_has_temperature_ ? 1 : options_.temperature);
+    } catch (const Error&) {
+      blame_temperature(features, products);
+      throw;
+    }
     std::vector<float> log_probabilities;
     if (options_.log_probabilities) log_probabilities = head_.log_probabilities(products, tokens);
 
@@ -207,6 +226,7 @@ class BatchSampler {
     if (options_.on_completion) options_.on_completion(sequence.index, completion);
   }
 
+  const LanguageModel& model_;
   const Prompts& prompts_;
   const SamplingOptions& options_;
   const SamplerExtras& extras_;

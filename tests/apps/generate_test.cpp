@@ -92,6 +92,8 @@ TEST_CASE("a bad row or option is named before anything is generated") {
   CHECK_THAT(error(Json{{"prompt", std::string(97, 'a')}}.dump()), mentions("at most 96"));
   CHECK_THAT(error("\n"), mentions("bad.jsonl"));
   CHECK_THAT(error(good, "--top-p 2"), mentions("top_p"));
+  CHECK_THAT(error(good, "--temperature 1e-45 --log-probabilities"),
+             mentions("temperature 1e-45") && !mentions("diverged"));
 }
 
 }  // namespace
