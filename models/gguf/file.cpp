@@ -166,11 +166,15 @@ void write_file(const std::string& path, Metadata metadata,
   metadata.count("general.file_type", kFileCodes[static_cast<int>(type)]);
   metadata.count("general.quantization_version", 2);
   const std::string partial = path + ".partial";
+  const FileVersion replaced = FileVersion::of(path);
   const File file = File::create(partial);
   try {
     file.append(header_of(metadata, tensors, type));
     for (const TensorToWrite& tensor : tensors) append_tensor(file, tensor, type_of(tensor, type));
     file.sync();
+    if (FileVersion::of(path) != replaced)
+      fail<InputError>("another program wrote {} meanwhile, and it is left alone. Give a new name.",
+                       path);
     rename_path(partial, path);
   } catch (...) {
     remove_path(partial);

@@ -43,6 +43,15 @@ TEST_CASE_METHOD(Exporting, "an export leaves alone what another has claimed") {
   CHECK_FALSE(fs::exists(path() / "failed"));
 }
 
+TEST_CASE_METHOD(Exporting, "an export never replaces a file") {
+  write("model.gguf", "mine");
+  fs::create_symlink("model.gguf", path() / "link.gguf");
+  for (const std::string target : {"model.gguf", "link.gguf"}) {
+    CHECK_THAT(expect("export run " + target, 2).err, mentions("never overwrites"));
+    CHECK(read(target) == "mine");
+  }
+}
+
 TEST_CASE_METHOD(Exporting, "of two exports at once, one is whole and the other is refused") {
   for (const std::string target : {"folder", "model.gguf"}) {
     expect("export run alone/" + target);

@@ -14,6 +14,7 @@
 #include "models/gguf/save.hpp"
 #include "runtime/fail.hpp"
 #include "runtime/half.hpp"
+#include "runtime/io/file.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/family_fixtures.hpp"
 #include "tests/support/tensors.hpp"
@@ -195,6 +196,17 @@ TEST_CASE_METHOD(Exporting, "every family is written whole") {
     missing -= name == "output.weight" ? 0 : entry.shape.numel();
   CHECK(missing == 0);
   CHECK(read[read["general.architecture"] + ".block_count"] == "4");
+}
+
+TEST_CASE_METHOD(Exporting, "a file that takes the name during an export is kept") {
+  file_hook() = [&](FileChange change, const std::string&) {
+    if (change == FileChange::sync) write("model.gguf", "mine");
+    return 0;
+  };
+  CHECK_THROWS_WITH(save_gguf(model, *byte_tokenizer(), file), mentions("left alone"));
+  file_hook() = {};
+  CHECK(read_whole_file(file) == "mine");
+  CHECK_FALSE(std::filesystem::exists(path() / "model.gguf.partial"));
 }
 
 TEST_CASE_METHOD(Exporting, "what llama.cpp cannot run is refused by name, and leaves no file") {
