@@ -119,10 +119,8 @@ void RunFolder::compare_with_earlier(const TrainOptions& options, const Config& 
                                      const Task& task) {
   accepted_changes_ = changes_from_run(path_, config, task);
   if (!accepted_changes_.empty() && !options.accept_changes) {
-    fail<InputError>(
-        "the run in {} has another recipe or other data:{}\nUndo that, or add --accept-changes to "
-        "go on with the new values.",
-        path_.string(), accepted_changes_);
+    fail<InputError>("the run in {} has another recipe or other data:{}\n{}", path_.string(),
+                     accepted_changes_, kRemedyForChanges);
   }
 }
 

@@ -9,6 +9,10 @@
 
 namespace lockstep::apps {
 
+/// Ends the refusal to resume under another recipe.
+inline constexpr std::string_view kRemedyForChanges =
+    "Undo that, or add --accept-changes to go on with the new values.";
+
 /// The files of a run, as docs/command.md describes them. Only rank 0 has one.
 class RunFolder {
  public:

@@ -6,6 +6,7 @@
 
 #include "apps/compare/study.hpp"
 #include "apps/train/run_file.hpp"
+#include "apps/train/run_folder.hpp"
 #include "apps/train/saved_steps.hpp"
 #include "runtime/fail.hpp"
 
@@ -58,6 +59,19 @@ void copy_run_at(const fs::path& run, int64_t step, const fs::path& copy) {
   }
 }
 
+/// The trainer's refusals name the copy, and an option that `verify` lacks.
+std::string worded_for_replay(std::string message, const std::string& copy,
+                              const std::string& folder) {
+  for (size_t at = 0; (at = message.find(copy, at)) != std::string::npos; at += folder.size())
+    message.replace(at, copy.size(), folder);
+  if (const size_t at = message.find(kRemedyForChanges); at != std::string::npos) {
+    message.replace(at, kRemedyForChanges.size(),
+                    "A replay needs the run's own recipe and data. Undo that, or train a new run "
+                    "and compare the two.");
+  }
+  return message;
+}
+
 std::string explain_difference(const Verdict& verdict) {
   std::string text = "they differ at " + describe(*verdict.first_difference) + "\n";
   if (!verdict.tensors.empty()) text += "  first in " + printable(verdict.tensors[0]) + "\n";
@@ -90,7 +104,11 @@ Replay replay_run(const std::string& folder, const ReplayOptions& options,
       options.ranks,
       {.out = copy, .resume = true, .stop_after = end}};
   call.overrides.insert(call.overrides.end(), options.overrides.begin(), options.overrides.end());
-  runner(call);
+  try {
+    runner(call);
+  } catch (const InputError& error) {
+    throw InputError(worded_for_replay(error.what(), copy, folder));
+  }
 
   Curve replayed = read_run(copy);
   std::erase_if(replayed.points, [&](const Point& point) { return point.step <= start; });

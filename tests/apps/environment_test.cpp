@@ -92,7 +92,11 @@ TEST_CASE("verify replays a stretch of a run on another instruction set, and lea
              mentions("from the start") && mentions("identical"));
   CHECK_THAT(space.run("verify run --from 2").err, mentions("one of 0, 4, 6"));
   CHECK_THAT(space.run("verify base.yaml --from 2").err, mentions("is no folder"));
-  CHECK(space.run("verify run --in-process seed=99").status == 2);
+  for (const std::string mode : {"", " --in-process"}) {
+    CHECK_THAT(space.expect("verify run seed=99" + mode, 2).err,
+               mentions("the run in run has") && mentions("seed") && mentions("A replay needs") &&
+                   !mentions("--accept-changes"));
+  }
   CHECK(space.read("run/run.json") + space.read("run/metrics.jsonl") == before);
 
   auto summary = nlohmann::json::parse(space.read("run/summary.json"));
