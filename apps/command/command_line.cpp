@@ -77,17 +77,36 @@ void refuse_unknown_command(const Program& program, const std::string& name) {
                    apps::join(names, " and "), apps::did_you_mean(name, names));
 }
 
-/// For a word that the command does not take: a misspelt option, or a key written as an option.
+/// Messages about data name config keys, for which the commands without a config have options.
+std::string advice_on_key(const std::string& word, const std::vector<std::string>& options) {
+  constexpr std::string_view kColumns = "data.columns.";
+  const std::string key = word.substr(0, word.find('='));
+  if (key == word || apps::find_key(key) == nullptr) return "";
+  std::string option = "--" + key.substr(key.rfind('.') + 1);
+  std::string value = word.substr(key.size() + 1);
+  std::ranges::replace(option, '_', '-');
+  if (key.starts_with(kColumns)) {
+    option = "--columns";
+    value = word.substr(kColumns.size());
+  }
+  if (std::ranges::count(options, option) == 0) return " This command takes no config keys.";
+  return fmt::format(" This command takes no config keys: write {} {}.", option, value);
+}
+
+/// For a word that the command does not take: a misspelt option, a key written as an option, or an
+/// option written as a key.
 std::string advice_on(const Command& command, const std::string& word) {
   const std::string name = word.substr(0, word.find('='));
   std::vector<std::string> options;
   for (const Option& option : command.options) options.push_back(option.name);
-  if (!name.starts_with("--")) return " See --help.";
+  if (!name.starts_with("--")) return advice_on_key(word, options) + " See --help.";
   const bool takes_keys = std::ranges::count(options, "OVERRIDES") > 0;
   if (const std::string key = name.substr(2);
       takes_keys && (apps::find_key(key) != nullptr || apps::key_standing_for(key) != nullptr)) {
     return fmt::format(" A config key takes no dashes: write {}=VALUE.", key);
   }
+  if (takes_keys && (name == "--model" || name == "--data" || name == "--dataset"))
+    return " The model and the data are config keys: write model.from=NAME data.train=FILE.";
   const std::string foreign = takes_keys ? apps::advice_on_foreign_key(name.substr(2), true) : "";
   return (foreign.empty() ? apps::did_you_mean(name, options) : foreign) + " See --help.";
 }

@@ -4,6 +4,8 @@
 #include <filesystem>
 
 #include "apps/train/run_file.hpp"
+#include "lockstep/data/corpus.hpp"
+#include "lockstep/models/hub.hpp"
 #include "runtime/fail.hpp"
 
 namespace lockstep::command {
@@ -45,6 +47,25 @@ std::string add_fine_tuning_defaults(Config& config) {
   return added;
 }
 
+/// Data or a model in the place of CONFIG, or a config that lies with the installed program.
+void refuse_mistaken_config(const std::string& file) {
+  namespace fs = std::filesystem;
+  std::error_code is_absent;
+  const fs::path ending = fs::path(file).extension();
+  if (ending != ".json" && data_kind(file) != DataKind::text)
+    fail<InputError>("{0} is data, not a config. Give it as data.train={0}.", file);
+  if (fs::exists(file, is_absent)) return;
+  const fs::path prefix = fs::read_symlink("/proc/self/exe", is_absent).parent_path().parent_path();
+  if (const fs::path installed = prefix / "share/doc/lockstep" / file;
+      fs::is_regular_file(installed, is_absent)) {
+    fail<InputError>("there is no {} here. For the config that comes with Lockstep, give {}.", file,
+                     installed.string());
+  }
+  const bool names_config = ending == ".yaml" || ending == ".yml" || ending == ".json";
+  if (!names_config && file.find('/') != std::string::npos && is_model_name(file))
+    fail<InputError>("there is no config {0}. If that is a model, give model.from={0}.", file);
+}
+
 }  // namespace
 
 std::vector<Option> with_config_options(const std::vector<Option>& options) {
@@ -64,6 +85,7 @@ GivenConfig read_given_config(const Arguments& arguments, const std::string& run
   if (file.find('=') != std::string::npos && !std::filesystem::exists(file, is_absent)) {
     overrides.insert(overrides.begin(), file);
   } else if (!file.empty()) {
+    refuse_mistaken_config(file);
     return {Config(file, overrides), std::filesystem::path(file).stem()};
   }
   if (!run.empty() && apps::holds_run(run)) return {Config(run + "/config.yaml", overrides)};

@@ -34,9 +34,16 @@ GivenConfig config_to_train(const Arguments& arguments) {
 int handle_train(const Arguments& arguments) {
   if (const std::string folder = arguments.text("CONFIG");
       !folder.empty() && apps::holds_run(folder)) {
-    fail<InputError>(
-        "{0} is a run folder, not a config. To continue it, give {1} --out {0} --resume.", folder,
-        (std::filesystem::path(folder) / "config.yaml").string());
+    fail<InputError>("{0} is a run folder, not a config. To continue it, give --out {0} --resume.",
+                     folder);
+  }
+  if (arguments.has("--resume") && !arguments.has("CONFIG")) {
+    if (!arguments.has("--out"))
+      fail<InputError>("--resume needs --out, the folder of the run to continue.");
+    // A job that starts again by itself follows its folder, which may have moved.
+    if (!dist::folder_of_earlier_start() && !apps::holds_run(arguments.text("--out")))
+      fail<InputError>("{} holds no run to resume. Check the path, or give a CONFIG to start one.",
+                       arguments.text("--out"));
   }
   if (arguments.has("--out") && arguments.text("--out").empty()) {
     fail<InputError>("--out is empty. Name a folder, or leave the option out.");

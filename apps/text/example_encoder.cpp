@@ -107,6 +107,12 @@ class ExampleEncoder::View final : public DataRow {
  private:
   jinja::Value take(const std::string& column) {
     if (has(column)) return fields_.take({column});
+    const auto own = encoder_.options_.columns.find(column);
+    if (const jinja::Value* value =
+            object_.if_dict()->field(own == encoder_.options_.columns.end() ? column : own->second);
+        value != nullptr && value->is_none()) {
+      fail<InputError>("the row's {} is null. Fill it in, or remove the row.", column);
+    }
     std::vector<std::string> names;
     for (const jinja::Value& name : object_.items()) names.push_back(name.text().bytes());
     fail<InputError>(

@@ -82,6 +82,8 @@ class RowParser {
     }
     (this->*choose_form())();
     if (options_.version > 1) read_row_marks();
+    if (row_.is_trained && has_empty_answer())
+      row_.remarks.insert("warning: an answer is empty, and is learned as such");
     for (const auto& [key, value] : fields_.rest()) {
       if (const auto remark = remark_on_unread(key, value)) row_.remarks.insert(*remark);
     }
@@ -130,6 +132,22 @@ class RowParser {
     std::vector<std::string> all;
     for (const auto& entry : fields_.rest()) all.push_back(entry.first.text().bytes());
     return all;
+  }
+
+  /// As an empty cell of a table gives it.
+  bool has_empty_answer() const {
+    if (!row_.chat) return !row_.prompt.empty() && row_.answer.empty();
+    const Conversation& chat = *row_.chat;
+    for (int32_t i = 0; i < std::ssize(chat.messages); ++i) {
+      // Any field beside these two may be what the answer says, such as a tool call.
+      const bool is_bare = chat.messages[i].if_dict()->entries.size() == 2;
+      const Value& content = chat.field(i, "content");
+      if (is_bare && chat.role(i) == "assistant" && !chat.untrained.contains(i) &&
+          content.if_text() != nullptr && content.text().bytes().empty()) {
+        return true;
+      }
+    }
+    return false;
   }
 
   /// An answer may well be a number.
@@ -326,6 +344,14 @@ bool makes_form(const std::set<std::string>& names, const ColumnNames& columns) 
 }
 
 std::string advice_on_columns(const std::vector<std::string>& names) {
+  if (names.size() == 1 && is_among(plain_name(names[0]), {"data", "rows", "train", "examples"})) {
+    return fmt::format(
+        "It has only the column {0:?}. If that holds all the rows, write them as a list, as jq "
+        ".{0} does. If it is a text, give data.columns.text={0}.",
+        names[0]);
+  }
+  if (std::ranges::count(names, "role") > 0 && std::ranges::count(names, "content") > 0)
+    return R"(It is one message, but a row must be a whole chat: {"messages": [{"role": ...}, ...]}.)";
   const char* example =
       std::ranges::count(names, "chosen") > 0
           ? "data.columns.completion=chosen, or learn from the pairs with objective.type=dpo"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "data/text/names.hpp"
 #include "data/text/utf8.hpp"
 #include "runtime/fail.hpp"
 
@@ -36,6 +37,11 @@ void refuse_other_formats(const std::string& path, std::string_view bytes) {
                                        {"PAR1\x15", "Parquet"}};
   for (const auto& [start, name] : kContainers) {
     if (!bytes.starts_with(start)) continue;
+    if (std::string_view(name) == "Arrow")
+      fail<InputError>("{} is an Arrow file. Save its rows as Parquet or JSON Lines.", path);
+    if (const std::string file = plain_name(path);
+        file.ends_with(".xlsx") || file.ends_with(".ods"))
+      fail<InputError>("{} is a spreadsheet. Save it as CSV, in UTF-8.", path);
     fail<InputError>("{} is a {} file, not plain text. Extract its text first.", path, name);
   }
 }

@@ -97,6 +97,10 @@ std::shared_ptr<LanguageModel> read_whole_model(const std::string& name_or_folde
   // Another client may have cached a tokenizer alone.
   if (!is_file(folder + "/" + kConfigFile)) find_model(name_or_folder);
   if (!is_file(folder + "/" + kConfigFile)) {
+    if (is_file(folder + "/manifest.json"))
+      fail<InputError>(
+          "{} is a checkpoint. Give its run folder, and choose the step with --step or model.step.",
+          folder);
     fail<InputError>(
         "{} is no run folder and no Hugging Face model: it has neither run.json nor {}.", folder,
         kConfigFile);

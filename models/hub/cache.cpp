@@ -209,6 +209,25 @@ void fetch_weights(Snapshot& snapshot) {
   }
 }
 
+[[noreturn]] void fail_as_no_model(const std::string& model) {
+  constexpr std::string_view kSite = "huggingface.co/";
+  if (const size_t at = model.find(kSite); at != std::string::npos) {
+    const std::string name = model.substr(at + kSite.size());
+    fail<InputError>("that is the address of a model's page. Give its name alone: {}",
+                     name.substr(0, name.find('/', name.find('/') + 1)));
+  }
+  if (model.ends_with(".gguf")) {
+    fail<InputError>(
+        "{} is a GGUF file, which Lockstep writes but does not read. Give the run or the Hugging "
+        "Face model that it was made from.",
+        model);
+  }
+  fail<InputError>(
+      "'{}' is no folder. Give a run folder, a Hugging Face folder, or a name such as "
+      "openai-community/gpt2.",
+      model);
+}
+
 }  // namespace
 
 std::string fetch_model(const Settings& settings, const std::string& name, ModelFiles files) {
@@ -236,13 +255,15 @@ bool is_model_name(const std::string& text) {
 std::string find_model(const std::string& model, ModelFiles files) {
   std::error_code error;
   if (std::filesystem::is_directory(model, error)) return model;
-  if (is_file(model) || !is_model_name(model)) {
-    fail<InputError>(
-        "'{}' is no folder. Give a run folder, a Hugging Face folder, or a name such as "
-        "openai-community/gpt2.",
-        model);
+  if (is_file(model) || !is_model_name(model)) hub::fail_as_no_model(model);
+  try {
+    return hub::fetch_model(hub::Settings::from_environment(), model, files);
+  } catch (const InputError& refusal) {
+    // A mistyped run folder, such as runs/tund, has the form of a name.
+    if (!std::filesystem::is_directory(std::filesystem::path(model).parent_path(), error)) throw;
+    fail<InputError>("there is no folder {}. Check the path. As a model's name it fails too: {}",
+                     model, refusal.what());
   }
-  return hub::fetch_model(hub::Settings::from_environment(), model, files);
 }
 
 }  // namespace lockstep

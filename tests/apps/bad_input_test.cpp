@@ -1,5 +1,6 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/command.hpp"
+#include "tests/support/process.hpp"
 
 namespace lockstep::testing::bad_input_test {
 namespace {
@@ -117,14 +118,72 @@ TEST_CASE("bad usage ends with status 2") {
       {"trian", {"Did you mean train?"}},
       {"train", {"CONFIG"}},
       {"train absent.yaml", {"absent.yaml", "No such file"}},
-      {"train future", {"future/config.yaml --out future --resume"}},
+      {"train future", {"give --out future --resume"}},
+      {"train --resume", {"--resume needs --out"}},
+      {"train --out futur --resume", {"futur holds no run"}},
+      {"train chats.jsonl", {"data.train=chats.jsonl"}},
+      {"train some/model chats.jsonl", {"model.from=some/model"}},
+      {"train --model some/model", {"model.from=NAME data.train=FILE"}},
+      {"eval future --data a.csv data.columns.prompt=q", {"write --columns prompt=q."}},
+      {"chat future data.chat_format=chatml", {"write --chat-format chatml."}},
+      {"sample tuned.gguf", {"does not read"}},
+      {"sample future/checkpoints/step-00000001", {"is a checkpoint", "--step"}},
       {"sample .", {"no run folder"}},
       {"sample . --temperature=-1", {"--temperature"}},
       {"sample future", {"format version 99"}},
   };
   const Workspace space;
   space.write("future/run.json", R"({"format_version": 99})");
+  space.write("tuned.gguf", "GGUF");
+  space.write("future/checkpoints/step-00000001/manifest.json", "{}");
   for (const BadInput& input : inputs) check_refusal(space, input.given, input);
+}
+
+TEST_CASE("what stands for a model or a config elsewhere is named as such") {
+  const Workspace space;
+  const auto error_of = [&](const std::string& program, const char* command, const char* given) {
+    Process process({"env", "-C", space.path(), "HF_HUB_OFFLINE=1", program, command, given});
+    CHECK(process.wait() == 2);
+    return process.err();
+  };
+  const std::string built = binary_dir() / "bin/lockstep";
+  space.write("runs/tuned/run.json", "{}");
+  CHECK_THAT(error_of(built, "sample", "runs/tund"), mentions("there is no folder runs/tund"));
+  CHECK_THAT(error_of(built, "sample", "https://huggingface.co/some/model/tree/main"),
+             mentions("name alone: some/model\n"));
+
+  const std::string config = space.write("top/share/doc/lockstep/configs/tiny.yaml", "");
+  std::filesystem::create_directory(space.path() / "top/bin");
+  std::filesystem::copy_file(built, space.path() / "top/bin/lockstep");
+  CHECK_THAT(error_of("top/bin/lockstep", "train", "configs/tiny.yaml"), mentions(config));
+}
+
+TEST_CASE("rows that were saved in another way are refused with the remedy") {
+  const Workspace space;
+  const std::string train = "train base.yaml data.tokenizer=bytes data.validation=0 data.train=";
+  const std::pair<std::string, BadInput> inputs[] = {
+      {"a.json", {R"({"data": [{"text": "a"}]})", {"jq .data"}}},
+      {"a.jsonl", {R"([{"role": "user", "content": "a"}])", {"a whole chat"}}},
+      {"a.xlsx", {"PK\x03\x04", {"Save it as CSV"}}},
+      {"a.arrow", {"ARROW1", {"as Parquet"}}}};
+  for (const auto& [file, input] : inputs) {
+    space.write(file, input.given);
+    check_refusal(space, train + file, input);
+  }
+  space.write("a.jsonl", R"({"prompt": null, "chosen": "a", "rejected": "b"})");
+  check_refusal(space, train + "a.jsonl objective=dpo", {"", {"a.jsonl:1", "prompt is null"}});
+}
+
+TEST_CASE("what is accepted, but hardly meant, is not passed over") {
+  const Workspace space;
+  for (const std::string header : {"instruction,output", "prompt,completion"}) {
+    space.write("a.csv", header + "\nHi,\nYo,Yes\nOh,\n");
+    CHECK_THAT(space.expect("tokenize bytes a.csv").err,
+               mentions("an answer is empty") && mentions("in 2 of the rows"));
+  }
+  const std::string offload = "train base.yaml steps=1 zero.offload_activations=disk";
+  CHECK_THAT(space.expect(offload).err, mentions("set recompute too"));
+  CHECK_THAT(space.expect(offload + " recompute=blocks").err, !mentions("set recompute too"));
 }
 
 }  // namespace
