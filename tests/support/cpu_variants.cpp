@@ -1,5 +1,6 @@
 #include "tests/support/cpu_variants.hpp"
 
+#include <cstdlib>
 #include <cstring>
 
 #include "kernels/simd/targets.hpp"
@@ -22,7 +23,13 @@ struct RestoreCpuSettings {
 }  // namespace
 
 void for_each_vector_target(const std::function<void()>& check) {
-  const RestoreCpuSettings restore{.restore_target = true};
+  const char* named = std::getenv("LOCKSTEP_INSTRUCTION_SET");
+  const bool only_named = named != nullptr && *named != 0;
+  const RestoreCpuSettings restore{.restore_target = !only_named};
+  if (only_named) {
+    CAPTURE(kernels::instruction_set());  // which throws if this CPU lacks it
+    return check();
+  }
   for (const std::string& target : kernels::vector_targets()) {
     CAPTURE(target);
     kernels::force_vector_target(target);

@@ -6,7 +6,8 @@
 
 namespace lockstep::testing {
 
-/// Calls `check` once with each instruction set that this CPU and build have.
+/// Calls `check` once with each instruction set that this CPU and build have, or only with
+/// the one that LOCKSTEP_INSTRUCTION_SET names.
 void for_each_vector_target(const std::function<void()>& check);
 
 /// Calls `compute` on 1, 2 and 3 threads, requires equal bits, and returns the values.
