@@ -14,8 +14,6 @@
 namespace lockstep {
 namespace {
 
-std::atomic<int64_t> all_scratch_bytes{0};
-
 struct Scratch {
   std::byte* data = nullptr;
   int64_t bytes = 0;
@@ -23,7 +21,7 @@ struct Scratch {
   ~Scratch() { release(); }
   void release() {
     std::free(std::exchange(data, nullptr));
-    all_scratch_bytes -= std::exchange(bytes, 0);
+    bytes = 0;
   }
 };
 
@@ -89,11 +87,8 @@ std::byte* thread_scratch(int slot, int64_t bytes) {
     if (scratch.data == nullptr) fail<OutOfMemory>("no memory for {} bytes of scratch", bytes);
     if (page == kHugePage) madvise(scratch.data, bytes, MADV_HUGEPAGE);
     scratch.bytes = bytes;
-    all_scratch_bytes += bytes;
   }
   return scratch.data;
 }
-
-int64_t scratch_bytes() { return all_scratch_bytes; }
 
 }  // namespace lockstep

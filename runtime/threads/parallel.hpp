@@ -19,11 +19,8 @@ void parallel_parts(int parts, FunctionRef<void(int part)> work);
 void parallel_for(int64_t count, int64_t grain, FunctionRef<void(int64_t begin, int64_t end)> work);
 
 /// The calling thread's scratch memory number `slot` (below 5), aligned to 64 bytes. It lasts until
-/// the thread next asks for that slot. It is counted apart from tensors, so its size must be
+/// the thread next asks for that slot. It is not counted with tensors, so its size must be
 /// bounded by cache blocking, not by the operands.
 std::byte* thread_scratch(int slot, int64_t bytes);
-
-/// The bytes that all threads of the process hold as scratch.
-int64_t scratch_bytes();
 
 }  // namespace lockstep
