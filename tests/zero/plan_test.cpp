@@ -20,6 +20,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/layouts.hpp"
 #include "tests/support/paths.hpp"
+#include "zero/plan/rehearsal.hpp"
 #include "zero/storage/traffic.hpp"
 
 namespace lockstep::testing::plan_test {
@@ -132,6 +133,14 @@ TEST_CASE("planned traffic equals what a step moves") {
              }),
       {1.0 * plan.rank_traffic_bytes, 1.0 * plan.host_traffic_bytes, 1.0 * plan.disk_traffic_bytes},
       0);
+}
+
+TEST_CASE("the advice names smaller types only where the weights themselves dominate") {
+  MemoryUse use{.total = 100};
+  use.by_category[static_cast<int>(Category::parameters)] = 25;
+  CHECK_THAT(zero::advise(use, {}, 1), mentions("Model state") && !mentions("model.quantize"));
+  use.by_category[static_cast<int>(Category::parameters)] = 80;
+  CHECK_THAT(zero::advise(use, {}, 1), mentions("model.quantize"));
 }
 
 TEST_CASE("at full size, activations dominate until blocks are recomputed") {

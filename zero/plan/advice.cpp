@@ -38,7 +38,13 @@ std::string advise_on_state(const MemoryUse& use, const Layout& layout, int rank
   }
   std::string text = "These would help: ";
   for (const std::string& remedy : remedies) text += remedy + "; ";
-  return text + "or a memory_budget, which chooses among them.";
+  text += "or a memory_budget, which chooses among them.";
+  if (2 * use[Category::parameters] > use.total) {
+    text +=
+        " Frozen weights, as with LoRA, take less with precision=bf16 or model.quantize, which "
+        "change the result.";
+  }
+  return text;
 }
 
 std::string advise_running_engine(const MemoryUse& now) {
