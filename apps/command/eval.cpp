@@ -187,7 +187,7 @@ const RegisterCommand eval_command({
                         ValueType::integer(1)},
                        {"--device", Use::optional, "auto takes a GPU if one is usable",
                         ValueType::one_of({"auto", "cpu", "cuda"}), "auto"},
-                       {"--ranks", Use::optional, "Start so many ranks on this host",
+                       {"--ranks", Use::optional, "Start this many ranks on this host",
                         ValueType::integer(1, kMaxRanks)},
                        quantize_option(),
                        {"--json", Use::flag, "Print JSON"}}),

@@ -40,7 +40,7 @@ int handle_export(const Arguments& arguments) {
 const RegisterCommand export_command({
     "export",
     "Write a run's model as a Hugging Face folder or a GGUF file",
-    {{"RUN", Use::required, "A run folder"},
+    {{"RUN", Use::required, "A run folder; for GGUF also a Hugging Face folder or name"},
      {"DIR", Use::required, "A new or empty folder, or a new FILE.gguf"},
      {"--adapter", Use::flag, "Write a LoRA run's adapter alone, instead of merging it"},
      {"--dtype", Use::optional, "The type of the stored weights; q8_0 only in GGUF (default: fp32)",

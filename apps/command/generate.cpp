@@ -32,7 +32,7 @@ std::vector<Option> with_sampling_options(std::vector<Option> options) {
        {"--temperature", Use::optional,
         "Divides the logits; 0 is greedy (default, here and below: by generation_config.json)",
         number},
-       {"--top-k", Use::optional, "Draw among so many of the likeliest tokens; 0 for all",
+       {"--top-k", Use::optional, "Draw among this many of the likeliest tokens; 0 for all",
         ValueType::integer(0)},
        {"--top-p", Use::optional, "Draw among the likeliest tokens that add up to this; 1 for all",
         number},

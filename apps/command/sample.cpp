@@ -77,7 +77,7 @@ const RegisterCommand sample_command({
          {"--tokens", Use::optional, "The most tokens to generate", ValueType::integer(0), "200"},
          {"--temperature", Use::optional, "Divides the logits; 0 is greedy", ValueType::number(0),
           "1"},
-         {"--top-k", Use::optional, "Draw among so many of the likeliest tokens; 0 for all",
+         {"--top-k", Use::optional, "Draw among this many of the likeliest tokens; 0 for all",
           ValueType::integer(0), "0"},
          quantize_option(),
          {"--seed", Use::optional, "The same seed gives the same text", ValueType::integer(0),

@@ -82,7 +82,7 @@ const RegisterCommand train_command({
     "train",
     "Train a model as a config says",
     with_config_options(
-        {{"--ranks", Use::optional, "Start so many ranks on this host",
+        {{"--ranks", Use::optional, "Start this many ranks on this host",
           ValueType::integer(1, kMaxRanks)},
          {"--out", Use::optional, "The run folder (default: a new one under runs/)"},
          {"--resume", Use::flag, "Continue the run in --out"},

@@ -30,7 +30,7 @@ const RegisterKeys layout_keys{
      ValueType::one_of({"none", "blocks"}) | ValueType::integer(0) |
          ValueType::text("a module name").list(),
      "none",
-     "What backward computes again instead of keeping: all blocks, the first so many, or the "
+     "What backward computes again instead of keeping: all blocks, that many of the first, or the "
      "modules named, where * stands for any text."},
     {"zero.stage", KeyKind::layout, ValueType::integer(0, 3), "0",
      "1 and 2 shard gradients and optimizer state over the ranks; 3 shards the parameters too."},

@@ -11,7 +11,7 @@ const RegisterKeys run_keys{
     {"eval.first", KeyKind::layout, ValueType::boolean(), "true",
      "Validates before the first step too."},
     {"eval.patience", KeyKind::recipe, ValueType::integer(0), "0",
-     "Ends the run after so many validations in a row without a new lowest loss; 0 for never. It "
+     "Ends the run after this many validations in a row without a new lowest loss; 0 for never. It "
      "makes eval.every part of the recipe."},
     {"checkpoint.best", KeyKind::layout, ValueType::boolean(), "false",
      "Also saves and keeps the step with the lowest validation loss."},

@@ -44,7 +44,7 @@ int64_t read_decay_steps(Config& config, const ScheduleOptions& options) {
   }
   if (config.integer("schedule.decay_steps") > room) {
     config.reject("schedule.decay_steps",
-                  fmt::format("only {} steps follow the warm-up. Use at most so many.", room));
+                  fmt::format("only {} steps follow the warm-up. Use at most that many.", room));
   }
   return config.integer("schedule.decay_steps");
 }

@@ -65,7 +65,7 @@ const RegisterKeys model_keys{
     {"model.dropout", KeyKind::recipe, ValueType::number(0, 1), "0",
      "The probability of dropping an attention weight in training, and in gpt2 an activation too."},
     {"model.ff_piece", KeyKind::recipe, ValueType::integer(0, kMaxTokens), "0",
-     "Above 0, feed-forward layers take so many tokens of each sample at a time, which saves "
+     "Above 0, feed-forward layers take this many tokens of each sample at a time, which saves "
      "memory in long contexts."},
     {"model.balancing_loss", KeyKind::recipe, ValueType::one_of({"auto"}) | ValueType::number(0, 1),
      "auto",
@@ -182,8 +182,9 @@ std::string fit_vocabulary(Config& config, const Tokenizer& tokenizer, Token lar
   const int64_t vocab = config.integer("model.vocab");
   if (vocab >= size) return "";
   if (!is_loaded)
-    config.reject("model.vocab",
-                  fmt::format("the tokenizer has {} tokens. Use auto, or at least so many.", size));
+    config.reject(
+        "model.vocab",
+        fmt::format("the tokenizer has {} tokens. Use auto, or at least that many.", size));
   if (largest_token >= vocab || !config.is("data.tokenizer", "auto")) {
     config.reject("model.vocab", fmt::format("the tokenizer has {0} tokens. Use the model's own "
                                              "tokenizer, or grow the model with model.vocab={0}.",

@@ -22,7 +22,7 @@ bool describe_llama(const LanguageModel& model, ConfigFile& config) {
 const RegisterFamily llama_family(decoder_family({
     .type = "llama",
     .architecture = "LlamaForCausalLM",
-    .summary = "Llama 2 and 3, SmolLM2 and their kin",
+    .summary = "Llama 2 and 3, SmolLM2 and models like them",
     .checked_on = "HuggingFaceTB/SmolLM2-135M-Instruct",
     .make = make_llama,
     .describe = describe_llama,

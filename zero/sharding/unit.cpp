@@ -22,7 +22,7 @@ void warn_of_rounded_master(const char* name) {
   print_message(
       "warning: '{}' is overwritten with 16-bit values again and again, which drops the small "
       "updates that its fp32 master copy has gathered. Take the values from master_weights(), or "
-      "use add_, mul_ and their kin\n",
+      "use add_, mul_ and the like\n",
       name);
 }
 
