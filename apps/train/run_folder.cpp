@@ -139,10 +139,12 @@ void RunFolder::continue_after(int64_t step, int64_t last_step, const Config& co
           "checkpoints from a copy, or start again with another --out.",
           path_.string(), reached);
     }
-    print_message(
-        "warning: the run ended after step {}, before its first checkpoint; repeating it "
-        "from step 1\n",
-        reached);
+    if (reached > 0) {
+      print_message(
+          "warning: the run ended after step {}, before its first checkpoint; repeating it "
+          "from step 1\n",
+          reached);
+    }
   }
   // First, since the task may still refuse the changes.
   if (!accepted_changes_.empty()) record_changes(path_, step, accepted_changes_, config, task);

@@ -88,8 +88,9 @@ TEST_CASE("verify replays a stretch of a run on another instruction set, and lea
   CHECK_THAT(last.out, mentions("steps 7 to 7") && mentions("final weights, are identical"));
   CHECK_THAT(space.run("verify run --from 4 --steps 2 --ranks 2 --in-process zero.stage=3").out,
              mentions("steps 5 to 6") && mentions("rates are identical"));
-  CHECK_THAT(space.run("verify run --from 0 --steps 1 --in-process").out,
-             mentions("from the start") && mentions("identical"));
+  const auto first = space.run("verify run --from 0 --steps 1 --in-process");
+  CHECK_THAT(first.out, mentions("from the start") && mentions("identical"));
+  CHECK_THAT(first.err, !mentions("warning"));
   CHECK_THAT(space.run("verify run --from 2").err, mentions("one of 0, 4, 6"));
   CHECK_THAT(space.run("verify base.yaml --from 2").err, mentions("is no folder"));
   for (const std::string mode : {"", " --in-process"}) {
