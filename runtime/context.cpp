@@ -1,7 +1,5 @@
 #include "runtime/context.hpp"
 
-#include <atomic>
-
 #include "lockstep/runtime/random.hpp"
 
 namespace lockstep {
@@ -22,23 +20,11 @@ Context& Context::make_current() {
 
 // A part's destructor may use other parts, and so make one again.
 Context::~Context() {
-  while (!made_.empty()) {
-    const Made newest = made_.back();
-    made_.pop_back();
-    newest.destroy(slots_[newest.slot]);
-    slots_[newest.slot] = nullptr;
+  while (!destructors_.empty()) {
+    const auto destroy_newest = destructors_.back();
+    destructors_.pop_back();
+    destroy_newest();
   }
-}
-
-size_t Context::new_slot() {
-  static std::atomic<size_t> slots{0};
-  return slots++;
-}
-
-void Context::adopt(size_t slot, void* part, void (*destroy)(void*)) {
-  if (slot >= slots_.size()) slots_.resize(slot + 1);
-  slots_[slot] = part;
-  made_.push_back({slot, destroy});
 }
 
 Device default_device() { return Context::current().default_device; }

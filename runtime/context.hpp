@@ -19,12 +19,8 @@ class Context {
 
   /// Made on first use. Parts end with the thread, the newest first.
   template <class Part>
-  Part& part() {
-    static const size_t slot = new_slot();
-    if (slot >= slots_.size() || slots_[slot] == nullptr) {
-      adopt(slot, new Part(), [](void* part) { delete static_cast<Part*>(part); });
-    }
-    return *static_cast<Part*>(slots_[slot]);
+  static Part& part() {
+    return part_<Part> != nullptr ? *part_<Part> : make_part<Part>();
   }
 
   Device default_device = Device::cpu;
@@ -33,28 +29,33 @@ class Context {
   uint64_t storages_made = 0;
 
  private:
-  struct Made {
-    size_t slot;
-    void (*destroy)(void*);
-  };
-
   Context() = default;
   ~Context();
 
   static Context& make_current();
-  static size_t new_slot();
-  void adopt(size_t slot, void* part, void (*destroy)(void*));
+
+  template <class Part>
+  [[gnu::noinline]] static Part& make_part() {
+    Context& context = current();
+    part_<Part> = new Part();
+    context.destructors_.push_back([] {
+      delete part_<Part>;
+      part_<Part> = nullptr;
+    });
+    return *part_<Part>;
+  }
 
   static thread_local constinit Context* current_;
+  template <class Part>
+  static inline thread_local constinit Part* part_ = nullptr;
 
-  std::vector<void*> slots_;
-  std::vector<Made> made_;  // in the order of making
+  std::vector<void (*)()> destructors_;  // in the order of making
 };
 
 /// The calling rank's one `Part`. Use it in place of a thread_local variable.
 template <class Part>
 Part& rank_local() {
-  return Context::current().part<Part>();
+  return Context::part<Part>();
 }
 
 }  // namespace lockstep
