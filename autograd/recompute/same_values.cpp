@@ -39,11 +39,12 @@ std::optional<uint64_t> hash_of_sample(const Array& array) {
   if (array.device() != Device::cpu || count == 0) return {};
   const View view = acquire(array);
   const int64_t size = element_size(array.dtype);
+  const bool is_dense = array.is_contiguous();
   uint64_t hash = 0;
   for (int64_t i = 0; i < std::min(count, kSample); ++i) {
     int64_t index = count <= kSample ? i : static_cast<int64_t>(mix(count, i) % count);
-    int64_t offset = 0;
-    for (int axis = array.shape.size() - 1; axis >= 0; --axis) {
+    int64_t offset = is_dense ? index : 0;
+    for (int axis = array.shape.size() - 1; !is_dense && axis >= 0; --axis) {
       offset += index % array.shape[axis] * array.strides[axis];
       index /= array.shape[axis];
     }

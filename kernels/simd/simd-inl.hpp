@@ -14,6 +14,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 
 #include "kernels/launch.hpp"
 #include "kernels/simd/exact-inl.hpp"
@@ -102,11 +103,11 @@ class LaneSums {
     float lanes[kSumLanes];
 #pragma GCC unroll 4
     for (int part = 0; part < kSumParts; ++part) store(parts_[part], lanes + part * kLanes);
-#pragma GCC unroll 4
-    for (int half = kSumLanes / 2; half > 0; half /= 2) {
-      for (int i = 0; i < half; ++i) lanes[i] += lanes[i + half];
-    }
-    return lanes[0] + 0.0F;
+    using Quarter = float __attribute__((vector_size(sizeof(lanes) / 4)));
+    Quarter quarters[4];
+    std::memcpy(quarters, lanes, sizeof(lanes));
+    const Quarter sums = (quarters[0] + quarters[2]) + (quarters[1] + quarters[3]);
+    return (sums[0] + sums[2]) + (sums[1] + sums[3]) + 0.0F;
   }
 
  private:
