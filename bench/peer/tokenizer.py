@@ -44,10 +44,13 @@ def main(model: str, text_file: str, scratch: str, rounds: str) -> None:
     files = ["config.json", "tokenizer*.json", "special_tokens_map.json", "chat_template.jinja"]
     folder = model if Path(model).is_dir() else snapshot_download(model, allow_patterns=files)
     text = Path(text_file).read_text(encoding="utf-8-sig")
+    # transformers rebuilds some stages of tokenizer.json, and Lockstep follows it.
+    wrapper = AutoTokenizer.from_pretrained(folder)
+    rebuilt = wrapper.backend_tokenizer.to_str()
     loads, encodings = [], []
     for _ in range(int(rounds)):
         start = time.perf_counter()
-        tokenizer = Tokenizer.from_file(f"{folder}/tokenizer.json")
+        tokenizer = Tokenizer.from_str(rebuilt)
         loaded = time.perf_counter()
         (encoded,) = tokenizer.encode_batch_fast([text])  # without offsets, which we lack too
         loads.append(loaded - start)
@@ -58,7 +61,6 @@ def main(model: str, text_file: str, scratch: str, rounds: str) -> None:
     odd = odd_text(draw, added[:2])
     Path(scratch, "odd.txt").write_text(odd, encoding="utf-8")
 
-    wrapper = AutoTokenizer.from_pretrained(folder)
     chats = [odd_chat(draw) for _ in range(200 if wrapper.chat_template else 0)]
     rows = "".join(json.dumps({"messages": chat}) + "\n" for chat in chats)
     Path(scratch, "chats.jsonl").write_text(rows)
