@@ -5,6 +5,7 @@
 
 #include "data/rows/row_reader.hpp"
 #include "data/text/names.hpp"
+#include "data/text/own_output.hpp"
 #include "lockstep/data/text.hpp"
 #include "runtime/fail.hpp"
 
@@ -117,7 +118,7 @@ DataFiles select_files(const Files& paths, int version, Split split, const Files
   };
   DataFiles selected;
   for (const std::string& path : paths) {
-    Files files = list_files({path});
+    Files files = version > 1 ? list_files({path}) : list_files_with_own_output({path});
     if (version > 1) {
       const auto is_data = [](const std::string& file) {
         return is_documentation(file) || data_kind(file) != DataKind::text;

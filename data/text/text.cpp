@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::vector<std::string> files_below(const std::string& folder) {
+std::vector<std::string> files_below(const std::string& folder, bool keeps_own_output) {
   std::vector<std::string> files;
   bool has_own_output = false;
   try {
@@ -22,7 +22,7 @@ std::vector<std::string> files_below(const std::string& folder) {
     for (; entry != fs::recursive_directory_iterator(); ++entry) {
       if (entry->path().filename().string().starts_with('.')) {
         entry.disable_recursion_pending();
-      } else if (is_own_output(*entry)) {
+      } else if (!keeps_own_output && is_own_output(*entry)) {
         entry.disable_recursion_pending();
         if (!std::exchange(has_own_output, true))
           print_message("note: what Lockstep writes is left out of the data, such as {}\n",
@@ -43,6 +43,19 @@ std::vector<std::string> files_below(const std::string& folder) {
   return files;
 }
 
+std::vector<std::string> expand_folders(const std::vector<std::string>& paths,
+                                        bool keeps_own_output) {
+  std::vector<std::string> files;
+  for (const std::string& path : paths) {
+    std::error_code reported_by_the_reader;
+    const bool is_folder = fs::is_directory(path, reported_by_the_reader);
+    const std::vector<std::string> more =
+        is_folder ? files_below(path, keeps_own_output) : std::vector{path};
+    files.insert(files.end(), more.begin(), more.end());
+  }
+  return files;
+}
+
 }  // namespace
 
 std::string read_text(const std::string& path, int64_t max_bytes) {
@@ -57,14 +70,11 @@ std::string read_text(const std::string& path, int64_t max_bytes) {
 }
 
 std::vector<std::string> list_files(const std::vector<std::string>& paths) {
-  std::vector<std::string> files;
-  for (const std::string& path : paths) {
-    std::error_code reported_by_the_reader;
-    const bool is_folder = fs::is_directory(path, reported_by_the_reader);
-    const std::vector<std::string> more = is_folder ? files_below(path) : std::vector{path};
-    files.insert(files.end(), more.begin(), more.end());
-  }
-  return files;
+  return expand_folders(paths, false);
+}
+
+std::vector<std::string> list_files_with_own_output(const std::vector<std::string>& paths) {
+  return expand_folders(paths, true);
 }
 
 }  // namespace lockstep

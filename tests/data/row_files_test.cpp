@@ -41,6 +41,18 @@ std::string row(const std::string& json, const CorpusOptions& options = {}) {
   return shown(read("a.jsonl", json, options));
 }
 
+TEST_CASE("version 1 reads all of a folder, so that its runs resume") {
+  const ScratchDir folder;
+  const std::string page = "<!doctype html><title>Lockstep: runs compared</title>";
+  folder.write("a.txt", "abc");
+  folder.write("curves.html", page);
+  const auto tokens = [&](int version) {
+    return read_corpus({folder.path()}, *byte_tokenizer(), {.version = version}).sequence.size();
+  };
+  CHECK(tokens(2) == 3);
+  CHECK(tokens(1) >= 3 + page.size());
+}
+
 std::string gzipped(const std::string& text) {
   const ScratchDir folder;
   gzFile file = gzopen((folder.path() / "a").c_str(), "wb1");
