@@ -125,7 +125,8 @@ TEST_CASE("a command overwrites nothing that is not its own, and reads no output
   space.write("books/tuned.gguf", "GGUF");
   train(space, "data.train=books --out books/run --resume");
   space.write("books/page.html", "<!doctype html><title>A page of the corpus</title>");
-  CHECK_THAT(train(space, "data.train=books --out books/run --resume", 2).err, mentions("data hash"));
+  CHECK_THAT(train(space, "data.train=books --out books/run --resume", 2).err,
+             mentions("data hash"));
   REQUIRE(mkfifo((space.path() / "books/pipe.txt").c_str(), 0600) == 0);
   CHECK_THAT(train(space, "data.train=books", 2).err, mentions("pipe.txt"));
   CHECK_THAT(train(space, "data.train=books/pipe.txt", 2).err, mentions("pipe.txt"));
